@@ -1,0 +1,144 @@
+//! Claude Code.
+
+mod hook;
+mod install;
+mod read;
+mod write;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use super::{Agent, Batch, Hook, Hooks, Installed, Origin, Reply, Seed, Written, jsonl};
+use crate::error::{Error, Result};
+use crate::model::Transcript;
+
+/// Linux refuses a longer argument.
+const MAX_ARGUMENT_BYTES: usize = 120 << 10;
+
+pub struct Claude;
+
+impl Agent for Claude {
+    fn name(&self) -> &'static str {
+        "claude"
+    }
+
+    fn title(&self) -> &'static str {
+        "Claude Code"
+    }
+
+    fn home(&self) -> Result<PathBuf> {
+        super::home_folder("CLAUDE_CONFIG_DIR", ".claude")
+    }
+
+    fn install(&self, program: &Path) -> Result<Installed> {
+        install::install(program)
+    }
+
+    fn uninstall(&self) -> Result<Option<PathBuf>> {
+        install::uninstall()
+    }
+
+    fn hooks(&self) -> Result<Hooks> {
+        install::hooks()
+    }
+
+    fn calling_session(&self) -> Option<String> {
+        std::env::var("CLAUDE_CODE_SESSION_ID").ok()
+    }
+
+    fn parse_hook(&self, payload: &[u8]) -> Result<Hook> {
+        hook::parse(payload)
+    }
+
+    fn hooks_share_call_ids(&self) -> bool {
+        true
+    }
+
+    fn command_word(&self) -> &'static str {
+        "/ckpt"
+    }
+
+    fn render_reply(&self, reply: &Reply) -> Option<String> {
+        let fields = [
+            reply.notice.as_ref().map(|notice| ("systemMessage", json!(notice))),
+            reply.context.as_ref().map(|text| {
+                (
+                    "hookSpecificOutput",
+                    json!({"hookEventName": "UserPromptSubmit", "additionalContext": text}),
+                )
+            }),
+            reply.block.as_ref().map(|_| ("decision", json!("block"))),
+            reply.block.as_ref().map(|reason| ("reason", json!(reason))),
+        ];
+        fields.iter().any(Option::is_some).then(|| Value::from_iter(fields.into_iter().flatten()).to_string())
+    }
+
+    fn read_transcript(&self, path: &Path, cursor: Option<&str>) -> Result<Option<Batch>> {
+        read::batch(path, cursor)
+    }
+
+    fn history_folders(&self) -> Result<Vec<PathBuf>> {
+        Ok(vec![self.home()?.join("projects")])
+    }
+
+    fn identify(&self, path: &Path) -> Result<Option<Origin>> {
+        read::identify(path)
+    }
+
+    fn can_resume(&self, transcript: &Transcript, _: &Path) -> bool {
+        // It looks for a session in every project's folder, by the file's name.
+        transcript.path.as_deref().is_some_and(|path| {
+            let is_in = |projects: &PathBuf| {
+                path.ancestors().nth(2).and_then(|above| above.canonicalize().ok())
+                    == projects.canonicalize().ok()
+            };
+            self.history_folders().is_ok_and(|folders| folders.iter().any(is_in))
+                && path.file_stem() == Some(transcript.key.as_ref())
+                && read::Cursor::parse(transcript.cursor.as_deref()).ends_at_tip(path)
+        })
+    }
+
+    fn write_transcript(&self, seed: &Seed) -> Result<Written> {
+        write::transcript(seed)
+    }
+
+    fn resume_command(&self, transcript: &Transcript, draft: Option<&str>) -> Vec<String> {
+        // It refuses a transcript without messages, so an empty conversation only reserves its id.
+        let how = if transcript.cursor.is_some() { "--resume" } else { "--session-id" };
+        let draft = draft.filter(|draft| draft.len() < MAX_ARGUMENT_BYTES && !draft.contains('\0'));
+        ["claude", how, &transcript.key]
+            .into_iter()
+            .chain(draft.into_iter().flat_map(|draft| ["--prefill", draft]))
+            .map(String::from)
+            .collect()
+    }
+
+    fn switch_command(&self, transcript: &Transcript) -> Option<String> {
+        transcript.cursor.is_some().then(|| format!("/resume {}", transcript.key))
+    }
+
+    fn summarizer(&self, _: &Path, instructions: &str) -> Result<Command> {
+        let mut command = Command::new("claude");
+        command.args([
+            "-p",
+            "--tools",
+            "",
+            "--no-session-persistence",
+            "--strict-mcp-config",
+            "--output-format",
+            "json",
+        ]);
+        command.args(["--settings", r#"{"disableAllHooks":true}"#, "--system-prompt", instructions]);
+        // Otherwise an @path in the text would send that file.
+        command.env("CLAUDE_CODE_DISABLE_ATTACHMENTS", "1");
+        Ok(command)
+    }
+
+    fn summarizer_answer(&self, output: String) -> Result<String> {
+        let answer: Value = jsonl::parse(output.as_bytes())?;
+        let text = answer["result"].as_str().unwrap_or_default();
+        if answer["is_error"] == true { Err(Error::new(text)) } else { Ok(text.to_owned()) }
+    }
+}

@@ -1,0 +1,131 @@
+//! Reads the JSON Lines files that agents keep appending to.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use bstr::ByteSlice;
+use regex::{Captures, Regex};
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Serialize};
+
+use crate::error::{OnPath, Result};
+use crate::model::MAX_EVENT_BYTES;
+
+/// About how much is read at a time.
+const BATCH_BYTES: u64 = 2 << 20;
+
+/// How much of what was read last is compared, to notice a file that was rewritten.
+const TAIL_BYTES: u64 = 256;
+
+/// How far a file has been read.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Position {
+    pub offset: u64,
+    tail: String,
+}
+
+/// Some whole lines.
+pub struct Lines {
+    /// Each with its offset in the file, and without its line ending. None is blank.
+    pub lines: Vec<(u64, Vec<u8>)>,
+    pub end: Position,
+    /// The file goes on.
+    pub more: bool,
+    /// The file was not as it had been, so these lines are from its start.
+    pub restarted: bool,
+    /// How many lines were too long to take.
+    pub skipped: usize,
+}
+
+impl Position {
+    /// The end of a file with this content.
+    pub fn end_of(content: &[u8]) -> Self {
+        Self {
+            offset: content.len() as u64,
+            tail: digest(&content[content.len().saturating_sub(TAIL_BYTES as usize)..]),
+        }
+    }
+
+    fn in_file(file: &File, offset: u64) -> io::Result<Self> {
+        let mut tail = vec![0; offset.min(TAIL_BYTES) as usize];
+        file.read_exact_at(&mut tail, offset - offset.min(TAIL_BYTES))?;
+        Ok(Self { offset, tail: digest(&tail) })
+    }
+
+    fn holds_in(&self, file: &File) -> bool {
+        self.offset == 0 || Self::in_file(file, self.offset).is_ok_and(|found| found.tail == self.tail)
+    }
+
+    /// Whether the file at `path` still starts with what was read.
+    pub fn holds(&self, path: &Path) -> bool {
+        path.is_file() && File::open(path).is_ok_and(|file| self.holds_in(&file))
+    }
+}
+
+fn digest(bytes: &[u8]) -> String {
+    blake3::hash(bytes).to_hex()[..16].to_owned()
+}
+
+/// Reads on from `from`. Returns `None` if there is no such file, or no new line in it.
+///
+/// A last line that is still being written is left for later.
+pub fn read(path: &Path, from: &Position) -> Result<Option<Lines>> {
+    if !path.is_file() {
+        return Ok(None);
+    }
+    let read = || {
+        let file = File::open(path)?;
+        let restarted = !from.holds_in(&file);
+        let start = if restarted { 0 } else { from.offset };
+        let mut reader = BufReader::with_capacity(64 << 10, &file);
+        reader.seek(SeekFrom::Start(start))?;
+        let (mut lines, mut offset, mut skipped) = (Vec::new(), start, 0);
+        while offset - start < BATCH_BYTES {
+            let mut line = Vec::new();
+            let mut length = (&mut reader).take(MAX_EVENT_BYTES).read_until(b'\n', &mut line)? as u64;
+            if length == MAX_EVENT_BYTES && !line.ends_with(b"\n") {
+                length += reader.skip_until(b'\n')? as u64;
+                (line, skipped) = (Vec::new(), skipped + 1);
+            } else if !(line.ends_with(b"\n")
+                || line.trim_ascii_end().ends_with(b"}") && parse::<IgnoredAny>(&line).is_ok())
+            {
+                break;
+            }
+            line.truncate(line.trim_ascii_end().len());
+            if !line.is_empty() {
+                lines.push((offset, line));
+            }
+            offset += length;
+        }
+        let more = offset - start >= BATCH_BYTES;
+        io::Result::Ok((offset > start || restarted).then_some(Lines {
+            lines,
+            end: Position::in_file(&file, offset)?,
+            more,
+            restarted,
+            skipped,
+        }))
+    };
+    read().cannot("read", path)
+}
+
+/// Parses JSON as JavaScript writes it, which may have cut a character in half.
+pub fn parse<T: DeserializeOwned>(json: &[u8]) -> serde_json::Result<T> {
+    static ESCAPES: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i-u)\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})|\\\\")
+            .expect("a fixed pattern")
+    });
+    serde_json::from_slice(json).or_else(|error| {
+        if error.is_eof() {
+            return Err(error);
+        }
+        let text = json.to_str_lossy();
+        let whole = |escape: &Captures| {
+            if escape.get(1).is_some() { "\u{fffd}".to_owned() } else { escape[0].to_owned() }
+        };
+        serde_json::from_str(ESCAPES.replace_all(&text, whole).trim_start_matches('\u{feff}'))
+    })
+}

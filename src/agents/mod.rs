@@ -1,0 +1,228 @@
+//! What ckpt knows about each agent. Nothing outside an agent's folder knows its formats. No SQL.
+
+mod claude;
+mod jsonl;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::error::Result;
+use crate::model::{Caller, Entry, Event, Item, Message, Role, Transcript};
+
+/// Every agent that ckpt supports.
+pub const ALL: &[&dyn Agent] = &[&claude::Claude];
+
+/// Set for the agents that ckpt starts for its own ends, whose hooks must record nothing.
+pub const INTERNAL: &str = "CKPT_INTERNAL";
+
+/// How long an agent should wait for the prompt hook, which may have a summary written.
+const PROMPT_HOOK_SECONDS: u32 = 600;
+
+/// How long it should wait for any other hook. ckpt gives up by itself before that.
+const HOOK_SECONDS: u32 = 30;
+
+/// Returns the agent with this name.
+pub fn named(name: &str) -> Option<&'static dyn Agent> {
+    ALL.iter().copied().find(|agent| agent.name().eq_ignore_ascii_case(name))
+}
+
+/// One coding agent.
+pub trait Agent: Sync {
+    /// Its name in commands and in SQL, which is also that of its program.
+    fn name(&self) -> &'static str;
+
+    /// Its name for people.
+    fn title(&self) -> &'static str;
+
+    /// The folder of its user-wide settings, which exists once it has been used.
+    fn home(&self) -> Result<PathBuf>;
+
+    /// Makes it call `program` as a hook. Doing so again changes nothing.
+    fn install(&self, program: &Path) -> Result<Installed>;
+
+    /// Removes what [`Self::install`] added, and returns where that was.
+    fn uninstall(&self) -> Result<Option<PathBuf>>;
+
+    /// Whether its hooks will run.
+    fn hooks(&self) -> Result<Hooks>;
+
+    /// Its id for the session that started this process, if it did.
+    fn calling_session(&self) -> Option<String>;
+
+    /// Turns a hook's input into events.
+    fn parse_hook(&self, payload: &[u8]) -> Result<Hook>;
+
+    /// Whether a call has the same id in hooks as in the transcript.
+    fn hooks_share_call_ids(&self) -> bool;
+
+    /// What is typed at its prompt to reach ckpt: `/ckpt`, or plain `ckpt`.
+    fn command_word(&self) -> &'static str;
+
+    /// What a hook prints to have `reply` delivered, if anything.
+    fn render_reply(&self, reply: &Reply) -> Option<String>;
+
+    /// Reads some megabytes of a transcript from `cursor` on. `None` if it has nothing new or is gone.
+    fn read_transcript(&self, path: &Path, cursor: Option<&str>) -> Result<Option<Batch>>;
+
+    /// The files below its home folder that may be transcripts are in these folders.
+    fn history_folders(&self) -> Result<Vec<PathBuf>>;
+
+    /// Says whose session a file holds, if it is one of this agent's main transcripts.
+    fn identify(&self, path: &Path) -> Result<Option<Origin>>;
+
+    /// Whether it can be started in `dir` on this transcript, which has been read to its end.
+    fn can_resume(&self, transcript: &Transcript, dir: &Path) -> bool;
+
+    /// Writes a conversation as a new transcript, under a new id.
+    fn write_transcript(&self, seed: &Seed) -> Result<Written>;
+
+    /// The command that starts it on a transcript, with `draft` in its input box if it can.
+    fn resume_command(&self, transcript: &Transcript, draft: Option<&str>) -> Vec<String>;
+
+    /// What to type at its prompt to switch to a transcript, if it can.
+    fn switch_command(&self, transcript: &Transcript) -> Option<String>;
+
+    /// A command that answers the text on its stdin with no tools, no hooks and no leftover
+    /// session. `scratch` is an empty folder, which it runs in.
+    fn summarizer(&self, scratch: &Path, instructions: &str) -> Result<Command>;
+
+    /// Makes a conversation's text safe to give to [`Self::summarizer`].
+    fn summarizer_input(&self, text: String) -> String {
+        text
+    }
+
+    /// Takes the answer out of what [`Self::summarizer`] printed.
+    fn summarizer_answer(&self, output: String) -> Result<String>;
+}
+
+/// Where hooks were installed.
+pub struct Installed {
+    pub path: PathBuf,
+    /// What the user still has to do.
+    pub next_step: Option<String>,
+}
+
+/// Whether an agent's hooks will run.
+pub enum Hooks {
+    Missing,
+    /// They are there, and call this program.
+    Ready(PathBuf),
+    /// They are there, and the agent will not run them.
+    Blocked {
+        problem: String,
+        fix: String,
+    },
+}
+
+/// One call of a hook.
+pub struct Hook {
+    pub caller: Caller,
+    /// Empty for one that ckpt has no use for.
+    pub events: Vec<Event>,
+}
+
+/// What a hook has to say.
+#[derive(Default)]
+pub struct Reply {
+    /// For the user only.
+    pub notice: Option<String>,
+    /// For the model, with this prompt.
+    pub context: Option<String>,
+    /// Shown to the user in place of sending this prompt.
+    pub block: Option<String>,
+}
+
+/// A stretch of a transcript.
+pub struct Batch {
+    pub items: Vec<Item>,
+    /// Where the next stretch starts.
+    pub cursor: String,
+    /// The file goes on.
+    pub more: bool,
+    /// How many lines were unreadable.
+    pub skipped: usize,
+}
+
+/// Whose session a transcript holds.
+pub struct Origin {
+    /// The agent's own id for it, as hooks would give it.
+    pub key: String,
+    /// The folder that the agent worked in.
+    pub dir: Option<PathBuf>,
+}
+
+/// A conversation to write as a transcript.
+pub struct Seed<'a> {
+    /// The folder that the agent will work in.
+    pub dir: &'a Path,
+    pub title: &'a str,
+    pub entries: &'a [Entry],
+}
+
+/// A transcript that was just written.
+pub struct Written {
+    pub key: String,
+    /// For an empty conversation, the file may be left to the agent to make.
+    pub path: PathBuf,
+    /// Its end.
+    pub cursor: Option<String>,
+    /// The entry that each of its line keys stands for.
+    pub keys: Vec<(String, i64)>,
+}
+
+/// What a model says after a summary, so that the user's next prompt starts a turn of its own.
+const ACKNOWLEDGEMENT: &str = "Understood. I will carry on from that summary.";
+
+impl Entry {
+    /// Its original line, if `agent` wrote it.
+    fn line_of(&self, agent: &dyn Agent) -> Option<&[u8]> {
+        self.original.as_ref().filter(|(author, _)| author == agent.name()).map(|(_, line)| &line[..])
+    }
+}
+
+impl Message {
+    /// Whether it is the user's part of a dialogue, and its text for an agent that did not write it.
+    ///
+    /// Tool calls cross as text, since a vendor may refuse tools that it was not told of.
+    fn for_any_agent(&self) -> (bool, String) {
+        match self.role {
+            Role::User => (true, self.text.clone()),
+            Role::Assistant => (false, self.text.clone()),
+            Role::Tool => (false, format!("[tool] {}", self.text)),
+            Role::Summary => (
+                true,
+                format!("Part of this conversation was replaced by the following summary.\n\n{}", self.text),
+            ),
+        }
+    }
+}
+
+/// The shell command by which `agent` calls `program` as a hook.
+fn hook_command(program: &Path, agent: &dyn Agent) -> Result<String> {
+    let quoted = program.to_str().and_then(|program| shlex::try_quote(program).ok());
+    let quoted = quoted.ok_or_else(|| {
+        crate::error::Error::new(format!("{} is not a UTF-8 path", program.display()))
+            .with_hint("move ckpt to one that is")
+    })?;
+    Ok(format!("{quoted} hook {}", agent.name()))
+}
+
+/// The program that `command` calls, if it is one that [`hook_command`] made.
+fn hooked_program(command: &str, agent: &dyn Agent) -> Option<PathBuf> {
+    match &shlex::split(command)?[..] {
+        [program, hook, name, ..] if hook == "hook" && name == agent.name() => Some(program.into()),
+        _ => None,
+    }
+}
+
+/// The folder that `variable` names, or else `name` in the home folder.
+fn home_folder(variable: &str, name: &str) -> Result<PathBuf> {
+    match (std::env::var_os(variable).filter(|folder| !folder.is_empty()), std::env::home_dir()) {
+        (Some(folder), _) => Ok(std::path::absolute(folder)?),
+        (None, Some(home)) => Ok(home.join(name)),
+        (None, None) => {
+            Err(crate::error::Error::new("there is no home folder")
+                .with_hint(format!("set HOME or {variable}")))
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! The commands, and the options that they all share.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+
+use super::*;
+use crate::error::Result;
+use crate::ops::background::Job;
+
+#[derive(Parser)]
+#[command(
+    name = "ckpt",
+    version,
+    about = "The undo history for work with coding agents",
+    max_term_width = 100
+)]
+pub struct Cli {
+    #[command(flatten)]
+    pub global: Global,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Args, Clone, Default)]
+#[command(next_help_heading = "Options of every command")]
+pub struct Global {
+    /// Run as if started in DIR
+    #[arg(short = 'C', global = true, value_name = "DIR")]
+    pub dir: Option<PathBuf>,
+    /// The session to use: an id, a unique prefix, a name or the agent's own id
+    #[arg(long, global = true)]
+    pub session: Option<String>,
+    /// Report as JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+/// The options of each command that shows its plan and asks.
+#[derive(Args, Clone, Copy, Default)]
+pub struct Consent {
+    /// Only show the plan
+    #[arg(long, short = 'n')]
+    pub dry_run: bool,
+    /// Do not ask
+    #[arg(long, short)]
+    pub yes: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    Install(install::Install),
+    Uninstall(install::Uninstall),
+    Hook(hook::Hook),
+    Run(run::Run),
+    Save(save::Save),
+    Record(record::Record),
+    Rewind(rewind::Rewind),
+    Revert(rewind::Revert),
+    Undo(rewind::Undo),
+    Redo(rewind::Redo),
+    ForkSession(fork::ForkSession),
+    Resume(resume::Resume),
+    Sessions(sessions::Sessions),
+    Log(log::Log),
+    Relink(sessions::Relink),
+    Cleanup(cleanup::Cleanup),
+    Pin(cleanup::Pin),
+    Unpin(cleanup::Unpin),
+    Forget(forget::Forget),
+    Config(config::Config),
+    Sql(sql::Sql),
+    Search(search::Search),
+    Blame(blame::Blame),
+    Show(show::Show),
+    Diff(show::Diff),
+    Export(export::Export),
+    Import(import::Import),
+    Status(status::Status),
+    Check(check::Check),
+    Backup(check::Backup),
+    Summarize(summarize::Summarize),
+    Completions(completions::Completions),
+    /// What ckpt starts by itself, off the prompt's path
+    #[command(hide = true)]
+    Background {
+        job: Job,
+        workspace: PathBuf,
+    },
+}
+
+impl Command {
+    pub fn run(self, cx: &mut Context) -> Result<()> {
+        match self {
+            Self::Install(command) => command.run(cx),
+            Self::Uninstall(command) => command.run(cx),
+            Self::Hook(command) => command.run(cx),
+            Self::Run(command) => command.run(cx),
+            Self::Save(command) => command.run(cx),
+            Self::Record(command) => command.run(cx),
+            Self::Rewind(command) => command.run(cx),
+            Self::Revert(command) => command.run(cx),
+            Self::Undo(command) => command.run(cx),
+            Self::Redo(command) => command.run(cx),
+            Self::ForkSession(command) => command.run(cx),
+            Self::Resume(command) => command.run(cx),
+            Self::Sessions(command) => command.run(cx),
+            Self::Log(command) => command.run(cx),
+            Self::Relink(command) => command.run(cx),
+            Self::Cleanup(command) => command.run(cx),
+            Self::Pin(command) => command.run(cx),
+            Self::Unpin(command) => command.run(cx),
+            Self::Forget(command) => command.run(cx),
+            Self::Config(command) => command.run(cx),
+            Self::Sql(command) => command.run(cx),
+            Self::Search(command) => command.run(cx),
+            Self::Blame(command) => command.run(cx),
+            Self::Show(command) => command.run(cx),
+            Self::Diff(command) => command.run(cx),
+            Self::Export(command) => command.run(cx),
+            Self::Import(command) => command.run(cx),
+            Self::Status(command) => command.run(cx),
+            Self::Check(command) => command.run(cx),
+            Self::Backup(command) => command.run(cx),
+            Self::Summarize(command) => command.run(cx),
+            Self::Completions(command) => command.run(cx),
+            Self::Background { job, workspace } => context::open()?.work(job, &workspace),
+        }
+    }
+}

@@ -1,0 +1,309 @@
+//! What a command works with: the store, the folder, the session and somewhere to print.
+
+use std::cell::RefCell;
+use std::fmt::Display;
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::path::PathBuf;
+use std::process::{Child, Command, ExitCode, Stdio};
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use anstream::{AutoStream, ColorChoice};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use serde::Serialize;
+
+use super::args::{Consent, Global};
+use super::text::{DIM, RED, YELLOW, paint, safe};
+use crate::agents::{self, Agent};
+use crate::error::{Error, OnPath, Result};
+use crate::model::{Checkpoint, Session, Target};
+use crate::ops::Ckpt;
+use crate::ops::locate::Intent;
+use crate::ops::rewind::UNFINISHED;
+
+/// Work that is done sooner shows no progress bar.
+const QUIET_TIME: Duration = Duration::from_millis(400);
+
+/// Opens the user's store for this program, which may start itself for background work.
+pub fn open() -> Result<Ckpt> {
+    let mut ckpt = Ckpt::open()?;
+    ckpt.program = std::env::current_exe().ok();
+    Ok(ckpt)
+}
+
+/// Output that is collected, to be shown by an agent.
+#[derive(Clone, Default)]
+pub struct Collected(pub Rc<RefCell<Vec<u8>>>);
+
+impl Write for Collected {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.borrow_mut().write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+pub struct Context {
+    /// Where the command runs.
+    pub dir: PathBuf,
+    pub json: bool,
+    /// The session that `--session` names.
+    pub session: Option<String>,
+    /// Data goes here, byte for byte. Use [`Self::say`] for text that holds styles.
+    pub out: Box<dyn Write>,
+    /// A person reads the output as it is printed.
+    pub is_terminal: bool,
+    /// A person can be asked.
+    pub can_ask: bool,
+    /// The agent at whose prompt the command was typed, with its id for the session.
+    pub typed_in: Option<(&'static dyn Agent, String)>,
+    /// What to exit with if the command succeeds.
+    pub exit_code: u8,
+    err: Box<dyn Write>,
+    /// Whether data, and status, may be coloured.
+    colour: [bool; 2],
+    ckpt: Option<Rc<Ckpt>>,
+    pager: Option<Child>,
+}
+
+impl Context {
+    pub fn in_terminal(global: Global) -> Self {
+        let colour = [AutoStream::choice(&io::stdout()), AutoStream::choice(&io::stderr())]
+            .map(|choice| choice != ColorChoice::Never);
+        Self {
+            dir: global.dir.unwrap_or_else(|| ".".into()),
+            json: global.json,
+            session: global.session,
+            out: Box::new(BufWriter::with_capacity(64 << 10, io::stdout())),
+            is_terminal: io::stdout().is_terminal(),
+            can_ask: io::stdin().is_terminal() && io::stderr().is_terminal(),
+            typed_in: None,
+            exit_code: 0,
+            err: Box::new(io::stderr()),
+            colour,
+            ckpt: None,
+            pager: None,
+        }
+    }
+
+    /// For a command that was typed at an agent's prompt, which counts as saying yes.
+    pub fn in_agent(
+        global: Global,
+        dir: PathBuf,
+        typed_in: (&'static dyn Agent, String),
+        ckpt: Rc<Ckpt>,
+        output: &Collected,
+    ) -> Self {
+        Self {
+            dir: dir.join(global.dir.as_deref().unwrap_or(".".as_ref())),
+            out: Box::new(output.clone()),
+            err: Box::new(output.clone()),
+            is_terminal: false,
+            can_ask: false,
+            typed_in: Some(typed_in),
+            colour: [false; 2],
+            ckpt: Some(ckpt),
+            ..Self::in_terminal(global)
+        }
+    }
+
+    /// Opens the store, and says what the user should know whatever the command.
+    pub fn ckpt(&mut self) -> Result<Rc<Ckpt>> {
+        if self.ckpt.is_none() {
+            let ckpt = self.ckpt_quietly()?;
+            if let Some(problem) = &ckpt.settings_problem {
+                self.warn(format!("using the default settings, because {problem}"))?;
+            }
+            if ckpt.has_unfinished_rewind(&self.dir)? {
+                self.warn(UNFINISHED)?;
+            }
+            // Upkeep is no reason to fail a command, as it would on a read-only store.
+            ckpt.tend().unwrap_or_default().iter().try_for_each(|notice| self.note(safe(notice)))?;
+        }
+        self.ckpt_quietly()
+    }
+
+    /// Opens the store, for a command that reports such things itself.
+    pub fn ckpt_quietly(&mut self) -> Result<Rc<Ckpt>> {
+        if let Some(ckpt) = &self.ckpt {
+            return Ok(ckpt.clone());
+        }
+        self.dir = self.dir.canonicalize().cannot("work in", &self.dir)?;
+        let mut ckpt = open()?;
+        if io::stderr().is_terminal() {
+            ckpt.progress = progress_bar();
+        }
+        Ok(self.ckpt.insert(Rc::new(ckpt)).clone())
+    }
+
+    /// Returns the session that `name` or `--session` names, or the calling agent's.
+    pub fn named_session(&mut self, name: Option<&str>) -> Result<Option<Session>> {
+        let ckpt = self.ckpt()?;
+        if let Some(name) = name.or(self.session.as_deref()) {
+            return ckpt.session(&self.dir, name).map(Some);
+        }
+        let from_environment =
+            || agents::ALL.iter().find_map(|agent| Some((*agent, agent.calling_session()?)));
+        let Some((agent, key)) = self.typed_in.clone().or_else(from_environment) else { return Ok(None) };
+        ckpt.session_of_agent(&self.dir, agent.name(), &key)
+    }
+
+    /// Returns the session that the command is about.
+    pub fn session(&mut self, name: Option<&str>, intent: Intent) -> Result<Session> {
+        match self.named_session(name)? {
+            Some(session) => Ok(session),
+            // Acting on some other session is never what is meant there.
+            None if self.typed_in.is_some() && intent == Intent::Change => {
+                Err(Error::new("this conversation has no checkpoint yet")
+                    .with_hint("name another session with --session"))
+            }
+            None => self.ckpt()?.current(&self.dir, intent),
+        }
+    }
+
+    /// Returns the checkpoint that an argument names, with its session.
+    pub fn checkpoint(&mut self, target: &Target, intent: Intent) -> Result<(Session, Checkpoint)> {
+        let session = self.session(target.session.as_deref(), intent)?;
+        self.ckpt()?.checkpoint(&session, &target.point).map(|checkpoint| (session, checkpoint))
+    }
+
+    /// Prints a line of data. Stored text in it must have gone through [`super::text`].
+    pub fn say(&mut self, line: impl Display) -> Result<()> {
+        write_line(&mut self.out, self.colour[0], line)
+    }
+
+    /// Prints a line of status, likewise.
+    pub fn note(&mut self, line: impl Display) -> Result<()> {
+        self.out.flush()?;
+        write_line(&mut self.err, self.colour[1], line)
+    }
+
+    pub fn warn(&mut self, text: impl Display) -> Result<()> {
+        self.note(format!("{} {}", paint(YELLOW, "warning:"), safe(&text.to_string())))
+    }
+
+    /// Suggests a next step, with commands spelled as they are typed where the user is.
+    pub fn hint(&mut self, text: impl Display) -> Result<()> {
+        let word = self.typed_in.as_ref().map_or("ckpt", |(agent, _)| agent.command_word());
+        let text = text
+            .to_string()
+            .replace("`ckpt ", &format!("`{word} "))
+            .replace(&format!("`{word} resume"), "`ckpt resume");
+        self.note(paint(DIM, format!("hint: {}", safe(&text))))
+    }
+
+    pub fn report(&mut self, error: &Error) -> Result<()> {
+        self.note(format!("{} {}", paint(RED, "error:"), safe(&error.to_string())))?;
+        error.hint().map_or(Ok(()), |hint| self.hint(hint))
+    }
+
+    /// Prints `value` as one line of JSON.
+    pub fn print_json(&mut self, value: &impl Serialize) -> Result<()> {
+        let json = serde_json::to_string(value)?;
+        // JSON escapes most control characters, but not these, which a terminal obeys too.
+        let is_control = |c: char| c.is_control();
+        let mut rest = json.as_str();
+        while let Some((at, control)) = rest.char_indices().find(|(_, c)| is_control(*c)) {
+            write!(self.out, "{}\\u{:04x}", &rest[..at], control as u32)?;
+            rest = &rest[at + control.len_utf8()..];
+        }
+        Ok(writeln!(self.out, "{rest}")?)
+    }
+
+    /// Sends the data that follows through the user's pager, on a terminal.
+    pub fn page(&mut self) {
+        let pager = std::env::var("PAGER")
+            .unwrap_or_else(|_| "if command -v less >/dev/null; then exec less; else exec cat; fi".into());
+        if !self.is_terminal || self.json || pager.is_empty() {
+            return;
+        }
+        let less = std::env::var_os("LESS").unwrap_or_else(|| "FRX".into());
+        self.pager =
+            Command::new("/bin/sh").args(["-c", &pager]).env("LESS", less).stdin(Stdio::piped()).spawn().ok();
+        if let Some(input) = self.pager.as_mut().and_then(|pager| pager.stdin.take()) {
+            self.out = Box::new(BufWriter::new(input));
+        }
+    }
+
+    /// Whether the command may go ahead without being asked.
+    pub fn is_confirmed(&self, consent: Consent) -> bool {
+        !consent.dry_run && (consent.yes || self.typed_in.is_some())
+    }
+
+    /// Returns whether to carry out a plan that has just been shown. Without a yes, it fails.
+    pub fn confirm(&mut self, consent: Consent, question: &str) -> Result<bool> {
+        if consent.dry_run || self.is_confirmed(consent) {
+            return Ok(!consent.dry_run);
+        }
+        if !self.can_ask {
+            return Err(Error::new("nothing was changed, because there is no terminal to ask in")
+                .with_hint("add --yes to go ahead"));
+        }
+        if self.ask(question, false)? { Ok(true) } else { Err(Error::new("nothing was changed")) }
+    }
+
+    /// Asks a yes-or-no question. Without a terminal the answer is no.
+    pub fn ask(&mut self, question: &str, default: bool) -> Result<bool> {
+        if !self.can_ask {
+            return Ok(false);
+        }
+        self.out.flush()?;
+        // What was typed before the question was there is no answer to it.
+        let _ = rustix::termios::tcflush(io::stdin(), rustix::termios::QueueSelector::IFlush);
+        write!(self.err, "{question} {} ", if default { "[Y/n]" } else { "[y/N]" })?;
+        let mut answer = String::new();
+        let ended = io::stdin().read_line(&mut answer)? == 0;
+        Ok(!ended
+            && if answer.trim().is_empty() {
+                default
+            } else {
+                ["y", "yes"].contains(&answer.trim().to_lowercase().as_str())
+            })
+    }
+
+    /// Reports how the command went, and waits for the pager.
+    pub fn finish(mut self, result: Result<()>) -> ExitCode {
+        let result = result.and_then(|()| Ok(self.out.flush()?));
+        self.out = Box::new(io::sink());
+        self.ckpt = None;
+        let _ = self.pager.take().map(|mut pager| pager.wait());
+        match result {
+            Err(error) if !error.is_closed_pipe() => {
+                let _ = self.report(&error);
+                ExitCode::FAILURE
+            }
+            _ => self.exit_code.into(),
+        }
+    }
+}
+
+fn write_line(to: &mut dyn Write, colour: bool, line: impl Display) -> Result<()> {
+    let line = format!("{line}\n");
+    if colour {
+        return Ok(to.write_all(line.as_bytes())?);
+    }
+    Ok(write!(to, "{}", anstream::adapter::strip_str(&line))?)
+}
+
+fn progress_bar() -> Box<dyn Fn(u64, u64) + Send + Sync> {
+    let style = ProgressStyle::with_template("{bar:40} {percent}%, {eta} left")
+        .unwrap_or_else(|_| ProgressStyle::default_bar());
+    let (bar, start) = (
+        ProgressBar::hidden().with_style(style).with_finish(indicatif::ProgressFinish::AndClear),
+        Instant::now(),
+    );
+    Box::new(move |done, total| {
+        if done >= total {
+            bar.finish_and_clear();
+        } else if start.elapsed() > QUIET_TIME {
+            if bar.is_hidden() || bar.is_finished() {
+                bar.reset();
+                bar.set_draw_target(ProgressDrawTarget::stderr());
+            }
+            bar.set_length(total);
+            bar.set_position(done);
+        }
+    })
+}

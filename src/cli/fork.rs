@@ -1,0 +1,76 @@
+//! `ckpt fork-session`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use serde_json::json;
+
+use super::Context;
+use super::text::{folder, safe};
+use crate::error::Result;
+use crate::model::{Session, Target, path_to_text};
+use crate::ops::fork::{ForkOptions, Place};
+use crate::ops::locate::Intent;
+
+/// Copy a session, to try another approach; the original is untouched
+#[derive(Args)]
+#[command(after_help = "Examples:
+  ckpt fork-session --at 3 --into ../other    with the files of that moment
+  ckpt fork-session --name plan-b             in this folder; no file changes")]
+pub struct ForkSession {
+    /// By default, the current one
+    #[arg(id = "source", value_name = "SESSION")]
+    session: Option<String>,
+    /// Start from this checkpoint instead of from now
+    #[arg(long, value_name = "CHECKPOINT")]
+    at: Option<Target>,
+    /// Write the files to this new folder, outside any workspace
+    #[arg(long, value_name = "DIR")]
+    into: Option<PathBuf>,
+    /// Likewise, but have git make the folder a linked worktree
+    #[arg(long, value_name = "DIR", conflicts_with = "into")]
+    worktree: Option<PathBuf>,
+    /// What to call the fork
+    #[arg(long)]
+    name: Option<String>,
+}
+
+impl ForkSession {
+    pub fn run(self, cx: &mut Context) -> Result<()> {
+        let named = self.at.as_ref().and_then(|at| at.session.as_deref()).or(self.session.as_deref());
+        let parent = cx.session(named, Intent::Change)?;
+        let place = match (self.into, self.worktree) {
+            (Some(folder), _) => Place::Folder(cx.dir.join(folder)),
+            (_, Some(folder)) => Place::Worktree(cx.dir.join(folder)),
+            _ => Place::Here,
+        };
+        fork(cx, &parent, &ForkOptions { at: self.at.map(|at| at.point), place, name: self.name }).map(drop)
+    }
+}
+
+/// Forks, and says how to go on.
+pub fn fork(cx: &mut Context, parent: &Session, options: &ForkOptions) -> Result<Session> {
+    let ckpt = cx.ckpt()?;
+    let fork = ckpt.fork(parent, options)?;
+    if cx.json {
+        cx.print_json(&json!({"session": fork.id, "name": fork.name, "parent": parent.id, "workspace": path_to_text(&fork.workspace.path)}))?;
+        return Ok(fork);
+    }
+    let in_place = fork.workspace == parent.workspace;
+    let place =
+        if in_place { "in this folder".into() } else { format!("in {}", folder(&fork.workspace.path)) };
+    cx.note(format!("Forked session {} as {}, {place}", safe(parent.label()), safe(fork.label())))?;
+    if let Some(at) = options.at.as_ref().filter(|_| in_place) {
+        cx.hint(format!(
+            "no file changed; `ckpt rewind {}@{} --code` restores those of that moment",
+            fork.id,
+            ckpt.checkpoint(parent, at)?
+        ))?;
+    }
+    if cx.typed_in.is_some() && in_place {
+        cx.note(safe(&ckpt.how_to_switch(&fork)?))?;
+    } else if ckpt.agent_of(&fork)?.is_some() {
+        cx.hint(format!("`ckpt resume {}` goes on in it", fork.id))?;
+    }
+    Ok(fork)
+}

@@ -1,0 +1,136 @@
+//! `ckpt record`: events from any other harness.
+
+use std::io::{self, BufRead, Read};
+use std::path::PathBuf;
+
+use clap::Args;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::Context;
+use crate::error::{Error, Result};
+use crate::model::{Call, Caller, Event, MAX_EVENT_BYTES, Role, Running, Writes};
+use crate::ops::record::RecordOptions;
+
+/// Record events from your own harness, as JSON Lines on stdin
+///
+/// Each prompt is answered with a line of JSON once its checkpoint is taken.
+#[derive(Args)]
+#[command(after_help = r#"Example input:
+  {"event":"prompt","session":"s1","text":"Add a parser"}
+  {"event":"tool_start","session":"s1","id":"t1","name":"edit","paths":["src/a.rs"]}
+  {"event":"tool_end","session":"s1","id":"t1"}
+  {"event":"message","session":"s1","role":"assistant","text":"Done."}
+  {"event":"turn_end","session":"s1"}"#)]
+pub struct Record {}
+
+#[derive(Deserialize)]
+struct Input {
+    session: String,
+    id: Option<String>,
+    #[serde(flatten)]
+    kind: Kind,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+enum Kind {
+    Prompt {
+        text: String,
+    },
+    ToolStart {
+        name: String,
+        paths: Option<Vec<PathBuf>>,
+        #[serde(default)]
+        input: Value,
+    },
+    ToolEnd {
+        failed: Option<bool>,
+    },
+    Message {
+        role: Role,
+        text: String,
+    },
+    TurnEnd,
+}
+
+impl Record {
+    pub fn run(self, cx: &mut Context) -> Result<()> {
+        cx.ckpt_quietly()?;
+        let mut stdin = io::stdin().lock();
+        for number in 1.. {
+            let mut line = Vec::new();
+            if (&mut stdin).take(MAX_EVENT_BYTES + 1).read_until(b'\n', &mut line)? == 0 {
+                break;
+            }
+            record_line(cx, &line).map_err(|error| {
+                let hint = error.hint().unwrap_or("`ckpt record --help` shows each event").to_owned();
+                error
+                    .context(format!("line {number}"))
+                    .with_hint(format!("{hint}; the lines before it are recorded"))
+            })?;
+        }
+        Ok(())
+    }
+}
+
+fn record_line(cx: &mut Context, line: &[u8]) -> Result<()> {
+    if line.len() as u64 > MAX_EVENT_BYTES {
+        return Err(Error::new("the event is over 64 MiB").with_hint("shorten its text or input"));
+    }
+    let line = str::from_utf8(line)
+        .map_err(|_| Error::new("it is not UTF-8 text").with_hint("send UTF-8"))?
+        .trim_start_matches('\u{feff}')
+        .trim();
+    if line.is_empty() {
+        return Ok(());
+    }
+    // The position that serde adds counts lines from this one.
+    let input: Input = serde_json::from_str(line)
+        .map_err(|cause| Error::new(cause.to_string().replace(" at line 1 column", " at column")))?;
+    if input.session.trim().is_empty() {
+        return Err(Error::new("its session is empty"));
+    }
+    let key = || input.id.clone().ok_or_else(|| Error::new("missing field `id`"));
+    let (label, event) = match input.kind {
+        Kind::Prompt { text } => ("prompt", Event::Prompt(text)),
+        Kind::ToolStart { name, paths, input } => {
+            let paths = paths.filter(|paths| !paths.is_empty());
+            let listed =
+                paths.iter().flatten().map(|path| path.to_string_lossy()).collect::<Vec<_>>().join(" ");
+            let summary = input["command"].as_str().or(input.as_str()).unwrap_or(&listed);
+            (
+                "tool_start",
+                Event::ToolStart(Call::new(
+                    key()?,
+                    name,
+                    summary,
+                    paths.map_or(Writes::Anything, Writes::Paths),
+                )),
+            )
+        }
+        Kind::ToolEnd { failed } => {
+            ("tool_end", Event::ToolEnd { key: key()?, failed: failed.unwrap_or(false) })
+        }
+        Kind::Message { role, text } => ("message", Event::Message(role, text)),
+        Kind::TurnEnd => ("turn_end", Event::TurnEnd(Running::default())),
+    };
+    let id = input.id.map(|id| format!("{label} {id}"));
+    let options = RecordOptions { id: id.as_deref(), deadline: None };
+    let recorded = cx.ckpt()?.record_all(&Caller::harness(&input.session, &cx.dir), &[event], options)?;
+    if recorded.session.is_none() {
+        return Err(Error::new(format!("session \"{}\" has not begun in this workspace", input.session))
+            .with_hint("send a prompt event first"));
+    }
+    let problem = recorded
+        .unprotected
+        .as_ref()
+        .map(|error| error.hint().map_or_else(|| error.to_string(), |hint| format!("{error} ({hint})")));
+    problem.iter().try_for_each(|problem| cx.warn(format!("this turn is unprotected: {problem}")))?;
+    recorded.notices.iter().try_for_each(|notice| cx.warn(notice))?;
+    if let Some(checkpoint) = recorded.checkpoint {
+        cx.print_json(&json!({"session": recorded.session, "checkpoint": checkpoint, "unprotected": problem, "context": recorded.context}))?;
+        cx.out.flush()?;
+    }
+    Ok(())
+}

@@ -1,0 +1,103 @@
+//! `ckpt resume`.
+
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use clap::Args;
+
+use super::Context;
+use super::install::agent_parser;
+use super::text::{self, count, name, one_line, safe};
+use crate::agents::Agent;
+use crate::error::{Error, OnPath, Result};
+use crate::model::{Session, path_to_text};
+use crate::ops::fork::ForkOptions;
+use crate::ops::locate::Intent;
+use crate::ops::rewind::some_of;
+
+/// Start the agent on a session's current conversation
+///
+/// It works after a rewind, a summary or a fork, and after the agent has deleted its own
+/// transcript. A rewound prompt waits in the input box where the agent allows that.
+#[derive(Args, Default)]
+#[command(after_help = "Examples:
+  ckpt resume
+  ckpt resume plan-b -- --model opus    the rest goes to the agent
+  ckpt resume --agent codex             go on in another agent")]
+pub struct Resume {
+    /// By default, the current one
+    #[arg(id = "source", value_name = "SESSION")]
+    session: Option<String>,
+    /// Go on in this agent; the conversation is then sent to its vendor
+    #[arg(long, value_parser = agent_parser(), ignore_case = true)]
+    agent: Option<&'static dyn Agent>,
+    /// Go on in a copy of the session
+    #[arg(long)]
+    fork_session: bool,
+    /// Print the command instead of running it
+    #[arg(long)]
+    no_launch: bool,
+    /// Further arguments for the agent
+    #[arg(last = true)]
+    args: Vec<String>,
+}
+
+impl Resume {
+    pub fn run(self, cx: &mut Context) -> Result<()> {
+        let session = cx.session(self.session.as_deref(), Intent::Change)?;
+        self.resume(cx, session)
+    }
+
+    pub fn resume(self, cx: &mut Context, mut session: Session) -> Result<()> {
+        let ckpt = cx.ckpt()?;
+        let launches = !(self.no_launch || cx.json || cx.typed_in.is_some());
+        let agent = self.agent.map_or_else(|| ckpt.agent_of(&session), |agent| Ok(Some(agent)))?;
+        if agent.is_none() && launches {
+            return Err(Error::new(format!("session {} has no agent to start", session.label())).with_hint(
+                "`ckpt resume --agent claude` hands it to one, and --json prints its conversation",
+            ));
+        }
+        if self.fork_session {
+            session = ckpt.fork(&session, &ForkOptions::default())?;
+        } else if session.is_open() && launches {
+            cx.warn("this session is still open in another terminal; quit it there")?;
+        }
+        let mut resumption = ckpt.resume(&session, agent)?;
+        resumption.command.iter_mut().for_each(|command| command.extend(self.args.iter().cloned()));
+        if !resumption.changed_files.is_empty() {
+            let files = &resumption.changed_files;
+            cx.note(format!(
+                "{} changed since this session last worked: {}",
+                count(files.len(), "file"),
+                name(some_of(files.iter()))
+            ))?;
+        }
+        if cx.json {
+            return cx.print_json(&resumption);
+        }
+        let Some(command) = resumption.command else {
+            cx.note("This session has no agent, so here is its conversation.")?;
+            return resumption
+                .messages
+                .iter()
+                .try_for_each(|message| cx.say(format!("{}: {}", message.role, safe(&message.text))));
+        };
+        if let Some(draft) = resumption.prompt.filter(|draft| !command.contains(draft)) {
+            cx.note(format!("The rewound prompt was: {}", one_line(&draft, 2000)))?;
+        }
+        let dir = &session.workspace.path;
+        let line = text::command(command.iter().map(String::as_str));
+        if !launches {
+            return cx.say(if *dir == cx.dir {
+                line
+            } else {
+                format!("cd {} && {line}", text::command([&*path_to_text(dir)]))
+            });
+        }
+        cx.out.flush()?;
+        let cause = Command::new(&command[0]).args(&command[1..]).current_dir(dir).env("PWD", dir).exec();
+        Err(cause)
+            .cannot("start", &command[0])
+            .map_err(|error| error.with_hint(format!("put it on your PATH, or run this yourself: {line}")))
+    }
+}

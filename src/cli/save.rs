@@ -1,0 +1,42 @@
+//! `ckpt save`.
+
+use clap::Args;
+use serde_json::json;
+
+use super::Context;
+use super::text::{command, safe};
+use crate::error::Result;
+use crate::ops::locate::Intent;
+
+/// Take a checkpoint now
+///
+/// A rewind to a saved checkpoint also takes back your own edits.
+#[derive(Args)]
+#[command(after_help = "Example:\n  ckpt save tests-pass    and later `ckpt rewind tests-pass`")]
+pub struct Save {
+    /// A name to rewind to; it also pins the session, which then never expires
+    name: Option<String>,
+}
+
+impl Save {
+    pub fn run(self, cx: &mut Context) -> Result<()> {
+        let ckpt = cx.ckpt()?;
+        let session = match cx.named_session(None)? {
+            Some(session) => session,
+            None => {
+                ckpt.find_current(&cx.dir, Intent::Change)?.map_or_else(|| ckpt.shell_session(&cx.dir), Ok)?
+            }
+        };
+        let checkpoint = ckpt.save(&session, self.name.as_deref())?;
+        if cx.json {
+            return cx.print_json(
+                &json!({"session": session.id, "checkpoint": checkpoint.number, "name": checkpoint.name}),
+            );
+        }
+        cx.note(format!("Saved checkpoint {checkpoint} in session {}", safe(session.label())))?;
+        cx.hint(format!(
+            "`ckpt rewind {}` comes back here",
+            command([self.name.unwrap_or_else(|| checkpoint.to_string()).as_str()])
+        ))
+    }
+}

@@ -1,0 +1,181 @@
+//! `ckpt sessions` and `relink`.
+
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
+
+use clap::Args;
+use serde::Serialize;
+use serde_json::json;
+
+use super::Context;
+use super::text::{self, BOLD, CYAN, DIM, count, folder, name, one_line, pad, paint};
+use crate::error::Result;
+use crate::model::{Session, Time, path_to_text};
+use crate::store::{prompts, sessions};
+
+/// List this workspace's sessions, with forks under their parents
+#[derive(Args)]
+#[command(after_help = "Example:\n  ckpt sessions --all")]
+pub struct Sessions {
+    /// Those of every workspace
+    #[arg(long)]
+    all: bool,
+    /// Those that have expired and wait for deletion
+    #[arg(long)]
+    trashed: bool,
+}
+
+/// Give this folder the history that it had at another path
+#[derive(Args)]
+#[command(after_help = "Example:\n  ckpt relink ~/old/place")]
+pub struct Relink {
+    /// Where the folder was
+    old_path: PathBuf,
+}
+
+#[derive(Serialize)]
+struct Row {
+    #[serde(flatten)]
+    session: Session,
+    open: bool,
+    prompts: u32,
+    first_prompt: Option<String>,
+    /// When it goes to the trash or, once there, is deleted.
+    expires_at: Option<Time>,
+    #[serde(skip)]
+    depth: usize,
+}
+
+impl Sessions {
+    pub fn run(self, cx: &mut Context) -> Result<()> {
+        let ckpt = cx.ckpt()?;
+        let mut all = if self.all { sessions::list(&ckpt.store.db, None)? } else { ckpt.sessions(&cx.dir)? };
+        let others = all.extract_if(.., |session| session.trashed_at.is_some() != self.trashed).count();
+        let rows: Vec<Row> = ckpt.store.read(|db| {
+            let row = |(depth, session): (usize, Session)| {
+                let (prompts, first_prompt) = prompts::overview(db, &session.id)?;
+                Ok(Row {
+                    open: session.is_open(),
+                    prompts,
+                    first_prompt,
+                    expires_at: ckpt.expires_at(&session),
+                    depth,
+                    session,
+                })
+            };
+            as_tree(all).into_iter().map(row).collect()
+        })?;
+        if cx.json {
+            return cx.print_json(&rows);
+        }
+        if others > 0 && !self.trashed {
+            cx.hint(format!(
+                "`ckpt sessions --trashed` lists {} in the trash",
+                count(others, "more session")
+            ))?;
+        }
+        if rows.is_empty() {
+            cx.note(if self.trashed { "The trash is empty." } else { "No session has been recorded here." })?;
+            return if self.trashed || self.all {
+                Ok(())
+            } else {
+                cx.hint("`ckpt status` says whether this folder is protected, and --all lists other folders' sessions")
+            };
+        }
+        cx.page();
+        self.print(cx, &rows)
+    }
+
+    fn print(&self, cx: &mut Context, rows: &[Row]) -> Result<()> {
+        let label = |row: &Row| {
+            let branch = if row.depth == 0 {
+                String::new()
+            } else {
+                format!("{}└ ", "  ".repeat(row.depth.min(8) - 1))
+            };
+            format!(
+                "{branch}{}{}",
+                row.session.id,
+                row.session
+                    .name
+                    .as_ref()
+                    .map(|given| format!(" {}", one_line(given, 20)))
+                    .unwrap_or_default()
+            )
+        };
+        let width = rows
+            .iter()
+            .map(|row| unicode_width::UnicodeWidthStr::width(label(row).as_str()))
+            .max()
+            .unwrap_or(0);
+        let (expiry, room) = (
+            if self.trashed { "DELETION" } else { "EXPIRES" },
+            text::width().saturating_sub(width + 40).max(20),
+        );
+        cx.say(paint(
+            DIM,
+            format!("{}  AGENT   PROMPTS  ACTIVE  {expiry:10}  FIRST PROMPT", pad("SESSION", width)),
+        ))?;
+        let mut shown = if self.all { None } else { rows.first().map(|row| row.session.workspace.id) };
+        for row @ Row { session, .. } in rows {
+            if shown.replace(session.workspace.id) != Some(session.workspace.id) {
+                cx.say(paint(BOLD, folder(&session.workspace.path)))?;
+            }
+            let active = if row.open { "open".into() } else { text::age(session.last_active_at) };
+            let expires = row
+                .expires_at
+                .map_or_else(|| if session.pinned { "pinned" } else { "never" }.into(), Time::local_date);
+            let prompt = one_line(row.first_prompt.as_deref().unwrap_or_default(), room);
+            cx.say(format!(
+                "{}  {:6}  {:7}  {active:6}  {expires:10}  {prompt}",
+                paint(CYAN, pad(&label(row), width)),
+                name(&session.agent),
+                row.prompts
+            ))?;
+        }
+        Ok(())
+    }
+}
+
+/// Groups sessions by workspace, and puts each fork under its parent, with its depth.
+fn as_tree(mut sessions: Vec<Session>) -> Vec<(usize, Session)> {
+    let mut order = HashMap::new();
+    sessions.sort_by_cached_key(|session| {
+        let next = order.len();
+        *order.entry(session.workspace.id).or_insert(next)
+    });
+    let listed: HashSet<(String, i64)> =
+        sessions.iter().map(|session| (session.id.clone(), session.workspace.id)).collect();
+    let mut children: HashMap<Option<String>, Vec<Session>> = HashMap::new();
+    for session in sessions.into_iter().rev() {
+        let parent =
+            session.parent.clone().filter(|parent| listed.contains(&(parent.clone(), session.workspace.id)));
+        children.entry(parent).or_default().push(session);
+    }
+    let (mut tree, mut stack) = (
+        Vec::new(),
+        Vec::from_iter(children.remove(&None).into_iter().flatten().map(|session| (0, session))),
+    );
+    while let Some((depth, session)) = stack.pop() {
+        stack.extend(
+            children.remove(&Some(session.id.clone())).into_iter().flatten().map(|fork| (depth + 1, fork)),
+        );
+        tree.push((depth, session));
+    }
+    tree
+}
+
+impl Relink {
+    pub fn run(self, cx: &mut Context) -> Result<()> {
+        let ckpt = cx.ckpt()?;
+        let (workspace, displaced) = ckpt.relink(&cx.dir, &self.old_path)?;
+        let sessions = ckpt.sessions(&cx.dir)?.len();
+        if displaced {
+            cx.warn("the sessions that were recorded here meanwhile have a timeline of their own, and are now listed under the old path; the same command swaps them back")?;
+        }
+        if cx.json {
+            return cx.print_json(&json!({"workspace": path_to_text(&workspace.path), "sessions": sessions}));
+        }
+        cx.note(format!("{} now has {}", folder(&workspace.path), count(sessions, "session")))
+    }
+}

@@ -1,0 +1,113 @@
+//! Puts stored text and numbers into words that are safe for a terminal.
+
+use std::borrow::Cow;
+use std::fmt::Display;
+use std::path::Path;
+
+use anstyle::{AnsiColor, Style};
+use unicode_segmentation::UnicodeSegmentation;
+use unicode_width::UnicodeWidthStr;
+
+use crate::model::Time;
+
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
+pub const RED: Style = AnsiColor::Red.on_default();
+pub const GREEN: Style = AnsiColor::Green.on_default();
+pub const YELLOW: Style = AnsiColor::Yellow.on_default();
+pub const CYAN: Style = AnsiColor::Cyan.on_default();
+
+/// Wraps text in a style, which printing takes off again where colour is not wanted.
+pub fn paint(style: Style, text: impl Display) -> String {
+    format!("{style}{text}{style:#}")
+}
+
+/// Whether a terminal would obey this character rather than show it.
+fn is_unsafe(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+fn spell_out(text: &str, keep: impl Fn(char) -> bool) -> Cow<'_, str> {
+    let is_spelled = |c: char| is_unsafe(c) && !keep(c);
+    if !text.contains(is_spelled) {
+        return Cow::Borrowed(text);
+    }
+    text.chars().map(|c| if is_spelled(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+}
+
+/// Spells out control characters, apart from line breaks and tabs.
+pub fn safe(text: &str) -> Cow<'_, str> {
+    spell_out(text, |c| c == '\n' || c == '\t')
+}
+
+/// Spells out every control character, for a name that has to stay on one line.
+pub fn name(name: impl Display) -> String {
+    spell_out(&name.to_string(), |_| false).into_owned()
+}
+
+/// A folder's path, with `~` for the home folder.
+pub fn folder(path: &Path) -> String {
+    let inside = std::env::home_dir()
+        .filter(|home| home.parent().is_some())
+        .and_then(|home| Some(Path::new("~").join(path.strip_prefix(home).ok()?)));
+    name(inside.as_deref().unwrap_or(path).components().as_path().display())
+}
+
+/// Makes one line of `text`, at most `width` columns wide.
+pub fn one_line(text: &str, width: usize) -> String {
+    // However long the text, only its start can show.
+    let start = &text.trim_start()[..text.trim_start().floor_char_boundary(width.saturating_mul(32))];
+    let line = name(start.split_whitespace().collect::<Vec<_>>().join(" "));
+    if line.width() <= width && start.len() >= text.trim().len() {
+        return line;
+    }
+    let mut used = 1;
+    line.graphemes(true).take_while(|next| (used += next.width(), used <= width).1).chain(["…"]).collect()
+}
+
+/// Fills `text` with spaces up to `width` columns.
+pub fn pad(text: &str, width: usize) -> String {
+    format!("{text}{}", " ".repeat(width.saturating_sub(text.width())))
+}
+
+/// Such as "1 file" or "3 files".
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// Such as "now", "5m" or "3d".
+pub fn age(time: Time) -> String {
+    match time.age().as_secs() / 60 {
+        0 => "now".into(),
+        minutes @ ..60 => format!("{minutes}m"),
+        minutes @ ..1440 => format!("{}h", minutes / 60),
+        minutes => format!("{}d", minutes / 1440),
+    }
+}
+
+/// Such as "just now" or "5m ago".
+pub fn ago(time: Time) -> String {
+    match age(time) {
+        age if age == "now" => "just now".into(),
+        age => format!("{age} ago"),
+    }
+}
+
+/// Such as "1.2 MB".
+pub fn bytes(bytes: u64) -> String {
+    indicatif::DecimalBytes(bytes).to_string()
+}
+
+/// The columns that output may use.
+pub fn width() -> usize {
+    rustix::termios::tcgetwinsize(std::io::stdout()).map_or(100, |size| usize::from(size.ws_col)).max(60)
+}
+
+/// A command, quoted so that a shell would run just that.
+pub fn command<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
+    let quote = |word: &str| match shlex::try_quote(word) {
+        Ok(quoted) if !word.contains(is_unsafe) => quoted.into_owned(),
+        _ => format!("$'{}'", word.as_bytes().escape_ascii()),
+    };
+    words.into_iter().map(quote).collect::<Vec<_>>().join(" ")
+}

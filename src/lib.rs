@@ -1,0 +1,52 @@
+//! The undo history for work with coding agents.
+//!
+//! This is the library behind the `ckpt` program, for harnesses that want to embed it. It shares
+//! the program's store, so `ckpt log` and `ckpt rewind` see what a harness records.
+//!
+//! ```
+//! use ckpt::{Caller, Ckpt, Event, Locations, Point, Request, Restore, Running, Way};
+//!
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let (store, project) = (tempfile::tempdir()?, tempfile::tempdir()?);
+//! # let (store, project) = (store.path(), project.path());
+//! let ckpt = Ckpt::open_at(Locations::in_folder(store))?;
+//! std::fs::write(project.join("notes.txt"), "precious")?;
+//!
+//! let caller = Caller::harness("chat-1", project);
+//! ckpt.record(&caller, Event::Prompt("Tidy up".into()))?;
+//! std::fs::remove_file(project.join("notes.txt"))?;
+//! ckpt.record(&caller, Event::TurnEnd(Running::default()))?;
+//!
+//! let session = ckpt.session(project, "chat-1")?;
+//! let way = Way::Rewind { session, to: Point::Last, restore: Restore::Both };
+//! ckpt.rewind(&Request::new(project, way))?;
+//! assert_eq!(std::fs::read_to_string(project.join("notes.txt"))?, "precious");
+//! # Ok(())
+//! # }
+//! ```
+
+#![warn(missing_docs)]
+#![forbid(unsafe_code)]
+
+mod agents;
+#[doc(hidden)]
+pub mod cli;
+mod config;
+mod error;
+mod fail_point;
+mod model;
+mod ops;
+mod store;
+mod workspace;
+
+pub use config::Locations;
+pub use error::{Error, Result};
+pub use model::{
+    Call, Caller, Checkpoint, CheckpointKind, Event, Message, Point, Role, Running, Session, SnapshotId,
+    Time, Workspace, Writes,
+};
+pub use ops::Ckpt;
+pub use ops::fork::{ForkOptions, Place};
+pub use ops::plan::{Files, Kept, OnConflict, Plan, Restored};
+pub use ops::record::Recorded;
+pub use ops::rewind::{Request, Restore, Way};

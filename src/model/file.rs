@@ -1,0 +1,236 @@
+//! What can be at a path, and how that changes.
+
+use serde::Serialize;
+
+use super::RelPath;
+
+/// A piece of content in the store.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub struct BlobId(pub i64);
+
+/// A snapshot's place in its workspace's timeline.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub struct SnapshotId(pub i64);
+
+impl SnapshotId {
+    /// Later than any snapshot: asks for the current state.
+    pub const LATEST: Self = Self(i64::MAX - 1);
+}
+
+named_enum! {
+    /// Why a snapshot does not hold something that exists.
+    LeftOut {
+        /// Git's rules ignore it.
+        Ignored = "ignored",
+        /// A `.ckptignore` names it.
+        Excluded = "excluded",
+        /// It is over the size or depth limit.
+        TooLarge = "too_large",
+        /// It could not be read.
+        Unreadable = "unreadable",
+        /// It kept changing while it was read.
+        Unstable = "unstable",
+        /// It is a socket, pipe or device.
+        Special = "special",
+        /// It is `.git` or `.jj`.
+        Repository = "repository",
+        /// It is a linked worktree, and so a workspace of its own.
+        Worktree = "worktree",
+        /// It is ckpt's own store.
+        Store = "store",
+        /// `ckpt forget` removed it.
+        Forgotten = "forgotten",
+    }
+}
+
+impl LeftOut {
+    /// The reason in words that follow "it is".
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::Ignored => "ignored by git",
+            Self::Excluded => "excluded by .ckptignore",
+            Self::TooLarge => "over the size limit",
+            Self::Unreadable => "unreadable",
+            Self::Unstable => "changing too fast to read",
+            Self::Special => "a socket, pipe or device",
+            Self::Repository => "version control data",
+            Self::Worktree => "a separate worktree",
+            Self::Store => "ckpt's own store",
+            Self::Forgotten => "forgotten",
+        }
+    }
+}
+
+const FOLDER: u32 = 0o040_000;
+const FILE: u32 = 0o100_000;
+const LINK: u32 = 0o120_000;
+
+/// What is at a path in one snapshot.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum State {
+    /// Known not to exist.
+    Absent,
+    /// Not captured, which is not the same as absent.
+    LeftOut(LeftOut),
+    /// A folder with these permission bits.
+    Folder(u32),
+    /// A file with these permission bits and this content.
+    File(u32, BlobId),
+    /// A symlink with this target.
+    Link(BlobId),
+}
+
+impl State {
+    /// Puts a state together from its three columns.
+    pub fn from_parts(mode: Option<u32>, blob: Option<BlobId>, left_out: Option<LeftOut>) -> Self {
+        match (left_out, mode, blob) {
+            (Some(reason), ..) => Self::LeftOut(reason),
+            (None, None, _) => Self::Absent,
+            (None, Some(mode), None) => Self::Folder(mode & 0o777),
+            (None, Some(mode), Some(blob)) if mode & 0o170_000 == LINK => Self::Link(blob),
+            (None, Some(mode), Some(blob)) => Self::File(mode & 0o777, blob),
+        }
+    }
+
+    /// The file type and permission bits, as in stat(2).
+    pub fn mode(self) -> Option<u32> {
+        match self {
+            Self::Absent | Self::LeftOut(_) => None,
+            Self::Folder(bits) => Some(FOLDER | bits),
+            Self::File(bits, _) => Some(FILE | bits),
+            Self::Link(_) => Some(LINK | 0o777),
+        }
+    }
+
+    /// The content or the link's target.
+    pub fn blob(self) -> Option<BlobId> {
+        match self {
+            Self::File(_, blob) | Self::Link(blob) => Some(blob),
+            _ => None,
+        }
+    }
+
+    /// Why it was not captured.
+    pub fn left_out(self) -> Option<LeftOut> {
+        match self {
+            Self::LeftOut(reason) => Some(reason),
+            _ => None,
+        }
+    }
+
+    /// Whether it is a captured folder.
+    pub fn is_folder(self) -> bool {
+        matches!(self, Self::Folder(_))
+    }
+}
+
+named_enum! {
+    /// What kind of owner a change has.
+    Source {
+        /// A session's tool call.
+        Agent = "agent",
+        /// Anything that happened outside tool calls.
+        User = "user",
+        /// A rewind, for its session.
+        Rewind = "rewind",
+        /// Perhaps a session's, perhaps the user's.
+        Unsure = "unsure",
+    }
+}
+
+/// Who made a change.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+pub struct Owner {
+    /// The kind of owner.
+    pub source: Source,
+    /// `None` for the user, and once the session is gone.
+    pub session: Option<String>,
+    /// The turn.
+    pub prompt: Option<u32>,
+    /// The tool call.
+    pub step: Option<u32>,
+    /// Another session's command was running at the same time.
+    pub shared: bool,
+    /// The rewind that wrote it.
+    #[serde(skip)]
+    pub rewind: Option<i64>,
+}
+
+impl Owner {
+    /// The owner of whatever nobody claims.
+    pub const USER: Self =
+        Self { source: Source::User, session: None, prompt: None, step: None, shared: false, rewind: None };
+}
+
+/// One difference between a snapshot and the one before.
+#[derive(Clone, Debug)]
+pub struct Change {
+    pub snapshot: SnapshotId,
+    pub path: RelPath,
+    pub old: State,
+    pub new: State,
+    pub owner: Owner,
+}
+
+named_enum! {
+    /// What a change does to a file.
+    Effect {
+        /// It did not exist before.
+        Added = "added",
+        /// Its content, mode or type differs.
+        Modified = "modified",
+        /// It does not exist afterwards.
+        Deleted = "deleted",
+    }
+}
+
+/// A path going from one state to another.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Transition {
+    pub path: RelPath,
+    pub old: State,
+    pub new: State,
+}
+
+impl Transition {
+    /// What it does to a file or symlink; `None` if only folders are involved, or nothing known.
+    pub fn effect(&self) -> Option<Effect> {
+        if self.old == self.new || self.old.left_out().or(self.new.left_out()).is_some() {
+            return None;
+        }
+        match (self.old.blob(), self.new.blob()) {
+            (None, None) => None,
+            (None, Some(_)) => Some(Effect::Added),
+            (Some(_), None) => Some(Effect::Deleted),
+            (Some(_), Some(_)) => Some(Effect::Modified),
+        }
+    }
+}
+
+/// Where git's HEAD stood.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct GitHead {
+    /// `None` outside git, before the first commit, or if HEAD cannot be read.
+    pub commit: Option<String>,
+    /// `None` when detached.
+    pub branch: Option<String>,
+}
+
+impl std::fmt::Display for GitHead {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let (branch, commit) = (self.branch.as_deref(), self.commit.as_deref());
+        write!(f, "{} ({:.7})", branch.unwrap_or("no branch"), commit.unwrap_or("unborn"))
+    }
+}
+
+named_enum! {
+    /// A lasting fact about a path.
+    Mark {
+        /// Git's rules ignored it at some time, which makes it private.
+        Ignored = "ignored",
+        /// An edit tool wrote it, so it is captured although ignored.
+        Wanted = "wanted",
+        /// A glob that is never captured again.
+        Forgotten = "forgotten",
+    }
+}

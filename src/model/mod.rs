@@ -1,0 +1,47 @@
+//! Plain data: what the layers above say to each other.
+
+/// Declares an enum whose variants have one spelling in SQL and JSON.
+macro_rules! named_enum {
+    ($(#[$doc:meta])* $name:ident { $($(#[$about:meta])* $variant:ident = $text:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(serde::Serialize, serde::Deserialize)]
+        pub enum $name { $($(#[$about])* #[serde(rename = $text)] $variant,)* }
+
+        impl $name {
+            /// Its spelling in SQL and JSON.
+            pub fn as_str(self) -> &'static str {
+                match self { $(Self::$variant => $text,)* }
+            }
+
+            /// The variant with this spelling.
+            pub fn parse(text: &str) -> Option<Self> {
+                match text { $($text => Some(Self::$variant),)* _ => None }
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(self.as_str())
+            }
+        }
+    };
+}
+
+mod claim;
+mod conversation;
+mod event;
+mod file;
+mod path;
+mod rewind;
+mod session;
+mod time;
+
+pub use claim::*;
+pub use conversation::*;
+pub use event::*;
+pub use file::*;
+pub use path::*;
+pub use rewind::*;
+pub use session::*;
+pub use time::*;

@@ -1,0 +1,158 @@
+//! Paths inside a workspace. Names are bytes; their text form is reversible.
+
+use std::borrow::{Borrow, Cow};
+use std::ffi::OsStr;
+use std::fmt;
+use std::path::Path;
+
+use bstr::ByteSlice;
+
+/// A path relative to a workspace, with `/` between names. The workspace itself is empty.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct RelPath(Vec<u8>);
+
+impl RelPath {
+    /// The workspace itself.
+    pub const ROOT: Self = Self(Vec::new());
+
+    /// Where `path` lies in `root`, if it does. Both must be free of `..`.
+    pub fn within(root: &Path, path: &Path) -> Option<Self> {
+        let names = path.strip_prefix(root).ok()?.iter();
+        Some(names.fold(Self::ROOT, |path, name| path.join(name.as_encoded_bytes())))
+    }
+
+    /// Reads the text form.
+    pub fn from_text(text: &str) -> Self {
+        Self(unescape(text))
+    }
+
+    /// The form used in SQL and JSON.
+    pub fn to_text(&self) -> Cow<'_, str> {
+        escape(&self.0)
+    }
+
+    /// The exact bytes.
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.0
+    }
+
+    /// Whether this is the workspace itself.
+    pub fn is_root(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The path of `name` in this folder.
+    #[must_use]
+    pub fn join(&self, name: &[u8]) -> Self {
+        Self(if self.is_root() { name.to_vec() } else { [&self.0, &b"/"[..], name].concat() })
+    }
+
+    /// The last name.
+    pub fn name(&self) -> &[u8] {
+        self.0.rsplit_once_str("/").map_or(&self.0, |(_, name)| name)
+    }
+
+    /// The folder that holds it.
+    #[must_use]
+    pub fn parent(&self) -> Self {
+        Self(self.0.rsplit_once_str("/").map_or(Vec::new(), |(parent, _)| parent.to_vec()))
+    }
+
+    /// The folders above it, nearest first, without the workspace itself.
+    pub fn ancestors(&self) -> impl Iterator<Item = Self> {
+        self.0.rfind_iter("/").map(|end| Self(self.0[..end].to_vec()))
+    }
+
+    /// Its names, outermost first.
+    pub fn names(&self) -> impl Iterator<Item = &[u8]> {
+        self.0.split_str("/").filter(|_| !self.is_root())
+    }
+
+    /// The rest of this path below `folder`; empty if they are equal.
+    pub fn below(&self, folder: &Self) -> Option<&[u8]> {
+        match self.0.strip_prefix(&folder.0[..])? {
+            rest if rest.is_empty() || folder.is_root() => Some(rest),
+            rest => rest.strip_prefix(b"/"),
+        }
+    }
+
+    /// Whether this is one of `paths` or lies below one. An empty list selects everything.
+    pub fn is_selected_by(&self, paths: &[Self]) -> bool {
+        paths.is_empty() || paths.iter().any(|path| self.below(path).is_some())
+    }
+}
+
+impl Borrow<[u8]> for RelPath {
+    fn borrow(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl AsRef<Path> for RelPath {
+    fn as_ref(&self) -> &Path {
+        Path::new(<OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(&self.0))
+    }
+}
+
+impl fmt::Display for RelPath {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.to_text())
+    }
+}
+
+impl serde::Serialize for RelPath {
+    fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_str(&self.to_text())
+    }
+}
+
+/// The text form of an absolute path.
+pub fn path_to_text(path: &Path) -> Cow<'_, str> {
+    escape(path.as_os_str().as_encoded_bytes())
+}
+
+/// Reverses [`path_to_text`].
+pub fn path_from_text(text: &str) -> std::path::PathBuf {
+    AsRef::<Path>::as_ref(&RelPath::from_text(text)).to_owned()
+}
+
+/// Serializes a path in its text form, since serde refuses one that is not UTF-8.
+pub fn serialize_path<S: serde::Serializer>(path: &Path, to: S) -> Result<S::Ok, S::Error> {
+    to.serialize_str(&path_to_text(path))
+}
+
+/// Writes each invalid byte as `\xNN`, and a real `\x` so that it cannot be taken for one.
+fn escape(bytes: &[u8]) -> Cow<'_, str> {
+    match str::from_utf8(bytes) {
+        Ok(text) if !text.contains('\\') => Cow::Borrowed(text),
+        _ => <[u8]>::utf8_chunks(bytes)
+            .map(|part| format!("{}{}", part.valid().replace("\\x", "\\x5cx"), part.invalid().escape_ascii()))
+            .collect(),
+    }
+}
+
+fn unescape(text: &str) -> Vec<u8> {
+    let mut parts = text.split("\\x");
+    let mut bytes = Vec::from(parts.next().unwrap_or_default());
+    for part in parts {
+        match part.get(..2).and_then(|hex| u8::from_str_radix(hex, 16).ok()) {
+            Some(byte) => bytes.extend([&[byte], &part.as_bytes()[2..]].concat()),
+            None => bytes.extend([b"\\x", part.as_bytes()].concat()),
+        }
+    }
+    bytes
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_name_survives_its_text_form() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..20_000 {
+            let name: Vec<u8> = (0..6).filter_map(|_| random.choice(*b"\\x5cf\xff\xe4\xb8\xad")).collect();
+            assert_eq!(unescape(&escape(&name)), name);
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! The record of going back, which undo and redo read.
+
+named_enum! {
+    /// A way back.
+    RewindKind {
+        /// To a checkpoint.
+        Rewind = "rewind",
+        /// The changes of single turns.
+        Revert = "revert",
+        /// Part of the conversation gave way to a summary.
+        Summary = "summary",
+        /// Reverses one of the others.
+        Undo = "undo",
+        /// Reverses an undo.
+        Redo = "redo",
+    }
+}
+
+named_enum! {
+    /// How far a rewind has come.
+    RewindState {
+        /// Its files are being written, or it crashed.
+        Unfinished = "unfinished",
+        /// It is in effect.
+        Done = "done",
+        /// An undo or redo has reversed it.
+        Reversed = "reversed",
+    }
+}
+
+/// What a rewind does to the conversation.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct HeadMove {
+    /// The entry that the conversation ends with afterwards.
+    pub seq: Option<i64>,
+    /// The transcript that holds it, if one does.
+    pub transcript: Option<i64>,
+    /// The prompt that is offered again for editing.
+    pub offered_prompt: Option<u32>,
+}
+
+/// One rewind, revert, summary, undo or redo.
+#[derive(Clone, Debug)]
+pub struct Rewind {
+    pub id: i64,
+    pub session: String,
+    pub kind: RewindKind,
+    pub target: String,
+    pub state: RewindState,
+    /// The checkpoint taken just before it.
+    pub before: u32,
+    pub reverses: Option<i64>,
+    pub head: Option<HeadMove>,
+    /// The transcript that the head followed before.
+    pub old_transcript: Option<i64>,
+}

@@ -1,0 +1,239 @@
+//! Workspaces, sessions and checkpoints, and how people name them.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use serde::Serialize;
+
+use super::{SnapshotId, Time, serialize_path};
+
+/// A folder whose files are recorded.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Workspace {
+    /// Its id in the store.
+    pub id: i64,
+    /// Absolute, with symlinks resolved.
+    #[serde(serialize_with = "serialize_path")]
+    pub path: PathBuf,
+}
+
+/// One conversation with its checkpoints.
+#[derive(Clone, Debug, Serialize)]
+pub struct Session {
+    /// Stays the same through rewinds.
+    pub id: String,
+    /// Given by the user.
+    pub name: Option<String>,
+    /// The agent that it began with.
+    pub agent: String,
+    /// Where it works.
+    pub workspace: Workspace,
+    /// The session that it was forked from.
+    pub parent: Option<String>,
+    /// It never expires.
+    pub pinned: bool,
+    /// When it began.
+    pub created_at: Time,
+    /// Its latest event.
+    pub last_active_at: Time,
+    /// When it expired.
+    pub trashed_at: Option<Time>,
+    #[serde(skip)]
+    pub(crate) arrived_at: Time,
+    #[serde(skip)]
+    pub(crate) announced_at: Option<Time>,
+    #[serde(skip)]
+    pub(crate) head: Head,
+    #[serde(skip)]
+    pub(crate) transcript: Option<i64>,
+    #[serde(skip)]
+    pub(crate) process: Option<String>,
+    #[serde(skip)]
+    pub(crate) turn: Turn,
+    /// A rewound prompt, offered again for editing.
+    #[serde(skip)]
+    pub(crate) draft: Option<String>,
+}
+
+impl Session {
+    /// What to call it in a message or a command.
+    pub fn label(&self) -> &str {
+        self.name.as_deref().unwrap_or(&self.id)
+    }
+}
+
+/// The end of a conversation.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Head {
+    pub seq: Option<i64>,
+    pub prompt: Option<u32>,
+}
+
+/// The turn that a session is in, or was in last.
+#[derive(Clone, Debug, Default)]
+pub struct Turn {
+    pub prompt: Option<u32>,
+    pub key: Option<String>,
+    pub running: bool,
+    /// The snapshot at the end of the last turn.
+    pub end_snapshot: Option<SnapshotId>,
+}
+
+/// An id by which an agent knows a session, and the file behind it.
+#[derive(Clone, Debug)]
+pub struct Transcript {
+    pub id: i64,
+    pub session: String,
+    pub agent: String,
+    pub key: String,
+    pub path: Option<PathBuf>,
+    /// How far it has been read. Only the agent's own reader understands it.
+    pub cursor: Option<String>,
+    pub tip: Option<i64>,
+    pub held_back: bool,
+}
+
+named_enum! {
+    /// Why a checkpoint was taken.
+    CheckpointKind {
+        /// A prompt was sent.
+        Prompt = "prompt",
+        /// The user asked for it.
+        Saved = "saved",
+        /// Something was about to be taken back.
+        BeforeRewind = "before_rewind",
+    }
+}
+
+/// A snapshot plus a place in the conversation.
+#[derive(Clone, Debug, Serialize)]
+pub struct Checkpoint {
+    /// Counts up within the session.
+    pub number: u32,
+    /// Set for the moment just before one tool call of that turn.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub step: Option<u32>,
+    /// Why it was taken.
+    pub kind: CheckpointKind,
+    /// Given by the user.
+    pub name: Option<String>,
+    /// `None` if it is unprotected.
+    pub snapshot: Option<SnapshotId>,
+    /// Why it is unprotected, or why its snapshot is stale.
+    pub problem: Option<String>,
+    /// When it was taken.
+    pub created_at: Time,
+    #[serde(skip)]
+    pub(crate) entry: Option<i64>,
+}
+
+impl fmt::Display for Checkpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Point::Number(self.number, self.step).fmt(f)
+    }
+}
+
+/// What the user asked.
+#[derive(Clone, Debug, Serialize)]
+pub struct Prompt {
+    pub number: u32,
+    pub text: String,
+    pub active: bool,
+    pub mid_turn: bool,
+    #[serde(skip)]
+    pub parent: Option<u32>,
+    #[serde(skip)]
+    pub hooked: bool,
+    #[serde(skip)]
+    pub awaited: bool,
+    #[serde(skip)]
+    pub turn_key: Option<String>,
+    #[serde(skip)]
+    pub entry: Option<i64>,
+    #[serde(skip)]
+    pub created_at: Time,
+}
+
+/// One tool call of a turn.
+#[derive(Clone, Debug, Serialize)]
+pub struct Step {
+    #[serde(skip)]
+    pub prompt: u32,
+    pub step: u32,
+    pub name: String,
+    pub summary: String,
+    /// `None` until it has ended.
+    pub failed: Option<bool>,
+    /// A file outside the workspace that it wrote.
+    #[serde(skip)]
+    pub outside: Option<String>,
+    #[serde(skip)]
+    pub snapshot: Option<SnapshotId>,
+    #[serde(skip)]
+    pub entry: Option<i64>,
+    pub created_at: Time,
+}
+
+named_enum! {
+    /// Who a notice is for.
+    Audience {
+        /// Shown, but kept from the model.
+        User = "user",
+        /// Added to the next prompt.
+        Model = "model",
+    }
+}
+
+/// A checkpoint within a session, as people name it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Point {
+    /// `N`, or `N.S` for the moment just before step S.
+    Number(u32, Option<u32>),
+    /// The latest prompt.
+    Last,
+    /// A name given to `ckpt save`.
+    Name(String),
+}
+
+impl fmt::Display for Point {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&match self {
+            Self::Number(number, None) => number.to_string(),
+            Self::Number(number, Some(step)) => format!("{number}.{step}"),
+            Self::Last => "last".to_owned(),
+            Self::Name(name) => name.clone(),
+        })
+    }
+}
+
+/// A CHECKPOINT argument: a [`Point`], optionally after `SESSION@`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Target {
+    /// The session, if one was named.
+    pub session: Option<String>,
+    /// The checkpoint in it.
+    pub point: Point,
+}
+
+impl FromStr for Target {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (session, point) = match text.trim().rsplit_once('@') {
+            Some((session, point)) => (Some(session.to_owned()), point),
+            None => (None, text.trim()),
+        };
+        if point.is_empty() || session.as_deref() == Some("") {
+            return Err("expected a number, N.S, `last` or a saved name, optionally after SESSION@".into());
+        }
+        let step = point.split_once('.').and_then(|(n, s)| Some((n.parse().ok()?, s.parse().ok()?)));
+        let point = match (point.parse(), step) {
+            (Ok(number), _) => Point::Number(number, None),
+            (_, Some((number, step))) => Point::Number(number, Some(step)),
+            _ if point.eq_ignore_ascii_case("last") => Point::Last,
+            _ => Point::Name(point.to_owned()),
+        };
+        Ok(Self { session, point })
+    }
+}

@@ -1,0 +1,55 @@
+//! Moments, written at a fixed width so that they sort as text.
+
+use std::fmt;
+use std::time::Duration;
+
+use chrono::{DateTime, Local, SecondsFormat, TimeDelta, Utc};
+
+/// A moment in UTC.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Time(DateTime<Utc>);
+
+impl Time {
+    /// The present.
+    pub fn now() -> Self {
+        Self(Utc::now())
+    }
+
+    /// Reads RFC 3339 text.
+    pub fn parse(text: &str) -> Option<Self> {
+        DateTime::parse_from_rfc3339(text).ok().map(|time| Self(time.to_utc()))
+    }
+
+    /// This much later, or `None` beyond the calendar.
+    pub fn plus(self, duration: Duration) -> Option<Self> {
+        self.0.checked_add_signed(TimeDelta::from_std(duration).ok()?).map(Self)
+    }
+
+    /// How long ago this was; zero for the future.
+    pub fn age(self) -> Duration {
+        (Utc::now() - self.0).to_std().unwrap_or_default()
+    }
+
+    /// The day in the user's time zone.
+    pub fn local_date(self) -> String {
+        self.0.with_timezone(&Local).date_naive().to_string()
+    }
+}
+
+impl From<DateTime<Utc>> for Time {
+    fn from(time: DateTime<Utc>) -> Self {
+        Self(time)
+    }
+}
+
+impl fmt::Display for Time {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.to_rfc3339_opts(SecondsFormat::Millis, true))
+    }
+}
+
+impl serde::Serialize for Time {
+    fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_str(self)
+    }
+}

@@ -1,0 +1,244 @@
+//! Makes an independent copy of a session, in place or in a folder of its own.
+//!
+//! A new folder is filled under a temporary name and then renamed, so a crash leaves no half copy.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use super::save::check_name;
+use super::snapshot::SnapshotOptions;
+use super::{Ckpt, locate};
+use crate::error::{Error, OnPath, Result};
+use crate::model::*;
+use crate::store::fork::{self, Extent};
+use crate::store::{Db, checkpoints, entries, prompts, reader, sessions, snapshots, versions, workspaces};
+use crate::workspace::apply::{Applier, TEMPORARY_PREFIX};
+use crate::workspace::lock::Access;
+use crate::workspace::{git, os};
+
+/// Where a fork works.
+#[derive(Clone, Debug, Default)]
+pub enum Place {
+    /// In its parent's folder. No file changes.
+    #[default]
+    Here,
+    /// In this new folder, which gets the files of the fork's moment.
+    Folder(PathBuf),
+    /// Likewise, in a linked worktree that git makes.
+    Worktree(PathBuf),
+}
+
+/// How to fork.
+#[derive(Clone, Debug, Default)]
+pub struct ForkOptions {
+    /// The moment that it starts from; `None` is now.
+    pub at: Option<Point>,
+    /// Where it works.
+    pub place: Place,
+    /// What to call it.
+    pub name: Option<String>,
+}
+
+impl Ckpt {
+    /// Copies `parent`, which stays as it is.
+    pub fn fork(&self, parent: &Session, options: &ForkOptions) -> Result<Session> {
+        let name = options.name.as_deref();
+        if let Some(name) = name {
+            check_name(name)?;
+            if !sessions::called(&self.store.db, name)?.is_empty() {
+                return Err(Error::new(format!("a session is called \"{name}\" already"))
+                    .with_hint("choose another name"));
+            }
+        }
+        let at = options.at.as_ref().map(|point| self.checkpoint(parent, point)).transpose()?;
+        let (Place::Folder(folder) | Place::Worktree(folder)) = &options.place else {
+            return self.store.write(|db| in_place(db, &sessions::get(db, &parent.id)?, at.as_ref(), name));
+        };
+        let folder = self.vacant_folder(folder, matches!(options.place, Place::Worktree(_)))?;
+        let snapshot = match &at {
+            Some(checkpoint) => checkpoint.files()?,
+            None => self.snapshot(&self.lock(&parent.workspace, None)?, &SnapshotOptions::default())?,
+        };
+        let _content = self.lock_content(Access::Shared, None)?;
+        self.write_folder(&parent.workspace, snapshot, &folder, matches!(options.place, Place::Worktree(_)))?;
+        self.store.write(|db| {
+            let parent = sessions::get(db, &parent.id)?;
+            // Any history at this path is of a folder that is gone. It stays, under another name.
+            if let Some((old, _)) = workspaces::at(db, &folder)?
+                && !workspaces::remove_if_unused(db, old.id)?
+            {
+                workspaces::relocate(
+                    db,
+                    old.id,
+                    &folder.with_added_extension(format!("removed-{}", old.id)),
+                    None,
+                )?;
+            }
+            let workspace = workspaces::ensure(db, &folder, os::identity(&folder).as_deref())?;
+            let (fork, _) = copy(db, &parent, &workspace, at.as_ref(), name)?;
+            fork::copy_timeline(db, &parent, &fork, snapshot).map(|()| fork)
+        })
+    }
+
+    /// Returns `folder` as an absolute path, if a workspace of its own can start there.
+    fn vacant_folder(&self, folder: &Path, is_worktree: bool) -> Result<PathBuf> {
+        let folder = os::resolve(folder);
+        if fs::symlink_metadata(&folder).is_ok()
+            && !fs::read_dir(&folder).is_ok_and(|mut names| names.next().is_none())
+        {
+            return Err(Error::new(format!("{} exists and is not an empty folder", folder.display()))
+                .with_hint("name a new folder"));
+        }
+        let above = folder.ancestors().skip(1).find(|above| above.exists()).unwrap_or(&folder);
+        let (top, known) = self.find_workspace(above)?;
+        if !is_worktree && !locate::is_off_limits(&top) && (known.is_some() || git::is_top(&top)) {
+            return Err(Error::new(format!(
+                "{} is inside the workspace {}",
+                folder.display(),
+                top.display()
+            ))
+            .with_hint("name a folder outside it, or use --worktree"));
+        }
+        Ok(folder)
+    }
+
+    fn write_folder(
+        &self,
+        workspace: &Workspace,
+        snapshot: SnapshotId,
+        folder: &Path,
+        is_worktree: bool,
+    ) -> Result<()> {
+        let above = folder.parent().unwrap_or(folder);
+        fs::create_dir_all(above).cannot("create", above)?;
+        let name = blake3::hash(folder.as_os_str().as_encoded_bytes()).to_hex();
+        let staged = above.join(format!("{TEMPORARY_PREFIX}{name:.16}"));
+        // Only a fork that crashed leaves this name behind.
+        let _ = fs::remove_dir_all(&staged);
+        fs::create_dir(&staged).cannot("create a folder in", above)?;
+        let written = self.write_snapshot(workspace, snapshot, &staged).and_then(|()| {
+            if let Ok(original) = fs::metadata(&workspace.path) {
+                fs::set_permissions(&staged, original.permissions())?;
+            }
+            if !is_worktree && !folder.exists() {
+                return fs::rename(&staged, folder).cannot("create", folder);
+            }
+            if is_worktree {
+                add_worktree(
+                    workspace,
+                    snapshots::at(&self.store.db, workspace.id, snapshot)?
+                        .and_then(|found| found.head.commit),
+                    folder,
+                )?;
+            }
+            // The folder itself stays, as a shell may be in it.
+            fs::read_dir(&staged)?
+                .try_for_each(|entry| {
+                    entry.and_then(|entry| fs::rename(entry.path(), folder.join(entry.file_name())))
+                })
+                .cannot("fill", folder)
+        });
+        let _ = fs::remove_dir_all(&staged);
+        written
+    }
+
+    fn write_snapshot(&self, workspace: &Workspace, snapshot: SnapshotId, folder: &Path) -> Result<()> {
+        let all = versions::below(&self.store.db, workspace.id, &RelPath::ROOT, snapshot)?;
+        let captured = all.into_iter().filter(|(_, state)| state.left_out().is_none());
+        let writes: Vec<Transition> =
+            captured.map(|(path, new)| Transition { path, old: State::Absent, new }).collect();
+        let applier = Applier::new(folder, &writes)?;
+        applier.create_folders()?;
+        let (indexes, blobs): (Vec<usize>, Vec<BlobId>) =
+            writes.iter().enumerate().filter_map(|(index, write)| Some((index, write.new.blob()?))).unzip();
+        let (done, progress) = (std::sync::atomic::AtomicU64::new(0), &self.progress);
+        self.store.read(|db| {
+            reader::each(db, &blobs, |last, at, bytes| {
+                progress(done.fetch_add(1, std::sync::atomic::Ordering::Relaxed) + 1, blobs.len() as u64);
+                applier.create_file(last, indexes[at], bytes?)
+            })
+        })?;
+        applier.set_final_modes()
+    }
+}
+
+/// Has git make an empty linked worktree at `commit`, with an index that matches it.
+fn add_worktree(workspace: &Workspace, commit: Option<String>, folder: &Path) -> Result<()> {
+    let commit =
+        commit.filter(|commit| commit.bytes().all(|byte| byte.is_ascii_hexdigit())).ok_or_else(|| {
+            Error::new(format!("{} had no git commit at that moment", workspace.path.display()))
+                .with_hint("--into makes a plain folder")
+        })?;
+    let git = |dir: &Path, configure: &dyn Fn(&mut Command) -> &mut Command| {
+        // Nothing in a workspace may make ckpt run a command.
+        let mut command = Command::new("git");
+        command
+            .arg("-C")
+            .arg(dir)
+            .args(["-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"])
+            .stdin(Stdio::null());
+        let output = configure(&mut command)
+            .output()
+            .cannot("run", "git")
+            .map_err(|error| error.with_hint("--into needs no git"))?;
+        let complaint = String::from_utf8_lossy(&output.stderr);
+        if output.status.success() {
+            Ok(())
+        } else {
+            Err(Error::new(format!("git failed: {}", complaint.trim())).with_hint("--into needs no git"))
+        }
+    };
+    git(&workspace.path, &|git| {
+        git.args(["worktree", "add", "--no-checkout", "--detach"]).arg(folder).arg(&commit)
+    })?;
+    git(folder, &|git| git.args(["read-tree", "HEAD"]))
+}
+
+/// Forks a session within its own folder.
+pub(super) fn in_place(
+    db: &Db,
+    parent: &Session,
+    at: Option<&Checkpoint>,
+    name: Option<&str>,
+) -> Result<Session> {
+    let (fork, extent) = copy(db, parent, &parent.workspace, at, name)?;
+    fork::inherit_changes(db, parent, &fork.id, &extent).map(|()| fork)
+}
+
+fn copy(
+    db: &Db,
+    parent: &Session,
+    workspace: &Workspace,
+    at: Option<&Checkpoint>,
+    name: Option<&str>,
+) -> Result<(Session, Extent)> {
+    let extent = match at {
+        None => Extent::ALL,
+        Some(at) => {
+            let earlier = checkpoints::list(db, &parent.id)?
+                .into_iter()
+                .filter(|checkpoint| checkpoint.number < at.number);
+            Extent {
+                checkpoint: at.number,
+                step: at.step.map_or((at.number - 1, u32::MAX), |step| (at.number, step - 1)),
+                entry: earlier.filter_map(|checkpoint| checkpoint.entry).chain(at.entry).max().unwrap_or(0),
+            }
+        }
+    };
+    let id = sessions::create(db, &parent.agent, workspace, Time::now())?.id;
+    fork::copy_conversation(db, parent, &id, name, &extent)?;
+    let mut fork = sessions::get(db, &id)?;
+    match at {
+        None => (fork.head, fork.draft) = (parent.head, parent.draft.clone()),
+        Some(at) => {
+            fork::deactivate(db, &id)?;
+            let head = entries::head_at(db, &id, at.entry)?;
+            entries::move_head(db, &mut fork, head)?;
+            fork.draft = prompts::get(db, &parent.id, at.number)?
+                .filter(|_| at.step.is_none())
+                .map(|prompt| prompt.text);
+        }
+    }
+    sessions::save(db, &fork).map(|()| (fork, extent))
+}

@@ -1,0 +1,134 @@
+//! What a user can do, a file for each. These own the transactions, and never print.
+
+pub mod background;
+pub mod blame;
+pub mod bundle;
+mod capture;
+mod catch_up;
+pub mod diff;
+pub mod export;
+pub mod fork;
+pub mod history;
+pub mod locate;
+mod ownership;
+pub mod plan;
+pub mod privacy;
+pub mod query;
+pub mod record;
+mod restore;
+pub mod resume;
+pub mod retention;
+pub mod rewind;
+mod save;
+pub mod search;
+mod snapshot;
+mod take_back;
+mod timeline;
+mod turn;
+
+use std::fs::File;
+use std::path::PathBuf;
+use std::time::Instant;
+
+use crate::config::{Locations, Settings};
+use crate::error::{Error, Result};
+use crate::model::{Session, Workspace};
+use crate::store::Store;
+use crate::workspace::lock::{self, Access};
+use crate::workspace::os;
+
+/// An open store, with the user's settings.
+pub struct Ckpt {
+    pub(crate) store: Store,
+    pub(crate) locations: Locations,
+    pub(crate) settings: Settings,
+    /// Why the defaults stand in for the settings. Nothing is deleted meanwhile.
+    pub(crate) settings_problem: Option<Error>,
+    /// The ckpt program, if background work may be started with it.
+    pub(crate) program: Option<PathBuf>,
+    /// Told how many of how many bytes or files a long job has done.
+    pub(crate) progress: Box<dyn Fn(u64, u64) + Send + Sync>,
+}
+
+/// The right to scan and to write one workspace.
+pub(crate) struct WorkspaceLock {
+    workspace: Workspace,
+    file: File,
+    _content: File,
+}
+
+impl Ckpt {
+    /// Opens the user's store, making it on first use.
+    pub fn open() -> Result<Self> {
+        Self::open_at(Locations::of_user()?)
+    }
+
+    /// Opens the store in the given place, making it on first use.
+    pub fn open_at(locations: Locations) -> Result<Self> {
+        let locks = locations.store.join("locks");
+        if !locks.is_dir() {
+            os::create_private_folder(&locks)?;
+        }
+        if os::is_on_network(&locations.store) {
+            return Err(Error::new(format!(
+                "{} is on a network file system, where SQLite cannot keep a store safe",
+                locations.store.display()
+            ))
+            .with_hint("set CKPT_HOME to a folder on a local disk"));
+        }
+        let store = Store::open(&locations.store, os::open_private)?;
+        let (settings, settings_problem) = match Settings::load(&locations.settings) {
+            Ok(settings) => (settings, None),
+            Err(problem) => (Settings::default(), Some(problem)),
+        };
+        Ok(Self {
+            store,
+            locations,
+            settings,
+            settings_problem,
+            program: None,
+            progress: Box::new(|_, _| {}),
+        })
+    }
+
+    fn lock_file(&self, name: impl AsRef<std::path::Path>) -> PathBuf {
+        self.store.dir.join("locks").join(name)
+    }
+
+    fn workspace_lock_file(&self, workspace: &Workspace) -> PathBuf {
+        self.lock_file(format!("workspace-{}", workspace.id))
+    }
+
+    /// Waits until no other scan or rewind is at work in `workspace`.
+    pub(crate) fn lock(&self, workspace: &Workspace, deadline: Option<Instant>) -> Result<WorkspaceLock> {
+        let file = lock::acquire(&self.workspace_lock_file(workspace), Access::Exclusive, deadline)?
+            .ok_or_else(|| {
+                Error::new("another snapshot or rewind of this workspace is still running")
+                    .with_hint("checkpoints go on once it is done")
+            })?;
+        Ok(WorkspaceLock {
+            workspace: workspace.clone(),
+            file,
+            _content: self.lock_content(Access::Shared, deadline)?,
+        })
+    }
+
+    /// Shared, this keeps cleanup from freeing blobs that no row refers to yet.
+    pub(crate) fn lock_content(&self, access: Access, deadline: Option<Instant>) -> Result<File> {
+        lock::acquire(&self.lock_file("content"), access, deadline)?.ok_or_else(|| {
+            Error::new("another ckpt is busy with the store").with_hint("try again in a moment")
+        })
+    }
+}
+
+impl Session {
+    /// Whether its agent's process lives.
+    pub fn is_open(&self) -> bool {
+        self.process.as_deref().is_some_and(os::is_alive)
+    }
+
+    /// Notes that it is in use, which also takes it out of the trash.
+    pub(crate) fn touch(&mut self) {
+        (self.last_active_at, self.trashed_at, self.announced_at) = (crate::model::Time::now(), None, None);
+    }
+}

@@ -1,0 +1,301 @@
+//! The one recorder. Agents' hooks, `record` and `run` all end here.
+//!
+//! An event first catches up on the transcript, then takes a snapshot if files may change
+//! hands, and then is written in one transaction. A failed snapshot does not fail the event.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use super::background::Job;
+use super::snapshot::SnapshotOptions;
+use super::{Ckpt, locate, turn::Turns};
+use crate::error::{Error, Result};
+use crate::model::*;
+use crate::store::{changes, claims, rewinds, sessions, steps, transcripts};
+use crate::workspace::{git, os};
+
+/// How long a tool call waits for a snapshot when the one before has failed already.
+const RETRY_TIME: Duration = Duration::from_secs(2);
+
+/// What came of recording an event.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Recorded {
+    /// The session, unless the event was one that starts none.
+    pub session: Option<String>,
+    /// The checkpoint that a prompt got.
+    pub checkpoint: Option<u32>,
+    /// Why the files were not captured.
+    pub unprotected: Option<Error>,
+    /// What the user should be shown.
+    pub notices: Vec<String>,
+    /// What the model should be told with this prompt.
+    pub context: Vec<String>,
+    /// Why this prompt should not be sent.
+    pub(crate) held_back: Option<String>,
+}
+
+/// What only some callers need.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct RecordOptions<'a> {
+    /// Events that were recorded under this id before are not recorded again.
+    pub id: Option<&'a str>,
+    pub deadline: Option<Instant>,
+}
+
+impl Ckpt {
+    /// Records something that happened in the caller's session, which its first prompt starts.
+    pub fn record(&self, caller: &Caller, event: Event) -> Result<Recorded> {
+        self.record_all(caller, &[event], RecordOptions::default())
+    }
+
+    /// Records events that happened at one moment, and so share a snapshot.
+    pub(crate) fn record_all(
+        &self,
+        caller: &Caller,
+        events: &[Event],
+        options: RecordOptions,
+    ) -> Result<Recorded> {
+        let any = |test: fn(&Event) -> bool| events.iter().any(test);
+        let mut recorded = Recorded::default();
+        if any(|event| matches!(event, Event::Start)) {
+            self.start(Job::Scan, &caller.dir);
+        }
+        let starts_session =
+            any(|event| matches!(event, Event::Prompt(_) | Event::ToolStart(_) | Event::Message(..)));
+        let Some(mut transcript) = self.transcript_of(caller, starts_session)? else { return Ok(recorded) };
+        recorded.session = Some(transcript.session.clone());
+        if let Some(answer) = options
+            .id
+            .map(|id| sessions::seen_event(&self.store.db, &transcript.session, id))
+            .transpose()?
+            .flatten()
+        {
+            return Ok(Recorded { checkpoint: answer, ..recorded });
+        }
+        // The path that comes with a start can be wrong.
+        let path = caller.transcript.as_deref().filter(|_| !any(|event| matches!(event, Event::Start)));
+        if let Err(error) = self.catch_up(&mut transcript, path, options.deadline) {
+            recorded.notices.push(format!("the conversation is not being recorded: {error}"));
+        }
+
+        let session = sessions::get(&self.store.db, &transcript.session)?;
+        let mid_turn = session.turn.running && caller.turn.is_some() && caller.turn == session.turn.key;
+        let is_prompt = any(|event| matches!(event, Event::Prompt(_)));
+        if is_prompt
+            && !mid_turn
+            && let Some(reason) = self.hold_back(&session, &mut transcript)?
+        {
+            return Ok(Recorded { held_back: Some(reason), ..recorded });
+        }
+        let time = Time::now();
+        let needs = self.prepare(&session, caller, events, mid_turn)?;
+        let deadline = options.deadline.map(|deadline| {
+            if needs.failed_before && !is_prompt {
+                deadline.min(Instant::now() + RETRY_TIME)
+            } else {
+                deadline
+            }
+        });
+        // The lock outlives the transaction below, so that no scan comes between a snapshot and its claims.
+        let mut lock = None;
+        let snapshot = needs.snapshot.then(|| {
+            let lock = lock.insert(self.lock(&session.workspace, deadline)?);
+            self.snapshot(lock, &SnapshotOptions { deadline, wanted: needs.wanted, ..Default::default() })
+        });
+
+        self.store.write(|db| {
+            let mut turns = Turns::new(db, caller, transcript.id, &session.id, snapshot.as_ref(), time)?;
+            for event in events {
+                recorded.checkpoint = turns.apply(event, mid_turn)?.or(recorded.checkpoint);
+            }
+            turns.finish()?;
+            if let Some(id) = options.id {
+                sessions::remember_event(db, &session.id, id, recorded.checkpoint)?;
+            }
+            if is_prompt || any(|event| matches!(event, Event::TurnEnd(_) | Event::ToolEnd { .. })) {
+                recorded.notices.extend(sessions::take_notices(db, &session.id, Audience::User)?);
+            }
+            if is_prompt {
+                recorded.context = sessions::take_notices(db, &session.id, Audience::Model)?;
+                if lock.is_some() && rewinds::unfinished(db, session.workspace.id)?.is_some() {
+                    recorded.notices.push(super::rewind::UNFINISHED.to_owned());
+                }
+            }
+            Ok(())
+        })?;
+        if let Some(problem) = self.settings_problem.as_ref().filter(|_| is_prompt) {
+            recorded.notices.push(format!("using the default settings, because {problem}"));
+        }
+        drop(lock);
+        if is_prompt {
+            // Upkeep is no reason to fail a prompt that has been recorded.
+            recorded.notices.extend(self.tend().unwrap_or_default());
+        }
+        // Each prompt is told, but a lasting cause is not repeated at every tool call.
+        let is_news = if locate::is_off_limits(&session.workspace.path) {
+            recorded.checkpoint == Some(1) || caller.transcript.is_none() && is_prompt
+        } else {
+            is_prompt || !needs.failed_before
+        };
+        recorded.unprotected = snapshot.and_then(Result::err).filter(|_| is_news);
+        Ok(recorded)
+    }
+
+    /// Returns the transcript by which the caller knows its session, starting a session if asked.
+    fn transcript_of(&self, caller: &Caller, start: bool) -> Result<Option<Transcript>> {
+        let db = &self.store.db;
+        let latest = transcripts::find(db, caller.agent, &caller.key, None)?;
+        let (top, workspace) = match self.find_workspace(&caller.dir) {
+            // The agent has deleted the folder that it was in.
+            Err(_) if latest.is_some() && caller.transcript.is_some() => return Ok(latest),
+            found => found?,
+        };
+        let find =
+            |workspace: &Workspace| transcripts::find(db, caller.agent, &caller.key, Some(workspace.id));
+        if let Some(transcript) = workspace.as_ref().map(find).transpose()?.flatten() {
+            return Ok(Some(transcript));
+        }
+        // An agent that steps into a nested repository is still in its workspace.
+        if let Some(latest) = latest.filter(|_| caller.transcript.is_some() && !git::is_linked_worktree(&top))
+        {
+            let home = sessions::get(db, &latest.session)?.workspace.path;
+            if top.starts_with(&home) && !locate::is_off_limits(&home) {
+                return Ok(Some(latest));
+            }
+        }
+        if !start {
+            return Ok(None);
+        }
+        let workspace = self.ensure_workspace(&top)?;
+        let original = self.original_of(caller, &workspace)?;
+        self.store.write(|db| {
+            if let Some(transcript) = find(&workspace)? {
+                return Ok(Some(transcript));
+            }
+            // A harness carries on in a fork by using the fork's id or name as its key.
+            let named = sessions::called(db, &caller.key)?.into_iter().find(|session| {
+                caller.agent == RECORD
+                    && session.workspace == workspace
+                    && [Some(&session.id), session.name.as_ref()].contains(&Some(&caller.key))
+            });
+            let mut session = match (named, &original) {
+                (Some(session), _) => session,
+                (None, Some(original)) => {
+                    super::fork::in_place(db, &sessions::get(db, &original.session)?, None, None)?
+                }
+                (None, None) => sessions::create(db, caller.agent, &workspace, Time::now())?,
+            };
+            let transcript = transcripts::create(db, &session.id, caller.agent, &caller.key)?;
+            if let Some(original) = &original {
+                transcripts::copy_keys(db, original.id, transcript.id)?;
+            }
+            session.transcript = Some(transcript.id);
+            sessions::save(db, &session).map(|()| Some(transcript))
+        })
+    }
+
+    /// Stops the first prompt into a transcript that a rewind has left behind.
+    fn hold_back(&self, session: &Session, transcript: &mut Transcript) -> Result<Option<String>> {
+        let superseded = transcript.path.is_some()
+            && session.transcript != Some(transcript.id)
+            && transcript.tip != session.head.seq;
+        if !superseded || transcript.held_back {
+            return Ok(None);
+        }
+        transcript.held_back = true;
+        self.store.write(|db| transcripts::save(db, transcript))?;
+        let how = self.how_to_switch(session)?;
+        Ok(Some(format!(
+            "This conversation was rewound or continued elsewhere, so the prompt was not sent.\n{how}\nTo stay on this branch instead, send the prompt again."
+        )))
+    }
+
+    /// Settles the claims that must not stand at the events' snapshot, and says whether they need one.
+    fn prepare(&self, session: &Session, caller: &Caller, events: &[Event], mid_turn: bool) -> Result<Needs> {
+        let db = &self.store.db;
+        let mut own = claims::on(db, session.workspace.id)?;
+        own.retain(|claim| claim.session == session.id);
+        let mut needs =
+            Needs { failed_before: own.iter().any(|claim| claim.kind == ClaimKind::Gap), ..Needs::default() };
+        let is_claimed = |step: &Step| {
+            own.iter().any(|claim| {
+                claim.kind == ClaimKind::Call
+                    && (claim.prompt, claim.step) == (Some(step.prompt), Some(step.step))
+            })
+        };
+        for event in events {
+            match event {
+                Event::Prompt(_) | Event::Command | Event::End => {
+                    if !mid_turn || matches!(event, Event::End) {
+                        self.abandon_turn(session)?;
+                    }
+                    needs.snapshot |=
+                        matches!(event, Event::Prompt(_)) || matches!(event, Event::End) && !own.is_empty();
+                }
+                Event::ToolStart(call) => {
+                    // The turn reports its calls after all, so it does not stand for one itself.
+                    for claim in own.iter().filter(|claim| claim.kind == ClaimKind::Turn && !claim.lost) {
+                        self.store.write(|db| {
+                            changes::disown(db, claim, Source::User).and_then(|()| claims::remove(db, claim))
+                        })?;
+                    }
+                    needs.snapshot |= call.writes != Writes::Nothing;
+                    needs
+                        .wanted
+                        .extend(named_paths(&session.workspace, caller, call).0.into_iter().flatten());
+                }
+                Event::ToolEnd { key, .. } => match steps::with_key(db, &session.id, key)? {
+                    Some(step) if is_claimed(&step) => needs.snapshot = true,
+                    Some(step) if step.failed.is_none() && step.snapshot.is_some() => {}
+                    _ if caller.agent == RECORD => {}
+                    // Its start was missed, so what it changed cannot be told from the user's edits.
+                    _ => {
+                        needs.snapshot = true;
+                        self.store.write(|db| {
+                            claims::insert(db, &Claim::new(&session.id, ClaimKind::Gap, session.turn.prompt))
+                        })?;
+                    }
+                },
+                Event::CallsOver(keys) => {
+                    for key in keys {
+                        needs.snapshot |=
+                            steps::with_key(db, &session.id, key)?.is_some_and(|step| is_claimed(&step));
+                    }
+                }
+                Event::TurnEnd(_) => needs.snapshot = true,
+                Event::Start | Event::Wake | Event::Message(..) => {}
+            }
+        }
+        Ok(needs)
+    }
+}
+
+#[derive(Default)]
+struct Needs {
+    snapshot: bool,
+    /// The paths that a call is about to write.
+    wanted: Vec<RelPath>,
+    failed_before: bool,
+}
+
+/// Returns the paths in the workspace that a call names, and one outside it.
+pub(super) fn named_paths(
+    workspace: &Workspace,
+    caller: &Caller,
+    call: &Call,
+) -> (Option<BTreeSet<RelPath>>, Option<PathBuf>) {
+    let Writes::Paths(paths) = &call.writes else { return (None, None) };
+    let (mut inside, mut outside) = (BTreeSet::new(), None);
+    for path in paths {
+        // A tool may write through a symlink, or replace it.
+        let real = os::resolve(&caller.dir.join(path));
+        inside.extend(workspace.path_of(&caller.dir, path));
+        match RelPath::within(&workspace.path, &real) {
+            Some(path) => _ = inside.insert(path),
+            None => outside = Some(real),
+        }
+    }
+    (Some(inside), outside)
+}

@@ -1,0 +1,82 @@
+//! How the model's types are written in columns.
+
+use rusqlite::Row;
+use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSql, ToSqlOutput, Value, ValueRef};
+
+use crate::model::*;
+
+macro_rules! text_columns {
+    ($($name:ty),*) => {$(
+        impl ToSql for $name {
+            fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+                Ok(self.to_string().into())
+            }
+        }
+
+        impl FromSql for $name {
+            fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+                Self::parse(value.as_str()?).ok_or(FromSqlError::InvalidType)
+            }
+        }
+    )*};
+}
+
+text_columns!(
+    Audience,
+    CheckpointKind,
+    ClaimKind,
+    LeftOut,
+    Mark,
+    RewindKind,
+    RewindState,
+    Role,
+    Source,
+    Time
+);
+
+macro_rules! id_columns {
+    ($($name:ty),*) => {$(
+        impl ToSql for $name {
+            fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+                Ok(self.0.into())
+            }
+        }
+
+        impl FromSql for $name {
+            fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+                value.as_i64().map(Self)
+            }
+        }
+    )*};
+}
+
+id_columns!(BlobId, SnapshotId);
+
+impl ToSql for RelPath {
+    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+        Ok(match self.to_text() {
+            std::borrow::Cow::Borrowed(text) => text.into(),
+            std::borrow::Cow::Owned(text) => ToSqlOutput::Owned(Value::Text(text)),
+        })
+    }
+}
+
+impl FromSql for RelPath {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        value.as_str().map(Self::from_text)
+    }
+}
+
+/// Reads the mode, blob and reason that start at column `at`.
+pub fn state(row: &Row, at: usize) -> rusqlite::Result<State> {
+    Ok(State::from_parts(row.get(at)?, row.get(at + 1)?, row.get(at + 2)?))
+}
+
+/// The bounds of the paths below `folder`, for `path > ? AND path < ?`.
+pub fn range_below(folder: &RelPath) -> (String, String) {
+    if folder.is_root() {
+        // No name starts with a noncharacter.
+        return (String::new(), char::MAX.to_string());
+    }
+    (format!("{folder}/"), format!("{folder}0"))
+}

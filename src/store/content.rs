@@ -1,0 +1,171 @@
+//! Puts content into the store, once per hash.
+//!
+//! Small pieces are compressed together in solid frames, which is both faster and smaller
+//! than compressing each. Big ones are cut into chunks, so that an edit stores only its own.
+//! [`Packed::new`] does the slow part without the write lock.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+
+use blake3::Hash;
+use rayon::prelude::*;
+use rusqlite::params;
+
+use super::{Db, Statements};
+use crate::error::Result;
+use crate::model::BlobId;
+
+/// A frame is closed at this many plain bytes. Reading one blob decompresses its whole frame.
+pub const FRAME_BYTES: usize = 256 << 10;
+
+/// Content above this size is stored as chunks.
+pub const CHUNKED_ABOVE: u64 = 4 << 20;
+
+/// The smallest, average and largest chunk. Changing them stops old chunks from being reused.
+pub const CHUNK_BYTES: [usize; 3] = [32 << 10, 128 << 10, 512 << 10];
+
+const LEVEL: i32 = 1;
+
+/// Bytes with their hash.
+pub struct Hashed {
+    pub hash: Hash,
+    pub bytes: Vec<u8>,
+}
+
+impl Hashed {
+    pub fn new(bytes: Vec<u8>) -> Self {
+        Self { hash: blake3::hash(&bytes), bytes }
+    }
+}
+
+/// Compressed content that waits for a transaction.
+pub struct Packed {
+    /// The hash of each piece, in the caller's order.
+    hashes: Vec<Hash>,
+    known: HashMap<Hash, Option<BlobId>>,
+    frames: Vec<Frame>,
+}
+
+struct Frame {
+    data: Vec<u8>,
+    /// The hash and size of each piece in it.
+    members: Vec<(Hash, usize)>,
+}
+
+impl Packed {
+    /// Compresses those of `pieces` that the store does not hold yet.
+    pub fn new<'a>(db: &Db, pieces: impl IntoIterator<Item = &'a Hashed>) -> Result<Self> {
+        let (mut hashes, mut known) = (Vec::new(), HashMap::new());
+        let mut groups: Vec<Vec<&Hashed>> = Vec::new();
+        let mut filled = 0;
+        for piece in pieces {
+            hashes.push(piece.hash);
+            let Entry::Vacant(slot) = known.entry(piece.hash) else { continue };
+            if slot.insert(find(db, &piece.hash)?).is_some() {
+                continue;
+            }
+            filled += piece.bytes.len();
+            match groups.last_mut() {
+                Some(group) if filled <= FRAME_BYTES => group.push(piece),
+                _ => {
+                    filled = piece.bytes.len();
+                    groups.push(vec![piece]);
+                }
+            }
+        }
+        let frames = match &groups[..] {
+            // Not worth starting threads for.
+            [] | [_] => groups.iter().map(|group| Frame::new(group)).collect::<Result<_>>()?,
+            _ => groups.par_iter().map(|group| Frame::new(group)).collect::<Result<_>>()?,
+        };
+        Ok(Self { hashes, known, frames })
+    }
+
+    /// Whether the store holds everything already, so that [`Self::insert`] writes nothing.
+    pub fn is_all_known(&self) -> bool {
+        self.frames.is_empty()
+    }
+
+    /// Stores the frames, and returns each piece's blob.
+    pub fn insert(mut self, db: &Db) -> Result<Vec<BlobId>> {
+        for frame in &self.frames {
+            let size = frame.members.iter().map(|(_, size)| size).sum();
+            let (mut frame_id, mut start) = (None, 0);
+            for (hash, length) in &frame.members {
+                // Another process may have stored it since it was packed.
+                let blob = match find(db, hash)? {
+                    Some(blob) => blob,
+                    None => {
+                        if frame_id.is_none() {
+                            frame_id = Some(insert_frame(db, size, None, &frame.data)?);
+                        }
+                        insert_blob(db, hash, *length as u64, frame_id.map(|id| (id, start)))?
+                    }
+                };
+                self.known.insert(*hash, Some(blob));
+                start += *length as i64;
+            }
+        }
+        Ok(self.hashes.iter().filter_map(|hash| self.known[hash]).collect())
+    }
+}
+
+impl Frame {
+    fn new(pieces: &[&Hashed]) -> Result<Self> {
+        let parts: Vec<&[u8]> = pieces.iter().map(|piece| &piece.bytes[..]).collect();
+        let data = if let [only] = parts[..] { compress(only)? } else { compress(&parts.concat())? };
+        Ok(Self { data, members: pieces.iter().map(|piece| (piece.hash, piece.bytes.len())).collect() })
+    }
+}
+
+/// Compresses one frame.
+pub fn compress(plain: &[u8]) -> Result<Vec<u8>> {
+    thread_local! {
+        static CONTEXT: RefCell<zstd::bulk::Compressor<'static>> = RefCell::default();
+    }
+    Ok(CONTEXT.with_borrow_mut(|context| {
+        context.set_compression_level(LEVEL)?;
+        context.compress(plain)
+    })?)
+}
+
+/// Stores one piece of content.
+pub fn put(db: &Db, bytes: Vec<u8>) -> Result<BlobId> {
+    Ok(Packed::new(db, [&Hashed::new(bytes)])?.insert(db)?[0])
+}
+
+/// Stores the blob that consists of `chunks`.
+pub fn put_chunked(db: &Db, hash: &Hash, size: u64, chunks: &[BlobId]) -> Result<BlobId> {
+    if let Some(blob) = find(db, hash)? {
+        return Ok(blob);
+    }
+    let blob = insert_blob(db, hash, size, None)?;
+    for (seq, chunk) in (0..).zip(chunks) {
+        db.run("INSERT INTO chunks VALUES (?, ?, ?)", params![blob, seq, chunk])?;
+    }
+    Ok(blob)
+}
+
+/// Returns the blob with this hash.
+pub fn find(db: &Db, hash: &Hash) -> Result<Option<BlobId>> {
+    db.first(
+        "SELECT id FROM blobs WHERE substr(hash, 1, 8) = ? AND hash = ?",
+        [&hash.as_bytes()[..8], hash.as_bytes()],
+        |row| row.get(0),
+    )
+}
+
+pub(super) fn insert_frame(db: &Db, size: usize, base: Option<BlobId>, data: &[u8]) -> Result<i64> {
+    db.run("INSERT INTO frames (size, base_blob, data) VALUES (?, ?, ?)", params![size as i64, base, data])?;
+    Ok(db.last_insert_rowid())
+}
+
+fn insert_blob(db: &Db, hash: &Hash, size: u64, place: Option<(i64, i64)>) -> Result<BlobId> {
+    let (frame, start) = place.unzip();
+    db.run(
+        "INSERT INTO blobs (hash, size, frame_id, start) VALUES (?, ?, ?, ?)",
+        params![hash.as_bytes(), size as i64, frame, start],
+    )?;
+    Ok(BlobId(db.last_insert_rowid()))
+}

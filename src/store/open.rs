@@ -1,0 +1,148 @@
+//! Opens the store, making or migrating it first if need be.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rusqlite::config::DbConfig;
+
+use super::{Db, Statements, Store};
+use crate::error::{Error, OnPath, Result};
+use crate::fail_point;
+
+refinery::embed_migrations!("migrations");
+
+/// The `user_version` that the last migration sets.
+const VERSION: u32 = 1;
+const APPLICATION_ID: u32 = u32::from_be_bytes(*b"ckpt");
+
+/// Each process that opens the store reads the whole WAL first, so it is kept small.
+const MAX_IDLE_WAL_BYTES: u64 = 768 << 10;
+
+/// How long a writer waits for another, in naps of a millisecond.
+const PATIENCE_NAPS: i32 = 8_000;
+
+impl Store {
+    /// The database's file in the store folder `dir`.
+    pub fn file_in(dir: &Path) -> PathBuf {
+        dir.join("ckpt.db")
+    }
+
+    /// Opens the store in `dir`, which must exist. `create` makes an empty, owner-only file.
+    pub fn open(dir: &Path, create: impl Fn(&Path) -> Result<File>) -> Result<Self> {
+        let path = Self::file_in(dir);
+        let setup_lock = || {
+            let lock = create(&dir.join("setup.lock"))?;
+            lock.lock().cannot("lock", dir).map(|()| lock)
+        };
+        if !path.exists() {
+            let _lock = setup_lock()?;
+            // SQLite gives its other files this one's mode. An existing file is never opened
+            // here, because closing it would drop the locks of this process's connections.
+            if !path.exists() {
+                create(&path)?;
+            }
+        }
+        let mut db = Db::open(&path).cannot("open", &path)?;
+        configure(&mut db).cannot("open", &path)?;
+        if version(&db).cannot("open", &path)? < VERSION {
+            let _lock = setup_lock()?;
+            migrate(&mut db).cannot("set up", &path)?;
+        }
+        Ok(Self { db, dir: dir.to_owned() })
+    }
+
+    /// The bytes in the write-ahead log.
+    pub fn wal_bytes(&self) -> u64 {
+        fs::metadata(self.dir.join("ckpt.db-wal")).map_or(0, |wal| wal.len())
+    }
+
+    /// Empties the write-ahead log into the database. Returns false if a reader prevents it.
+    pub fn truncate_wal(&self) -> Result<bool> {
+        Ok(!self.db.value::<bool>("PRAGMA wal_checkpoint(TRUNCATE)", [])?)
+    }
+}
+
+impl Drop for Store {
+    fn drop(&mut self) {
+        if self.wal_bytes() > MAX_IDLE_WAL_BYTES {
+            // Without waiting: if the store is busy, the next process tries again.
+            let _ = self.db.busy_timeout(Duration::ZERO);
+            let _ = self.truncate_wal();
+        }
+    }
+}
+
+fn configure(db: &mut Db) -> Result<()> {
+    // SQLite's own handler backs off to 100 ms, and would starve behind a busy writer.
+    db.busy_handler(Some(|naps| {
+        std::thread::sleep(Duration::from_millis(1));
+        naps < PATIENCE_NAPS
+    }))?;
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+    db.set_prepared_statement_cache_capacity(96);
+    Ok(db.execute_batch(
+        "PRAGMA synchronous = NORMAL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY;
+         PRAGMA cache_size = -16000; PRAGMA journal_size_limit = 33554432",
+    )?)
+}
+
+/// Returns the schema version, having refused what this ckpt must not touch.
+pub(super) fn version(db: &Db) -> Result<u32> {
+    let version: u32 = db.value("PRAGMA user_version", [])?;
+    let ours = if version == 0 {
+        !db.value::<bool>(
+            "SELECT EXISTS (SELECT 1 FROM sqlite_schema WHERE name != 'refinery_schema_history')
+                AND (SELECT application_id FROM pragma_application_id) != ?",
+            [APPLICATION_ID],
+        )?
+    } else {
+        db.value::<u32>("PRAGMA application_id", [])? == APPLICATION_ID
+    };
+    if version > VERSION {
+        return Err(Error::new(format!(
+            "it was written by a newer ckpt (format {version}; this one reads up to {VERSION})"
+        ))
+        .with_hint("upgrade ckpt; nothing was changed"));
+    }
+    if !ours {
+        return Err(Error::new("it is another program's database")
+            .with_hint("move it away, or set CKPT_HOME to another folder"));
+    }
+    Ok(version)
+}
+
+/// Brings the schema up to date in one transaction. The caller keeps other processes out.
+pub(super) fn migrate(db: &mut Db) -> Result<()> {
+    if version(db)? == VERSION {
+        return Ok(());
+    }
+    // None of these work inside a transaction, and the first two only before any table exists.
+    db.execute_batch(
+        "PRAGMA page_size = 8192; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;
+         PRAGMA foreign_keys = OFF",
+    )?;
+    fail_point::reach();
+    migrations::runner().set_grouped(true).run(db).map_err(|cause| {
+        Error::new(cause).with_hint("nothing was changed; check the free disk space, then try again")
+    })?;
+    fail_point::reach();
+    Ok(db.execute_batch("PRAGMA foreign_keys = ON")?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_migration_file_is_embedded() {
+        let files = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/migrations")).unwrap().count();
+        assert_eq!(migrations::runner().get_migrations().len(), files);
+        assert_eq!(VERSION as usize, files);
+    }
+
+    #[test]
+    fn sqlite_has_the_wal_reset_fix() {
+        assert!(rusqlite::version_number() >= 3_051_003);
+    }
+}

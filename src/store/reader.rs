@@ -1,0 +1,174 @@
+//! Gets content out of the store. Nothing is handed over before its hash has been checked.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
+use blake3::Hash;
+use rayon::prelude::*;
+use zstd::zstd_safe::DCtx;
+
+use super::{Db, Statements};
+use crate::error::{Error, Result};
+use crate::model::BlobId;
+
+/// How many plain bytes are fetched before they are decompressed together.
+const ROUND_BYTES: usize = 16 << 20;
+
+/// No frame or blob that ckpt writes is larger, so a bigger claim is damage.
+const MAX_BYTES: usize = 1 << 30;
+
+/// Longer than any chain of deltas or chunks that ckpt writes.
+const MAX_DEPTH: u32 = 128;
+
+/// Where a blob's bytes are.
+pub struct Place {
+    pub blob: BlobId,
+    pub hash: Hash,
+    pub size: usize,
+    /// The frame and the offset in it; `None` if it is stored as chunks.
+    pub frame: Option<(i64, usize)>,
+}
+
+/// A frame as it is stored, with the content that it is a delta against.
+struct Fetched {
+    size: usize,
+    data: Vec<u8>,
+    base: Vec<u8>,
+}
+
+/// Looks a blob up.
+pub fn place(db: &Db, blob: BlobId) -> Result<Place> {
+    let place = db.first("SELECT hash, size, frame_id, start FROM blobs WHERE id = ?", [blob], |row| {
+        let frame = row.get::<_, Option<i64>>(2)?.zip(row.get::<_, Option<u32>>(3)?);
+        Ok(Place {
+            blob,
+            hash: Hash::from_bytes(row.get(0)?),
+            size: row.get::<_, u32>(1)? as usize,
+            frame: frame.map(|(id, start)| (id, start as usize)),
+        })
+    })?;
+    place.ok_or_else(|| Error::damaged(format!("blob {} is missing", blob.0)))
+}
+
+/// Returns a blob's bytes.
+pub fn get(db: &Db, blob: BlobId) -> Result<Vec<u8>> {
+    get_nested(db, blob, 0)
+}
+
+/// Returns a blob's bytes, or none for no blob.
+pub fn get_or_empty(db: &Db, blob: Option<BlobId>) -> Result<Vec<u8>> {
+    blob.map_or(Ok(Vec::new()), |blob| get(db, blob))
+}
+
+fn get_nested(db: &Db, blob: BlobId, depth: u32) -> Result<Vec<u8>> {
+    let place = place(db, blob)?;
+    if depth > MAX_DEPTH || place.size > MAX_BYTES {
+        return Err(place.damaged());
+    }
+    if let Some((frame, _)) = place.frame {
+        let plain = fetch(db, frame, depth)?.decompress();
+        return Ok(place.slice_of(&plain)?.to_vec());
+    }
+    let chunks: Vec<BlobId> =
+        db.all("SELECT chunk_id FROM chunks WHERE blob_id = ? ORDER BY seq", [blob], |row| row.get(0))?;
+    let mut bytes = Vec::with_capacity(place.size);
+    for chunk in chunks {
+        bytes.extend(get_nested(db, chunk, depth + 1)?);
+        if bytes.len() > place.size {
+            return Err(place.damaged());
+        }
+    }
+    place.verify(&bytes)?;
+    Ok(bytes)
+}
+
+/// Hands each of `blobs` to `visit` with its index, on all cores, decompressing each frame once.
+///
+/// `visit` also gets a value that lasts for one frame's blobs, which come in the caller's order.
+pub fn each<S: Default>(
+    db: &Db,
+    blobs: &[BlobId],
+    visit: impl Fn(&mut S, usize, Result<&[u8]>) -> Result<()> + Sync,
+) -> Result<()> {
+    let mut by_frame: BTreeMap<i64, Vec<(usize, Place)>> = BTreeMap::new();
+    for (index, &blob) in blobs.iter().enumerate() {
+        match place(db, blob) {
+            Ok(place @ Place { frame: Some((frame, _)), .. }) => {
+                by_frame.entry(frame).or_default().push((index, place))
+            }
+            _ => match get(db, blob) {
+                Ok(bytes) => visit(&mut S::default(), index, Ok(&bytes))?,
+                Err(error) => visit(&mut S::default(), index, Err(error))?,
+            },
+        }
+    }
+    let mut frames = by_frame.into_iter().peekable();
+    while frames.peek().is_some() {
+        let (mut round, mut bytes) = (Vec::new(), 0);
+        while let Some((frame, places)) = frames.next_if(|_| bytes < ROUND_BYTES) {
+            // A frame that cannot be fetched shows up below as damage to each of its blobs.
+            let fetched = fetch(db, frame, 0).ok();
+            bytes += fetched.as_ref().map_or(0, |frame| frame.size + frame.base.len());
+            round.push((fetched, places));
+        }
+        round.into_par_iter().try_for_each(|(fetched, places)| {
+            let plain = fetched.map(Fetched::decompress).unwrap_or_default();
+            let mut state = S::default();
+            places.iter().try_for_each(|(index, place)| visit(&mut state, *index, place.slice_of(&plain)))
+        })?;
+    }
+    Ok(())
+}
+
+/// Returns the bytes of all `blobs`, in order.
+pub fn get_all(db: &Db, blobs: &[BlobId]) -> Result<Vec<Vec<u8>>> {
+    let slots: Vec<_> = blobs.iter().map(|_| std::sync::OnceLock::new()).collect();
+    each(db, blobs, |(), index, bytes| {
+        let bytes = bytes?;
+        slots[index].get_or_init(|| bytes.to_vec());
+        Ok(())
+    })?;
+    Ok(slots.into_iter().filter_map(std::sync::OnceLock::into_inner).collect())
+}
+
+fn fetch(db: &Db, frame: i64, depth: u32) -> Result<Fetched> {
+    let found = db.first("SELECT size, data, base_blob FROM frames WHERE id = ?", [frame], |row| {
+        Ok((row.get::<_, u32>(0)? as usize, row.get(1)?, row.get(2)?))
+    })?;
+    let (size, data, base) = found.ok_or_else(|| Error::damaged(format!("frame {frame} is missing")))?;
+    let base = Option::map(base, |base| get_nested(db, base, depth + 1)).transpose()?;
+    Ok(Fetched { size: size.min(MAX_BYTES), data, base: base.unwrap_or_default() })
+}
+
+impl Fetched {
+    /// A damaged frame yields nothing, and so fails the hash of each blob in it.
+    fn decompress(self) -> Vec<u8> {
+        thread_local! {
+            static CONTEXT: RefCell<DCtx<'static>> = RefCell::new(DCtx::create());
+        }
+        let mut plain = Vec::with_capacity(self.size);
+        let _ = if self.base.is_empty() {
+            CONTEXT.with_borrow_mut(|context| context.decompress(&mut plain, &self.data))
+        } else {
+            let mut context = DCtx::create();
+            context.ref_prefix(&self.base).and_then(|_| context.decompress(&mut plain, &self.data))
+        };
+        plain
+    }
+}
+
+impl Place {
+    fn slice_of<'a>(&self, frame: &'a [u8]) -> Result<&'a [u8]> {
+        let start = self.frame.map_or(0, |(_, start)| start);
+        let bytes = frame.get(start..start + self.size).ok_or_else(|| self.damaged())?;
+        self.verify(bytes).map(|()| bytes)
+    }
+
+    fn verify(&self, bytes: &[u8]) -> Result<()> {
+        if blake3::hash(bytes) == self.hash { Ok(()) } else { Err(self.damaged()) }
+    }
+
+    fn damaged(&self) -> Error {
+        Error::damaged(format!("blob {} does not match its hash", self.blob.0))
+    }
+}

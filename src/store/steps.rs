@@ -1,0 +1,91 @@
+//! The tool calls of each turn.
+
+use rusqlite::{Row, params};
+
+use super::{Db, Statements};
+use crate::error::Result;
+use crate::model::{Claim, SnapshotId, Step};
+
+macro_rules! select_steps {
+    ($rest:literal) => {
+        concat!("SELECT prompt_number, step, name, summary, failed, outside, snapshot_id, entry_seq, created_at FROM steps ", $rest)
+    };
+}
+
+fn step(row: &Row) -> rusqlite::Result<Step> {
+    Ok(Step {
+        prompt: row.get(0)?,
+        step: row.get(1)?,
+        name: row.get(2)?,
+        summary: row.get(3)?,
+        failed: row.get(4)?,
+        outside: row.get(5)?,
+        snapshot: row.get(6)?,
+        entry: row.get(7)?,
+        created_at: row.get(8)?,
+    })
+}
+
+/// Returns the number that a turn's next step gets.
+pub fn next_number(db: &Db, session: &str, prompt: u32) -> Result<u32> {
+    let sql = "SELECT coalesce(max(step), 0) + 1 FROM steps WHERE session_id = ? AND prompt_number = ?";
+    db.value(sql, params![session, prompt])
+}
+
+/// Adds a step, or replaces the one with its numbers.
+pub fn save(db: &Db, session: &str, key: &str, step: &Step) -> Result<()> {
+    let Step { prompt, step, name, summary, failed, outside, snapshot, entry, created_at } = step;
+    db.run(
+        "INSERT OR REPLACE INTO steps VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        params![session, prompt, step, key, name, failed, snapshot, entry, outside, created_at, summary],
+    )
+    .map(drop)
+}
+
+/// Returns one step.
+pub fn get(db: &Db, session: &str, prompt: u32, number: u32) -> Result<Option<Step>> {
+    db.first(
+        select_steps!("WHERE session_id = ? AND prompt_number = ? AND step = ?"),
+        params![session, prompt, number],
+        step,
+    )
+}
+
+/// Returns the step that the agent calls `key`. Of several, the latest that has not ended.
+pub fn with_key(db: &Db, session: &str, key: &str) -> Result<Option<Step>> {
+    db.first(
+        select_steps!(
+            "INDEXED BY steps_by_key WHERE session_id = ? AND key = ?
+             ORDER BY failed IS NULL DESC, prompt_number DESC, step DESC LIMIT 1"
+        ),
+        [session, key],
+        step,
+    )
+}
+
+/// Returns a turn's steps in order.
+pub fn of_turn(db: &Db, session: &str, prompt: u32) -> Result<Vec<Step>> {
+    db.all(
+        select_steps!("WHERE session_id = ? AND prompt_number = ? ORDER BY step"),
+        params![session, prompt],
+        step,
+    )
+}
+
+/// Returns the steps of turn `prompt` or later that wrote outside the workspace since `snapshot`.
+pub fn that_wrote_outside(db: &Db, session: &str, prompt: u32, snapshot: SnapshotId) -> Result<Vec<Step>> {
+    db.all(
+        select_steps!("WHERE session_id = ? AND prompt_number >= ? AND snapshot_id >= ? AND outside IS NOT NULL AND failed IS NOT 1"),
+        params![session, prompt, snapshot],
+        step,
+    )
+}
+
+/// Notes that a claim's call is over, although it never said how it went.
+pub fn end(db: &Db, claim: &Claim) -> Result<()> {
+    db.run(
+        "UPDATE steps SET failed = 0 WHERE session_id = ? AND prompt_number = ? AND step = ? AND failed IS NULL",
+        params![claim.session, claim.prompt, claim.step],
+    )
+    .map(drop)
+}

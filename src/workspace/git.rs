@@ -1,0 +1,140 @@
+//! Reads what ckpt needs from a git repository, without the git program. It never writes there.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use bstr::ByteSlice;
+use gix_config::file::{Metadata, includes, init};
+use gix_config::{Source, path::interpolate};
+
+use super::os;
+use crate::model::GitHead;
+
+/// A folder's repository, or just the user's git settings where it has none.
+pub struct Git {
+    /// The repository's own folder, and the one that it shares with its other worktrees.
+    dirs: Option<(PathBuf, PathBuf)>,
+    global_excludes: Option<PathBuf>,
+    /// Whether ignore rules match regardless of letter case.
+    pub ignores_case: bool,
+    hash_kind: gix_hash::Kind,
+    index: OnceLock<Option<gix_index::File>>,
+}
+
+/// Returns the repository folders of the work tree whose top is `top`.
+fn repository_dirs(top: &Path) -> Option<(PathBuf, PathBuf)> {
+    let pointer = |file: PathBuf, prefix: &str| {
+        let bytes = file.is_file().then(|| fs::read(file).ok())??;
+        Some(bytes.trim_end().strip_prefix(prefix.as_bytes())?.to_path().ok()?.to_owned())
+    };
+    let own = top.join(pointer(top.join(".git"), "gitdir: ").unwrap_or_else(|| ".git".into()));
+    let common = pointer(own.join("commondir"), "").map_or_else(|| own.clone(), |common| own.join(common));
+    own.join("HEAD").is_file().then_some((own, common))
+}
+
+/// Whether `folder` is the top of a work tree.
+pub fn is_top(folder: &Path) -> bool {
+    folder.join(".git").exists() && repository_dirs(folder).is_some()
+}
+
+/// Whether `folder` is the top of a worktree that `git worktree add` made.
+pub fn is_linked_worktree(folder: &Path) -> bool {
+    folder.join(".git").is_file() && repository_dirs(folder).is_some_and(|(own, common)| own != common)
+}
+
+/// Whether some file system would take `name` for `.git`, or it is no plain name at all.
+pub fn is_reserved(name: &[u8]) -> bool {
+    let options = gix_validate::path::component::Options {
+        protect_windows: false,
+        protect_hfs: true,
+        protect_ntfs: true,
+    };
+    name == b".jj"
+        || name.contains(&0)
+        || gix_validate::path::component(name.as_bstr(), None, options).is_err()
+}
+
+impl Git {
+    /// Reads the settings that apply in the work tree whose top is `top`.
+    pub fn at(top: &Path) -> Self {
+        let dirs = repository_dirs(top);
+        let home = std::env::home_dir();
+        let git_dir = dirs.as_ref().map(|(own, _)| own.as_path());
+        // gix's own shortcut would start git to find one more settings file.
+        let global = [Source::System, Source::Git, Source::User].into_iter().filter_map(|source| {
+            Some((source, source.storage_location(&mut |name| std::env::var_os(name))?))
+        });
+        let local = dirs.iter().map(|(_, common)| (Source::Local, common.join("config")));
+        let files = global.chain(local).filter(|(_, path)| path.is_file());
+        let context = interpolate::Context { home_dir: home.as_deref(), ..Default::default() };
+        let includes =
+            includes::Options::follow(context, includes::conditional::Context { git_dir, branch_name: None });
+        let config = gix_config::File::from_paths_metadata(
+            files.map(|(source, path)| Metadata::from(source).at(path)),
+            init::Options {
+                includes: includes::Options { err_on_missing_config_path: false, ..includes },
+                lossy: true,
+                ignore_io_errors: true,
+            },
+        );
+        let config = config.ok().flatten().unwrap_or_default();
+        let global_excludes = match config.path("core.excludesFile") {
+            Some(path) => path.interpolate(context).ok().map(|path| top.join(path)),
+            None => Source::Git
+                .storage_location(&mut |name| std::env::var_os(name))
+                .map(|config| config.with_file_name("ignore")),
+        };
+        let is_sha256 = config.string("extensions.objectFormat").is_some_and(|format| format == "sha256");
+        Self {
+            dirs,
+            global_excludes,
+            ignores_case: config.boolean("core.ignoreCase").ok().flatten().unwrap_or(false),
+            hash_kind: if is_sha256 { gix_hash::Kind::Sha256 } else { gix_hash::Kind::Sha1 },
+            index: OnceLock::new(),
+        }
+    }
+
+    /// The ignore rules from outside the work tree, weakest first.
+    pub fn excludes(&self) -> Vec<Vec<u8>> {
+        let local = self.dirs.as_ref().map(|(_, common)| common.join("info/exclude"));
+        self.global_excludes
+            .iter()
+            .chain(&local)
+            .filter(|path| path.is_file())
+            .filter_map(|path| fs::read(path).ok())
+            .collect()
+    }
+
+    /// Changes whenever the set of tracked files may have.
+    pub fn index_fingerprint(&self) -> u64 {
+        let stat = self.dirs.as_ref().and_then(|(own, _)| rustix::fs::stat(own.join("index")).ok());
+        stat.map_or(0, |stat| os::fingerprint(&stat))
+    }
+
+    /// Whether git tracks `path`, or something below it.
+    pub fn tracks(&self, path: &[u8]) -> bool {
+        let load = || {
+            gix_index::File::at(self.dirs.as_ref()?.0.join("index"), self.hash_kind, true, Default::default())
+                .ok()
+        };
+        self.index.get_or_init(load).as_ref().is_some_and(|index| {
+            index.entry_index_by_path(path.as_bstr()).is_ok()
+                || index.prefixed_entries([path, b"/"].concat().as_bstr()).is_some()
+        })
+    }
+
+    /// Where HEAD stands. What cannot be read, as with reftable, is unknown.
+    pub fn head(&self) -> GitHead {
+        let Some((own, common)) = self.dirs.clone() else { return GitHead::default() };
+        let refs = gix_ref::file::Store::for_linked_worktree(own, common, self.hash_kind);
+        let find = |name: &str| Some(refs.try_find(name).ok()??.target);
+        let head = find("HEAD");
+        let branch = head.as_ref().and_then(|head| head.try_name()).map(|name| name.as_bstr().to_string());
+        let tip = branch.as_deref().map_or(head, find);
+        GitHead {
+            commit: tip.and_then(|tip| tip.try_id().map(|id| id.to_hex().to_string())),
+            branch: branch.map(|name| name.trim_start_matches("refs/heads/").to_owned()),
+        }
+    }
+}

@@ -1,0 +1,238 @@
+//! What is asked of the operating system, and where Linux and macOS differ.
+
+use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+use std::io::Write;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::process::CommandExt;
+use std::path::{Component, Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use rustix::fd::{AsFd, OwnedFd};
+use rustix::fs::{FileType, Mode, OFlags, Stat};
+use rustix::process::Pid;
+
+use crate::error::{OnPath, Result};
+use crate::fail_point;
+use crate::model::Time;
+
+/// Opens a folder for reading, and never through a symlink.
+pub const FOLDER: OFlags =
+    OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::NOFOLLOW).union(OFlags::CLOEXEC);
+
+/// Opens a file for reading, without following a symlink or waiting on a pipe.
+pub const FILE: OFlags =
+    OFlags::RDONLY.union(OFlags::NOFOLLOW).union(OFlags::NONBLOCK).union(OFlags::CLOEXEC);
+
+const SECOND: i128 = 1_000_000_000;
+
+/// Opens the folder `name` in `parent`.
+pub fn open_folder(parent: impl AsFd, name: impl rustix::path::Arg) -> rustix::io::Result<OwnedFd> {
+    rustix::fs::openat(parent, name, FOLDER, Mode::empty())
+}
+
+/// Opens a workspace's folder.
+pub fn open_root(path: &Path) -> Result<OwnedFd> {
+    open_folder(rustix::fs::CWD, path).cannot("open", path)
+}
+
+/// The type of what was stat'ed.
+pub fn kind(stat: &Stat) -> FileType {
+    FileType::from_raw_mode(stat.st_mode)
+}
+
+/// The nine permission bits.
+#[allow(clippy::useless_conversion, reason = "mode_t is narrower on macOS")]
+pub fn permissions(stat: &Stat) -> u32 {
+    u32::from(stat.st_mode) & 0o777
+}
+
+/// Permission bits as system calls take them.
+pub fn mode(bits: u32) -> Mode {
+    Mode::from_bits_truncate(bits as _)
+}
+
+/// A quick hash for caches. A new Rust may change it, which costs one slow scan.
+pub fn quick_hash(value: impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(value).max(1)
+}
+
+/// Changes whenever the file does, unless both happen within one tick of the clock.
+pub fn fingerprint(stat: &Stat) -> u64 {
+    let [modified, changed] = times(stat);
+    quick_hash([stat.st_mode.into(), stat.st_size as u64, stat.st_ino, modified as u64, changed as u64])
+}
+
+/// Like [`fingerprint`], but the same after another name of the file was removed.
+pub fn content_fingerprint(stat: &Stat) -> u64 {
+    quick_hash((stat.st_mode, stat.st_size, stat.st_ino, times(stat)[0]))
+}
+
+fn times(stat: &Stat) -> [i128; 2] {
+    let nanos = |seconds, rest| i128::from(seconds) * SECOND + i128::from(rest);
+    [nanos(stat.st_mtime, stat.st_mtime_nsec), nanos(stat.st_ctime, stat.st_ctime_nsec)]
+}
+
+/// When the file last changed in any way.
+pub fn changed_at(stat: &Stat) -> Time {
+    chrono::DateTime::from_timestamp_nanos(times(stat)[1] as i64).into()
+}
+
+/// The start of a scan, by the clock that stamps the workspace's files.
+#[derive(Clone, Copy)]
+pub struct ScanStart {
+    /// Exact, for files on the device where the clock was read.
+    exact: (u64, i128),
+    /// Safe for any file system.
+    cautious: i128,
+}
+
+impl ScanStart {
+    /// Reads the clock by touching `probe`, one of ckpt's own files.
+    pub fn now(probe: &File) -> Result<Self> {
+        let wall = SystemTime::now();
+        probe.set_modified(wall)?;
+        let stat = rustix::fs::fstat(probe)?;
+        let wall = wall.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as i128;
+        Ok(Self { exact: (device(&stat), times(&stat)[1]), cautious: wall - 2 * SECOND })
+    }
+
+    /// The fingerprint to cache, or 0 if the file could still change without changing it.
+    pub fn settled(self, stat: &Stat) -> u64 {
+        let start = if device(stat) == self.exact.0 { self.exact.1 } else { self.cautious };
+        let [modified, changed] = times(stat);
+        // A time far ahead was set on purpose, and no write will produce it again.
+        let racy = changed >= start || (start..start + 60 * SECOND).contains(&modified);
+        if racy { 0 } else { fingerprint(stat) }
+    }
+}
+
+/// The device that holds what was stat'ed.
+#[allow(clippy::unnecessary_cast, reason = "dev_t is signed on macOS")]
+pub fn device(stat: &Stat) -> u64 {
+    stat.st_dev as u64
+}
+
+/// What stays the same about a folder when it is moved, and differs in a copy.
+pub fn identity(folder: &Path) -> Option<String> {
+    let metadata = fs::metadata(folder).ok()?;
+    let born = metadata.created().ok()?.duration_since(UNIX_EPOCH).ok()?;
+    Some(format!("{}:{}", metadata.ino(), born.as_nanos()))
+}
+
+/// Names a living process in a way that a reused pid does not match.
+pub fn process_name(pid: u32) -> Option<String> {
+    if cfg!(target_os = "linux") {
+        let fields = process_fields(pid)?;
+        let fields: Vec<&str> = fields.split(' ').collect();
+        let started = fields.get(19).filter(|_| fields[0] != "Z")?;
+        return Some(format!("{pid}:{started}"));
+    }
+    let pid = Pid::from_raw(pid.try_into().ok()?)?;
+    rustix::process::test_kill_process(pid).ok().map(|()| pid.as_raw_nonzero().to_string())
+}
+
+/// The fields of `/proc/PID/stat` that follow the program's name.
+fn process_fields(pid: u32) -> Option<String> {
+    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    Some(String::from_utf8_lossy(&stat).rsplit_once(") ")?.1.to_owned())
+}
+
+/// Whether the process that [`process_name`] named still lives.
+pub fn is_alive(name: &str) -> bool {
+    let pid = name.split(':').next().and_then(|pid| pid.parse().ok());
+    pid.and_then(process_name).is_some_and(|now| now == name)
+}
+
+/// Whether `path` is on a file system that other machines write to.
+pub fn is_on_network(path: &Path) -> bool {
+    fail_point::pretend("network") || rustix::fs::statfs(path).is_ok_and(|about| is_network(&about))
+}
+
+/// Whether a program serves `path`, as with a folder that a virtual machine shares with its host.
+pub fn is_on_fuse(path: &Path) -> bool {
+    rustix::fs::statfs(path).is_ok_and(|about| about.f_type == 0x6573_5546)
+}
+
+#[cfg(target_os = "linux")]
+fn is_network(about: &rustix::fs::StatFs) -> bool {
+    // NFS, SMB, SMB2, CIFS, 9P, AFS, Ceph and Lustre, from statfs(2).
+    let magic =
+        [0x6969, 0x517b, 0xfe53_4d42, 0xff53_4d42, 0x0102_1997, 0x5346_414f, 0x00c3_6400, 0x0bd0_0bd0];
+    magic.contains(&(about.f_type as u32))
+}
+
+#[cfg(not(target_os = "linux"))]
+fn is_network(about: &rustix::fs::StatFs) -> bool {
+    const MNT_LOCAL: u32 = 0x1000;
+    about.f_flags & MNT_LOCAL == 0
+}
+
+/// Syncs the whole file system that holds `file`, where the system can. Returns whether it did.
+pub fn sync_file_system(file: impl AsFd) -> Result<bool> {
+    #[cfg(target_os = "linux")]
+    rustix::fs::syncfs(&file)?;
+    let _ = file;
+    Ok(cfg!(target_os = "linux"))
+}
+
+/// The bytes that can still be written beside `path`.
+pub fn free_bytes(path: &Path) -> Result<u64> {
+    let about = rustix::fs::statvfs(path).cannot("inspect", path)?;
+    Ok(if fail_point::pretend("full") { 0 } else { about.f_bavail.saturating_mul(about.f_frsize) })
+}
+
+/// Makes a folder, and those that lead to it, for the owner only.
+pub fn create_private_folder(path: &Path) -> Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path).cannot("create", path)
+}
+
+/// Opens a file for writing, making it for the owner only if it is missing.
+pub fn open_private(path: &Path) -> Result<File> {
+    OpenOptions::new().write(true).create(true).truncate(false).mode(0o600).open(path).cannot("open", path)
+}
+
+/// Replaces a file all at once, through any symlink and keeping its mode. A new one is owner-only.
+pub fn replace_file(path: &Path, bytes: &[u8]) -> Result<()> {
+    let path = &resolve(path);
+    let folder = path.parent().unwrap_or(path);
+    create_private_folder(folder)?;
+    let write = || {
+        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        file.as_file().write_all(bytes)?;
+        if let Ok(old) = fs::metadata(path) {
+            file.as_file_mut().set_permissions(old.permissions())?;
+        }
+        file.as_file().sync_all()?;
+        file.persist(path).map(drop).map_err(|failure| failure.error)
+    };
+    write().cannot("write", path)
+}
+
+/// Makes `path` absolute, resolving symlinks as far as it exists.
+pub fn resolve(path: &Path) -> PathBuf {
+    let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    if let Ok(real) = path.canonicalize() {
+        return real;
+    }
+    match (path.parent().map(resolve), path.components().next_back()) {
+        (Some(parent), Some(Component::ParentDir)) => parent.parent().unwrap_or(&parent).to_owned(),
+        (Some(parent), Some(name)) => parent.join(name),
+        _ => path,
+    }
+}
+
+/// Starts a program that outlives us and holds none of our streams, nor our folder.
+pub fn spawn_detached(command: &mut Command) -> Result<()> {
+    command
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .current_dir("/")
+        .process_group(0);
+    let mut child = command.spawn()?;
+    // A caller that lives on, as `ckpt record` does, must not collect zombies.
+    std::thread::spawn(move || child.wait());
+    Ok(())
+}

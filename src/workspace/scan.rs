@@ -1,0 +1,436 @@
+//! Finds what differs from the last scan, with one `stat` per file and no reading.
+//!
+//! A folder is listed, and its names are judged, only if it or its rules have changed.
+//! Files that need reading are left to the caller.
+
+use std::collections::{HashMap, HashSet};
+use std::ffi::CStr;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
+
+use rayon::prelude::*;
+use rustix::fd::{AsFd, BorrowedFd};
+use rustix::fs::{AtFlags, Dir, FileType, Mode, Stat};
+use rustix::io::Errno;
+
+use super::apply::TEMPORARY_PREFIX;
+use super::git::{self, Git};
+use super::listing::{Listing, Slot, UNKNOWN};
+use super::lock::has_passed;
+use super::os::{self, ScanStart};
+use super::rules::{Exceptions, Rules, Verdict};
+use crate::error::{Error, OnPath};
+use crate::model::{LeftOut, RelPath, State};
+
+/// A larger file is left out.
+pub const MAX_FILE_BYTES: u64 = 256 << 20;
+/// A workspace with more files is declined.
+pub const MAX_FILES: u64 = 1_000_000;
+/// A workspace with more bytes is declined.
+pub const MAX_BYTES: u64 = 20 << 30;
+/// A deeper folder is left out, since each level holds a descriptor open.
+const MAX_DEPTH: usize = 100;
+/// Fewer files than this are stat'ed sooner than another core can take them over.
+const FILES_PER_TASK: usize = 256;
+
+/// The folders that can have changed.
+#[derive(Default)]
+pub struct Hints {
+    dirty: HashSet<RelPath>,
+    /// The dirty folders, and those that lead to them.
+    visit: HashSet<RelPath>,
+}
+
+impl Hints {
+    /// The folders whose listings a hinted scan needs.
+    pub fn folders(&self) -> impl Iterator<Item = &RelPath> {
+        self.visit.iter()
+    }
+}
+
+impl FromIterator<RelPath> for Hints {
+    fn from_iter<T: IntoIterator<Item = RelPath>>(dirty: T) -> Self {
+        let dirty: HashSet<RelPath> = dirty.into_iter().collect();
+        let above = dirty.iter().flat_map(RelPath::ancestors);
+        Self { visit: above.chain(dirty.iter().cloned()).chain([RelPath::ROOT]).collect(), dirty }
+    }
+}
+
+/// What a scan goes by.
+pub struct Scan<'a> {
+    pub root: &'a Path,
+    pub listings: &'a HashMap<RelPath, Vec<u8>>,
+    pub exceptions: &'a Exceptions,
+    /// `None` looks everywhere.
+    pub hints: Option<&'a Hints>,
+    /// Files to read whatever their stat says.
+    pub reread: &'a HashSet<RelPath>,
+    /// The last scan was cut short, so its verdicts may be older than git's index.
+    pub recheck: bool,
+    /// The store's folder, which must not capture itself.
+    pub store: &'a Stat,
+    pub start: ScanStart,
+    pub deadline: Option<Instant>,
+}
+
+/// Why a scan has no result.
+pub enum Halt {
+    /// Something changed that reaches further than the hints.
+    HintsFallShort,
+    DamagedListing,
+    OutOfTime,
+    Failed(Error),
+}
+
+impl From<Error> for Halt {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+/// A folder whose listing has changed.
+pub struct Changed<'a> {
+    pub path: RelPath,
+    pub listing: Listing<'a>,
+    /// Names came or went, or it is another folder than before.
+    pub relisted: bool,
+    /// What is known about names in it without reading them.
+    pub states: Vec<(RelPath, State)>,
+    /// The slots of the files to read, with their sizes.
+    pub unread: Vec<(usize, u64)>,
+}
+
+/// What a scan found.
+#[derive(Default)]
+pub struct Found<'a> {
+    /// Each folder comes before those inside it.
+    pub changed: Vec<Changed<'a>>,
+    /// The folders that were looked at, for a watcher to watch.
+    pub visited: Vec<RelPath>,
+    /// The names in those folders.
+    pub names: u64,
+}
+
+/// What became of one name.
+enum Outcome {
+    Same,
+    Now(State),
+    Unread(u64),
+    /// It changed its type or vanished while the scan ran.
+    Raced,
+}
+
+struct Walk<'a, 'b> {
+    scan: &'b Scan<'a>,
+    found: Mutex<Found<'a>>,
+    files: AtomicU64,
+    bytes: AtomicU64,
+}
+
+/// One open folder.
+struct Place<'a> {
+    fd: BorrowedFd<'a>,
+    path: &'a RelPath,
+    rules: &'a Rules,
+    /// Verdicts that depend on git's index must be made again.
+    recheck: bool,
+}
+
+impl<'a> Scan<'a> {
+    /// Walks the workspace on all cores.
+    pub fn run(&self, root: BorrowedFd, rules: &Rules) -> Result<Found<'a>, Halt> {
+        let walk = Walk { scan: self, found: Mutex::default(), files: 0.into(), bytes: 0.into() };
+        let stat = rustix::fs::fstat(root).cannot("read", self.root)?;
+        if let Some(reason) =
+            walk.folder(&Place { fd: root, path: &RelPath::ROOT, rules, recheck: self.recheck }, &stat)?
+        {
+            let error = Error::new(format!("{} is {}", self.root.display(), reason.describe()));
+            return Err(error.with_hint("check its permissions").into());
+        }
+        let mut found = walk.found.into_inner().unwrap_or_else(|poisoned| poisoned.into_inner());
+        found.changed.sort_unstable_by(|a, b| a.path.cmp(&b.path));
+        found.names = walk.files.into_inner();
+        Ok(found)
+    }
+}
+
+impl<'a> Walk<'a, '_> {
+    /// Scans a folder under its parent's rules. Returns why it is left out, if it is.
+    fn folder(&self, place: &Place, stat: &Stat) -> Result<Option<LeftOut>, Halt> {
+        let (scan, path) = (self.scan, place.path);
+        if has_passed(scan.deadline) {
+            return Err(Halt::OutOfTime);
+        }
+        let cached = scan.listings.get(path).map(|data| Listing::parse(data).ok_or(Halt::DamagedListing));
+        let mut listing = cached.transpose()?.unwrap_or_default();
+        let old_header = (listing.fingerprint, listing.rules, listing.index);
+        let mut states = Vec::new();
+        let relisted = listing.fingerprint != os::fingerprint(stat);
+        if relisted {
+            let Ok(gone) = relist(place.fd, &mut listing) else { return Ok(Some(LeftOut::Unreadable)) };
+            states.extend(gone.iter().map(|slot| (path.join(slot.name.to_bytes()), State::Absent)));
+            listing.fingerprint = scan.start.settled(stat);
+        }
+        let Some(rules) = self.rules_in(place, &mut listing)? else { return Ok(Some(LeftOut::Worktree)) };
+        let rules = rules.as_ref().unwrap_or(place.rules);
+        listing.rules = rules.hash;
+        let rejudge = listing.rules != old_header.1;
+        let recheck = place.recheck || listing.index != old_header.2;
+        if scan.hints.is_some() && (rejudge || recheck) && scan.listings.contains_key(path) {
+            return Err(Halt::HintsFallShort);
+        }
+        let place = Place { rules, recheck, ..*place };
+        let rejudged = self.judge(&place, &mut listing.slots, rejudge);
+        let dirty = relisted || scan.hints.is_none_or(|hints| hints.dirty.contains(path));
+        let outcomes = self.examine_all(&place, &mut listing.slots, dirty)?;
+
+        let mut unread = Vec::new();
+        let same = outcomes.is_empty() && states.is_empty() && !rejudged;
+        for (index, outcome) in outcomes {
+            match outcome {
+                Outcome::Same => {}
+                Outcome::Now(state) => states.push((path.join(listing.slots[index].name.to_bytes()), state)),
+                Outcome::Unread(size) => unread.push((index, size)),
+                Outcome::Raced => listing.fingerprint = UNKNOWN,
+            }
+        }
+        let mut found = self.found.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+        found.visited.push(path.clone());
+        if !same || old_header != (listing.fingerprint, listing.rules, listing.index) {
+            found.changed.push(Changed { path: path.clone(), listing, relisted, states, unread });
+        }
+        Ok(None)
+    }
+
+    /// Returns the folder's rules if it adds any to its parent's, or `None` for another worktree.
+    fn rules_in(&self, place: &Place, listing: &mut Listing) -> Result<Option<Option<Rules>>, Error> {
+        let (mut own, path) = (None, place.path);
+        listing.index = 0;
+        if path.is_root() {
+            listing.index = place.rules.git().index_fingerprint();
+        } else if listing.find(c".git").is_some() {
+            let top = self.scan.root.join(path);
+            if git::is_linked_worktree(&top) {
+                return Ok(None);
+            }
+            let rules = own.insert(place.rules.in_repository(Git::at(&top), path));
+            listing.index = rules.git().index_fingerprint();
+        }
+        let read = |name| listing.find(name).and_then(|_| read_ignore_file(place.fd, name));
+        if let Some(text) = read(c".gitignore") {
+            own.get_or_insert_with(|| place.rules.clone()).add_gitignore(path, text);
+        }
+        if let Some(text) = read(c".ckptignore") {
+            // Matching nothing would capture just what the user meant to keep out.
+            if text.contains(&0) {
+                return Err(Error::new(format!("{} is not UTF-8 text", path.join(b".ckptignore")))
+                    .with_hint("save it as UTF-8"));
+            }
+            own.get_or_insert_with(|| place.rules.clone()).add_ckptignore(path, text);
+        }
+        Ok(Some(own))
+    }
+
+    /// Brings the verdicts up to date. Returns whether any changed.
+    fn judge(&self, place: &Place, slots: &mut [Slot], all: bool) -> bool {
+        let (exceptions, mut changed) = (self.scan.exceptions, false);
+        let leads_to_wanted =
+            !exceptions.wanted.is_empty() && (place.path.is_root() || exceptions.wants(place.path));
+        for slot in slots {
+            let path = || place.path.join(slot.name.to_bytes());
+            let ignored = matches!(slot.verdict, Verdict::TakeIgnored | Verdict::Skip(LeftOut::Ignored));
+            if all
+                || slot.fingerprint == UNKNOWN
+                || ignored && (place.recheck || leads_to_wanted && exceptions.wants(&path()))
+            {
+                let verdict = place.rules.judge(&path(), slot.is_folder, exceptions);
+                changed |= verdict != slot.verdict;
+                slot.verdict = verdict;
+            }
+        }
+        changed
+    }
+
+    /// Looks at each name, and returns what became of those that are not as they were.
+    fn examine_all(
+        &self,
+        place: &Place,
+        slots: &mut [Slot],
+        dirty: bool,
+    ) -> Result<Vec<(usize, Outcome)>, Halt> {
+        let taken =
+            slots.iter().filter(|slot| !slot.is_folder && !matches!(slot.verdict, Verdict::Skip(_))).count();
+        if self.files.fetch_add(taken as u64, Relaxed) + taken as u64 > MAX_FILES
+            || self.bytes.load(Relaxed) > MAX_BYTES
+        {
+            return Err(too_big().into());
+        }
+        let examine = |(index, slot): (usize, &mut Slot), bytes: &mut u64| match self
+            .examine(place, slot, dirty, bytes)
+        {
+            Ok(Outcome::Same) => None,
+            other => Some(other.map(|outcome| (index, outcome))),
+        };
+        let (folders, mut files): (Vec<_>, Vec<_>) =
+            slots.iter_mut().enumerate().partition(|(_, slot)| slot.is_folder && self.scan.hints.is_none());
+        let examine_files = |files: &mut [(usize, &mut Slot)]| {
+            let mut bytes = 0;
+            let outcomes: Vec<_> =
+                files.iter_mut().filter_map(|(index, slot)| examine((*index, slot), &mut bytes)).collect();
+            self.bytes.fetch_add(bytes, Relaxed);
+            outcomes
+        };
+        let mut outcomes = if dirty && files.len() > FILES_PER_TASK {
+            files.par_chunks_mut(FILES_PER_TASK).flat_map_iter(examine_files).collect()
+        } else {
+            examine_files(&mut files)
+        };
+        if !folders.is_empty() {
+            outcomes.par_extend(folders.into_par_iter().filter_map(|folder| examine(folder, &mut 0)));
+        }
+        if self.bytes.load(Relaxed) > MAX_BYTES {
+            return Err(too_big().into());
+        }
+        outcomes.into_iter().collect()
+    }
+
+    fn examine(&self, place: &Place, slot: &mut Slot, dirty: bool, bytes: &mut u64) -> Result<Outcome, Halt> {
+        let state = match slot.verdict {
+            Verdict::Skip(reason) => State::LeftOut(reason),
+            _ if slot.is_folder => match self.subfolder(place, slot)? {
+                Outcome::Now(state) => state,
+                other => return Ok(other),
+            },
+            _ if !dirty && !slot.is_unsettled() => return Ok(Outcome::Same),
+            _ => match rustix::fs::statat(place.fd, &*slot.name, AtFlags::SYMLINK_NOFOLLOW) {
+                Err(Errno::NOENT) => return Ok(gone(slot)),
+                Err(_) => State::LeftOut(LeftOut::Unreadable),
+                Ok(stat) => match os::kind(&stat) {
+                    FileType::Directory => return Ok(Outcome::Raced),
+                    FileType::RegularFile if stat.st_size as u64 > MAX_FILE_BYTES => {
+                        State::LeftOut(LeftOut::TooLarge)
+                    }
+                    FileType::RegularFile | FileType::Symlink => {
+                        *bytes += stat.st_size as u64;
+                        return Ok(self.file(place, slot, &stat));
+                    }
+                    _ => State::LeftOut(LeftOut::Special),
+                },
+            },
+        };
+        let fingerprint = fingerprint_of(state);
+        Ok(if std::mem::replace(&mut slot.fingerprint, fingerprint) == fingerprint {
+            Outcome::Same
+        } else {
+            Outcome::Now(state)
+        })
+    }
+
+    fn file(&self, place: &Place, slot: &mut Slot, stat: &Stat) -> Outcome {
+        let reread = self.scan.reread;
+        if slot.fingerprint == os::fingerprint(stat)
+            && (reread.is_empty() || !reread.contains(&place.path.join(slot.name.to_bytes())))
+        {
+            return Outcome::Same;
+        }
+        slot.fingerprint = UNKNOWN;
+        slot.hard_linked = stat.st_nlink > 1;
+        Outcome::Unread(stat.st_size as u64)
+    }
+
+    fn subfolder(&self, parent: &Place, slot: &mut Slot) -> Result<Outcome, Halt> {
+        let path = parent.path.join(slot.name.to_bytes());
+        let ignored = slot.verdict == Verdict::TakeIgnored;
+        if self.scan.hints.is_some_and(|hints| !hints.visit.contains(&path)) && was_folder(slot) {
+            return Ok(Outcome::Same);
+        }
+        if path.ancestors().count() >= MAX_DEPTH {
+            return Ok(Outcome::Now(State::LeftOut(LeftOut::TooLarge)));
+        }
+        let opened = os::open_folder(parent.fd, &*slot.name).and_then(|fd| Ok((rustix::fs::fstat(&fd)?, fd)));
+        let (stat, fd) = match opened {
+            Ok(opened) => opened,
+            Err(Errno::NOENT) => return Ok(gone(slot)),
+            Err(Errno::NOTDIR | Errno::LOOP) => return Ok(Outcome::Raced),
+            Err(Errno::ACCESS | Errno::PERM) => return Ok(Outcome::Now(State::LeftOut(LeftOut::Unreadable))),
+            Err(cause) => return Err(Error::from(cause).context(format!("cannot open {path}")).into()),
+        };
+        if (stat.st_dev, stat.st_ino) == (self.scan.store.st_dev, self.scan.store.st_ino) {
+            return Ok(Outcome::Now(State::LeftOut(LeftOut::Store)));
+        }
+        let inside_ignored = ignored.then(|| {
+            let mut rules = parent.rules.clone();
+            rules.enter_ignored_folder();
+            rules
+        });
+        let place = Place {
+            fd: fd.as_fd(),
+            path: &path,
+            rules: inside_ignored.as_ref().unwrap_or(parent.rules),
+            recheck: parent.recheck,
+        };
+        Ok(Outcome::Now(
+            self.folder(&place, &stat)?.map_or(State::Folder(os::permissions(&stat)), State::LeftOut),
+        ))
+    }
+}
+
+/// The fingerprint of a state that has no content. A folder's is small, so that it can be told.
+fn fingerprint_of(state: State) -> u64 {
+    state.mode().map_or_else(|| os::quick_hash(state), u64::from)
+}
+
+fn was_folder(slot: &Slot) -> bool {
+    slot.fingerprint & !0o777 == fingerprint_of(State::Folder(0))
+}
+
+/// For a name that was listed and is no longer there.
+fn gone(slot: &mut Slot) -> Outcome {
+    slot.fingerprint = UNKNOWN;
+    Outcome::Now(State::Absent)
+}
+
+/// Reads the folder's names anew, keeping what is known of those that stay. Returns the rest.
+fn relist<'a>(fd: BorrowedFd, listing: &mut Listing<'a>) -> rustix::io::Result<Vec<Slot<'a>>> {
+    let mut names = Vec::new();
+    for entry in Dir::read_from(fd)? {
+        let entry = entry?;
+        let name = entry.file_name();
+        if name == c"." || name == c".." || name.to_bytes().starts_with(TEMPORARY_PREFIX.as_bytes()) {
+            continue;
+        }
+        let kind = match entry.file_type() {
+            FileType::Unknown => rustix::fs::statat(fd, name, AtFlags::SYMLINK_NOFOLLOW)
+                .map_or(FileType::Unknown, |stat| os::kind(&stat)),
+            kind => kind,
+        };
+        names.push(Slot::new(name.to_owned(), kind == FileType::Directory));
+    }
+    names.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+    names.dedup_by(|a, b| a.name == b.name);
+    let mut gone = Vec::new();
+    for old in std::mem::replace(&mut listing.slots, names) {
+        match listing.find(&old.name) {
+            Some(index) if listing.slots[index].is_folder == old.is_folder => listing.slots[index] = old,
+            Some(_) => {}
+            None => gone.push(old),
+        }
+    }
+    Ok(gone)
+}
+
+/// As in git, an ignore file that is a symlink or unreadable has no rules.
+fn read_ignore_file(folder: BorrowedFd, name: &CStr) -> Option<Vec<u8>> {
+    let file = File::from(rustix::fs::openat(folder, name, os::FILE, Mode::empty()).ok()?);
+    let mut text = Vec::with_capacity(4096);
+    file.take(MAX_FILE_BYTES).read_to_end(&mut text).ok().map(|_| text)
+}
+
+fn too_big() -> Error {
+    Error::new("the workspace holds more than a million files or 20 GiB")
+        .with_hint("name its bulky folders in a .ckptignore, or start in a smaller folder")
+}

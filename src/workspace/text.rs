@@ -1,0 +1,78 @@
+//! Compares and merges content, line by line.
+
+use std::time::Duration;
+
+use bstr::ByteSlice;
+use similar::{Algorithm, DiffOp, TextDiff, TextMerge};
+
+/// Anything larger is treated like a binary file.
+const MAX_TEXT_BYTES: usize = 16 << 20;
+
+/// After this, a diff settles for a longer result that is still right.
+const DIFF_TIME: Duration = Duration::from_secs(1);
+
+/// Whether `bytes` should not be split into lines. The test is git's: a NUL near the start.
+pub fn is_binary(bytes: &[u8]) -> bool {
+    bytes.len() > MAX_TEXT_BYTES || bytes[..bytes.len().min(8000)].contains(&0)
+}
+
+/// Applies the change from `base` to `theirs` onto `ours`. Returns `None` on a conflict.
+pub fn merge(base: &[u8], ours: &[u8], theirs: &[u8]) -> Option<Vec<u8>> {
+    if [base, ours, theirs].into_iter().any(is_binary) {
+        return None;
+    }
+    let merge = TextMerge::from_lines(base, ours, theirs);
+    let mut merged = Vec::new();
+    (!merge.is_conflicted() && merge.to_writer(&mut merged).is_ok()).then_some(merged)
+}
+
+/// Splits at `\n` only, as git does, and keeps the endings.
+pub fn lines(bytes: &[u8]) -> Vec<&[u8]> {
+    bytes.lines_with_terminator().collect()
+}
+
+/// Returns the edits that turn `old` into `new`.
+pub fn edits(old: &[&[u8]], new: &[&[u8]]) -> Vec<DiffOp> {
+    TextDiff::configure()
+        .algorithm(Algorithm::Myers)
+        .indent_heuristic(true)
+        .timeout(DIFF_TIME)
+        .diff_slices(old, new)
+        .ops()
+        .to_vec()
+}
+
+/// Returns how many lines were added and removed; none for a binary file.
+pub fn count_lines(old: &[u8], new: &[u8]) -> (u32, u32) {
+    if is_binary(old) || is_binary(new) {
+        return (0, 0);
+    }
+    let changed =
+        edits(&lines(old), &lines(new)).into_iter().filter(|edit| !matches!(edit, DiffOp::Equal { .. }));
+    changed.fold((0, 0), |(added, removed), edit| {
+        (added + edit.new_range().len() as u32, removed + edit.old_range().len() as u32)
+    })
+}
+
+/// Returns the hunks of a unified diff, without the lines that name the files.
+pub fn hunks(old: &[u8], new: &[u8]) -> Vec<u8> {
+    const CONTEXT: usize = 3;
+    let (old, new, mut patch) = (lines(old), lines(new), Vec::new());
+    for group in similar::group_diff_ops(edits(&old, &new), CONTEXT) {
+        // Counted here, as only the ranges of the lines that an edit holds are reliable.
+        let side = |range: fn(&DiffOp) -> std::ops::Range<usize>| {
+            let length: usize = group.iter().map(|edit| range(edit).len()).sum();
+            let start =
+                group.iter().map(range).find(|lines| !lines.is_empty()).map_or(0, |lines| lines.start + 1);
+            if length == 1 { start.to_string() } else { format!("{start},{length}") }
+        };
+        patch.extend(format!("@@ -{} +{} @@\n", side(DiffOp::old_range), side(DiffOp::new_range)).bytes());
+        for change in group.iter().flat_map(|edit| edit.iter_changes(&old, &new)) {
+            patch.extend([change.tag().to_string().as_bytes(), change.value()].concat());
+            if !change.value().ends_with(b"\n") {
+                patch.extend(b"\n\\ No newline at end of file\n");
+            }
+        }
+    }
+    patch
+}

@@ -1,0 +1,29 @@
+//! The binary, driven as a user would.
+
+mod blame;
+mod bundle;
+mod claude;
+mod codex;
+mod config;
+mod crashes;
+mod diff;
+mod export;
+mod files;
+mod forget;
+mod fork;
+mod gemini;
+mod git;
+mod import;
+mod menu;
+mod model;
+mod ownership;
+mod record;
+mod retention;
+mod rewind;
+mod search;
+mod sql;
+mod store;
+mod summarize;
+mod support;
+mod usage;
+mod watcher;
