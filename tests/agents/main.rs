@@ -1,0 +1,10 @@
+//! ckpt with the real agents and a mock model. `tests/agents/run` installs them and runs this.
+
+mod claude_terminal;
+mod every_agent;
+mod model;
+mod rig;
+#[path = "../cli/support.rs"]
+#[allow(dead_code, reason = "the other test binary uses the rest")]
+mod support;
+mod terminal;

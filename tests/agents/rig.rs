@@ -1,0 +1,164 @@
+//! A user who has all three agents, each pointed at one mock model.
+
+use std::ffi::OsStr;
+use std::ops::Deref;
+use std::path::Path;
+use std::process::Command;
+use std::rc::Rc;
+use std::{env, fs};
+
+use serde_json::{Value, json};
+
+use crate::model::Model;
+use crate::support::{Output, Project, run};
+use crate::terminal::Terminal;
+
+/// Claude Code remembers that a key was approved by its last 20 characters.
+const KEY: &str = "dummy-key-for-a-mock";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Agent {
+    Claude,
+    Codex,
+    Gemini,
+}
+
+impl Agent {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Claude => "claude",
+            Self::Codex => "codex",
+            Self::Gemini => "gemini",
+        }
+    }
+}
+
+/// A [`Project`] whose commands can start the agents.
+#[derive(Clone)]
+pub struct Rig {
+    pub model: Rc<Model>,
+    project: Project,
+}
+
+impl Deref for Rig {
+    type Target = Project;
+
+    fn deref(&self) -> &Project {
+        &self.project
+    }
+}
+
+/// Fails unless the pinned agents are there, and no real model can be reached.
+fn require_sandbox() {
+    let folder = env::var_os("CKPT_TEST_AGENTS").expect("run these tests by tests/agents/run");
+    let programs = Path::new(&folder).join("node_modules/.bin");
+    assert_eq!(
+        env::split_paths(&env::var_os("PATH").unwrap()).next().as_ref(),
+        Some(&programs),
+        "not in the sandbox"
+    );
+    assert!(fs::read_to_string("/proc/net/route").unwrap().lines().count() <= 1, "there is a network");
+    for agent in [Agent::Claude, Agent::Codex, Agent::Gemini] {
+        assert!(programs.join(agent.name()).is_file(), "{agent:?} is missing from {}", programs.display());
+    }
+}
+
+impl Rig {
+    /// ckpt is not installed yet.
+    pub fn new() -> Self {
+        require_sandbox();
+        let project = Project::new();
+        fs::create_dir(project.beside("tmp")).unwrap();
+        let rig = Self { model: Rc::new(Model::start(project.beside("requests.jsonl"))), project };
+        let claude = json!({"hasCompletedOnboarding": true, "customApiKeyResponses": {"approved": [KEY], "rejected": []}});
+        rig.write(rig.home.join(".claude.json"), claude.to_string());
+        rig.write(
+            rig.home.join(".codex/config.toml"),
+            include_str!("codex.toml").replace("MODEL_URL", &rig.model.url),
+        );
+        rig.write(rig.home.join(".gemini/settings.json"), include_str!("gemini.json"));
+        rig.write(rig.home.join(".gemini/trustedFolders.json"), "{}");
+        rig.trust();
+        rig
+    }
+
+    /// The same user in another folder, which the agents trust.
+    pub fn at(&self, folder: impl AsRef<Path>) -> Self {
+        let rig = Self { project: self.project.at(folder), model: self.model.clone() };
+        rig.trust();
+        rig
+    }
+
+    /// Answers the question that each agent asks in a new folder.
+    fn trust(&self) {
+        let dir = self.dir.to_str().unwrap();
+        self.edit_json(".claude.json", |state| {
+            state["projects"][dir] = json!({"hasTrustDialogAccepted": true})
+        });
+        self.edit_json(".gemini/trustedFolders.json", |folders| folders[dir] = "TRUST_FOLDER".into());
+        self.add_to_codex_settings(&format!("[projects.{dir:?}]\ntrust_level = \"trusted\"\n"));
+    }
+
+    fn edit_json(&self, name: &str, edit: impl FnOnce(&mut Value)) {
+        let mut value = serde_json::from_str(&self.read(self.home.join(name))).unwrap();
+        edit(&mut value);
+        self.write(self.home.join(name), value.to_string());
+    }
+
+    fn add_to_codex_settings(&self, table: &str) {
+        let path = self.home.join(".codex/config.toml");
+        self.write(&path, format!("{}\n{table}", self.read(&path)));
+    }
+
+    /// Any program, in the project's folder and with the agents on its path.
+    pub fn program(&self, program: impl AsRef<OsStr>) -> Command {
+        let ckpt = Path::new(env!("CARGO_BIN_EXE_ckpt")).parent().unwrap();
+        let mut command = self.project.program(program);
+        command.env("PATH", format!("{}:{}", ckpt.display(), env::var("PATH").unwrap()));
+        command
+            .envs(["TMPDIR", "CLAUDE_CODE_TMPDIR", "XDG_RUNTIME_DIR"].map(|name| (name, self.beside("tmp"))));
+        command.envs(["ANTHROPIC_API_KEY", "MOCK_API_KEY", "GEMINI_API_KEY"].map(|name| (name, KEY)));
+        command.envs(["ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL"].map(|name| (name, &self.model.url)));
+        command.env("GEMINI_CLI_SYSTEM_SETTINGS_PATH", self.beside("system/settings.json"));
+        command.envs([
+            ("SHELL", "/bin/bash"),
+            ("TERM", "xterm-256color"),
+            ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
+            ("DISABLE_AUTOUPDATER", "1"),
+            ("GEMINI_MODEL", "gemini-2.5-flash"),
+            ("GEMINI_FORCE_FILE_STORAGE", "true"),
+            ("METADATA_SERVER_DETECTION", "none"),
+            ("NO_BROWSER", "true"),
+        ]);
+        command
+    }
+
+    /// Runs a ckpt command. `line` is split as a shell would.
+    pub fn ckpt(&self, line: &str) -> Output {
+        run(self.program("ckpt").args(shlex::split(line).unwrap()), "")
+    }
+
+    /// Runs a ckpt command that must succeed, with `--json`.
+    #[track_caller]
+    pub fn json(&self, line: &str) -> Value {
+        self.ckpt(&format!("--json {line}")).ok().json()
+    }
+
+    /// Runs a shell line in a terminal.
+    pub fn terminal(&self, line: &str) -> Terminal {
+        Terminal::open(self.program("tmux"), self.beside(&format!("tmux-{:x}", fastrand::u32(..))), line)
+    }
+
+    /// Has an agent answer one prompt without a terminal. `command` is what would start it in one.
+    #[track_caller]
+    pub fn ask(&self, command: &[&str], prompt: &str) -> Output {
+        let (program, rest) = command.split_first().unwrap();
+        let mut agent = self.program(program);
+        match *program {
+            "claude" => agent.args(rest).args(["-p", prompt, "--allowedTools", "Bash,Write"]),
+            "codex" => agent.args(["exec", "--skip-git-repo-check"]).args(rest).arg(prompt),
+            _ => agent.args(rest).args(["--yolo", "-p", prompt]),
+        };
+        run(&mut agent, "").ok()
+    }
+}
