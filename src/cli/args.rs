@@ -8,18 +8,68 @@ use super::*;
 use crate::error::Result;
 use crate::ops::background::Job;
 
+/// What `ckpt` alone and `--help` lead with.
+const OVERVIEW: &str = "\
+{about}
+
+{usage-heading} {usage}
+
+Get started
+  ckpt install                  checkpoint every prompt of Claude Code, Codex and Gemini CLI
+  ckpt status                   is this folder protected?
+
+Go back
+  ckpt log                      the prompts, and what each changed
+  ckpt rewind                   choose a prompt and what to restore, in a menu
+  ckpt rewind 3 --code          files as before prompt 3; your own edits stay
+  ckpt revert 3                 take back only turn 3
+  ckpt undo                     reverse the latest rewind
+  ckpt resume                   start the agent on the rewound conversation
+
+Branch and tidy
+  ckpt save tests-pass          a named checkpoint, now
+  ckpt fork-session --into DIR  try another approach in a new folder
+  ckpt summarize --up-to 8      fold old turns into a summary
+
+Look
+  ckpt diff 3                   what changed since before prompt 3
+  ckpt search 'login bug'       find it in any session
+  ckpt blame src/main.rs        which prompt wrote each line
+
+More (`ckpt help COMMAND` explains each)
+  record     run, record, import, hook, uninstall
+  go back    redo
+  look       sessions, show, sql, export
+  keep house cleanup, pin, unpin, forget, check, backup, relink, config, completions, man
+
+{options}";
+
+/// The undo history for work with coding agents
+///
+/// Before every prompt, ckpt checkpoints the workspace and the conversation into one SQLite
+/// file. From there you can rewind either or both, summarize, fork, resume and query.
 #[derive(Parser)]
-#[command(
-    name = "ckpt",
-    version,
-    about = "The undo history for work with coding agents",
-    max_term_width = 100
-)]
+#[command(name = "ckpt", version, help_template = OVERVIEW, max_term_width = 100)]
 pub struct Cli {
     #[command(flatten)]
     pub global: Global,
     #[command(subcommand)]
-    pub command: Command,
+    pub command: Option<Command>,
+}
+
+/// The whole command line, as help and completions describe it.
+pub fn command() -> clap::Command {
+    <Cli as clap::CommandFactory>::command()
+}
+
+impl Cli {
+    /// Runs the command, or prints the overview if there is none.
+    pub fn run(command: Option<Command>, cx: &mut Context) -> Result<()> {
+        match command {
+            Some(command) => command.run(cx),
+            None => cx.say(self::command().render_help().ansi().to_string().trim_end()),
+        }
+    }
 }
 
 #[derive(Args, Clone, Default)]
@@ -81,6 +131,7 @@ pub enum Command {
     Backup(check::Backup),
     Summarize(summarize::Summarize),
     Completions(completions::Completions),
+    Man(completions::Man),
     /// What ckpt starts by itself, off the prompt's path
     #[command(hide = true)]
     Background {
@@ -90,7 +141,7 @@ pub enum Command {
 }
 
 impl Command {
-    pub fn run(self, cx: &mut Context) -> Result<()> {
+    fn run(self, cx: &mut Context) -> Result<()> {
         match self {
             Self::Install(command) => command.run(cx),
             Self::Uninstall(command) => command.run(cx),
@@ -124,6 +175,7 @@ impl Command {
             Self::Backup(command) => command.run(cx),
             Self::Summarize(command) => command.run(cx),
             Self::Completions(command) => command.run(cx),
+            Self::Man(command) => command.run(cx),
             Self::Background { job, workspace } => context::open()?.work(job, &workspace),
         }
     }

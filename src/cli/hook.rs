@@ -169,7 +169,7 @@ fn typed_command(agent: &dyn Agent, prompt: &str) -> Option<Result<Cli>> {
         Ok(cli)
             if !matches!(
                 cli.command,
-                Command::Hook(_) | Command::Record(_) | Command::Run(_) | Command::Background { .. }
+                Some(Command::Hook(_) | Command::Record(_) | Command::Run(_) | Command::Background { .. })
             ) =>
         {
             Some(Ok(cli))
@@ -188,7 +188,7 @@ fn run_typed(agent: &'static dyn Agent, ckpt: Ckpt, caller: &Caller, cli: Cli) -
         Rc::new(ckpt),
         &output,
     );
-    let result = cli.command.run(&mut cx);
+    let result = Cli::run(cli.command, &mut cx);
     cx.finish(result);
     let output = output.0.take();
     let output = String::from_utf8_lossy(&output);

@@ -1,7 +1,6 @@
 //! `ckpt install` and `uninstall`.
 
 use std::env;
-use std::path::PathBuf;
 
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -12,6 +11,7 @@ use super::text::{folder, safe};
 use crate::agents::{self, Agent};
 use crate::error::{Error, Result};
 use crate::model::path_to_text;
+use crate::workspace::os;
 
 /// Set up an agent so that every prompt is checkpointed
 #[derive(Args)]
@@ -39,23 +39,10 @@ pub fn agent_parser() -> impl TypedValueParser<Value = &'static dyn Agent> {
         .try_map(|name| agents::named(&name).ok_or("no such agent"))
 }
 
-fn on_path(program: &str) -> impl Iterator<Item = PathBuf> {
-    let folders: Vec<PathBuf> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
-    folders
-        .into_iter()
-        .map(move |folder| folder.join(program))
-        .filter(|path| path.is_absolute() && path.is_file())
-}
-
-/// Whether the user seems to have this agent.
-pub fn is_present(agent: &dyn Agent) -> bool {
-    agent.home().is_ok_and(|home| home.is_dir()) || on_path(agent.name()).next().is_some()
-}
-
 impl Install {
     pub fn run(self, cx: &mut Context) -> Result<()> {
         let chosen: Vec<&dyn Agent> = self.agent.map_or_else(
-            || agents::ALL.iter().copied().filter(|agent| is_present(*agent)).collect(),
+            || agents::ALL.iter().copied().filter(|agent| agent.is_present()).collect(),
             |agent| vec![agent],
         );
         if chosen.is_empty() {
@@ -64,7 +51,7 @@ impl Install {
         }
         // A package manager's link outlives an upgrade, and the file that it points to does not.
         let real = env::current_exe()?;
-        let program = on_path("ckpt")
+        let program = os::on_path("ckpt")
             .find(|path| path.canonicalize().is_ok_and(|target| target == real))
             .unwrap_or(real);
         for_each(cx, &chosen, |cx, agent| {

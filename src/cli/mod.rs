@@ -49,6 +49,6 @@ pub fn main() -> ExitCode {
     }
     let cli = Cli::parse();
     let mut cx = Context::in_terminal(cli.global);
-    let result = cli.command.run(&mut cx);
+    let result = Cli::run(cli.command, &mut cx);
     cx.finish(result)
 }

@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 
 use super::Ckpt;
 use crate::error::{Error, OnPath, Result};
-use crate::model::{Checkpoint, CheckpointKind, Point, RelPath, Session, Workspace};
-use crate::store::{checkpoints, prompts, sessions, steps, transcripts, workspaces};
+use crate::model::{Checkpoint, CheckpointKind, Point, RelPath, Session, SnapshotId, Workspace};
+use crate::store::{checkpoints, prompts, sessions, snapshots, steps, transcripts, workspaces};
 use crate::workspace::{git, os};
 
 /// Whether a command only looks, or changes something and so must not guess.
@@ -47,7 +47,11 @@ impl Ckpt {
             return Ok((top.to_owned(), self.workspace_at(top)?));
         }
         for folder in candidates() {
-            if let Some(workspace) = self.workspace_at(folder)? {
+            // A folder that only an imported conversation names does not take in those below it.
+            if let Some(workspace) = self.workspace_at(folder)?
+                && (folder == dir
+                    || snapshots::at(&self.store.db, workspace.id, SnapshotId::LATEST)?.is_some())
+            {
                 return Ok((folder.to_owned(), Some(workspace)));
             }
         }
@@ -208,7 +212,7 @@ impl Ckpt {
 
 impl Checkpoint {
     /// Returns its snapshot, or says that it has none.
-    pub(crate) fn files(&self) -> Result<crate::model::SnapshotId> {
+    pub(crate) fn files(&self) -> Result<SnapshotId> {
         self.snapshot.ok_or_else(|| {
             let why = self.problem.as_deref().unwrap_or("its snapshot failed");
             Error::new(format!("checkpoint {self} is unprotected, so no files were captured for it: {why}"))

@@ -6,6 +6,7 @@
 
 pub mod bundle;
 pub mod changes;
+pub mod check;
 pub mod checkpoints;
 pub mod claims;
 mod columns;

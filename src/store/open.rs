@@ -49,6 +49,8 @@ impl Store {
             let _lock = setup_lock()?;
             migrate(&mut db).cannot("set up", &path)?;
         }
+        // A backup that was copied into place is not in this mode yet.
+        db.execute_batch("PRAGMA journal_mode = WAL").cannot("open", &path)?;
         Ok(Self { db, dir: dir.to_owned() })
     }
 

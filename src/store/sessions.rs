@@ -106,6 +106,17 @@ pub fn last_activity(db: &Db, workspace: i64) -> Result<Option<Time>> {
     db.value("SELECT max(last_active_at) FROM sessions WHERE workspace_id = ?", [workspace])
 }
 
+/// Returns when `agent` last reported a prompt or a call in a workspace.
+pub fn last_event(db: &Db, workspace: i64, agent: &str) -> Result<Option<Time>> {
+    db.value(
+        "SELECT max((SELECT max(created_at) FROM (
+                SELECT created_at FROM prompts WHERE session_id = s.id AND hooked
+                UNION ALL SELECT created_at FROM steps WHERE session_id = s.id AND snapshot_id IS NOT NULL)))
+         FROM sessions s WHERE workspace_id = ? AND id IN (SELECT session_id FROM transcripts WHERE agent = ?)",
+        params![workspace, agent],
+    )
+}
+
 /// Adds an empty session that began at `time`.
 pub fn create(db: &Db, agent: &str, workspace: &Workspace, time: Time) -> Result<Session> {
     loop {

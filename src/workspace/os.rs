@@ -236,3 +236,13 @@ pub fn spawn_detached(command: &mut Command) -> Result<()> {
     std::thread::spawn(move || child.wait());
     Ok(())
 }
+
+/// Returns the files called `program` in the folders of `PATH`.
+pub fn on_path(program: &str) -> impl Iterator<Item = PathBuf> {
+    let folders: Vec<PathBuf> =
+        std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect();
+    folders
+        .into_iter()
+        .map(move |folder| folder.join(program))
+        .filter(|path| path.is_absolute() && path.is_file())
+}

@@ -1,0 +1,76 @@
+//! Verifies everything that is stored, and makes backups.
+
+use std::path::Path;
+use std::sync::mpsc;
+
+use serde::Serialize;
+
+use super::{Ckpt, bundle};
+use crate::error::{Error, OnPath, Result};
+use crate::model::BlobId;
+use crate::store::{Store, check, reader};
+use crate::workspace::os;
+
+/// How many blobs are verified in one read, which is brief so that the WAL can shrink.
+const BLOBS_PER_READ: u32 = 2_000;
+
+/// What `check` found.
+#[derive(Serialize)]
+pub struct Findings {
+    /// How many were verified.
+    pub blobs: u64,
+    /// What is wrong with the database.
+    pub faults: Vec<String>,
+    pub damaged: Vec<Damaged>,
+}
+
+/// Content that cannot be read back.
+#[derive(Serialize)]
+pub struct Damaged {
+    pub blob: BlobId,
+    /// The files and conversations that need it.
+    pub used_by: Vec<String>,
+}
+
+impl Ckpt {
+    /// Verifies the database and the hash of every blob.
+    pub(crate) fn check(&self) -> Result<Findings> {
+        let (faults, mut bad, total) = self
+            .store
+            .read(|db| Ok((check::faults(db)?, check::missing_blobs(db)?, check::blob_count(db)?)))?;
+        let (mut last, mut blobs) = (Some(BlobId(0)), 0);
+        let (report, reported) = mpsc::channel();
+        while let Some(after) = last {
+            last = self.store.read(|db| {
+                let page = check::blobs_after(db, after, BLOBS_PER_READ)?;
+                reader::each(db, &page, |(), index, bytes| {
+                    let _ = bytes.map_err(|_| report.send(page[index]));
+                    Ok(())
+                })?;
+                blobs += page.len() as u64;
+                Ok(page.last().copied())
+            })?;
+            (self.progress)(if last.is_some() { blobs } else { total }, total);
+        }
+        bad.extend(reported.try_iter());
+        bad.sort();
+        let damaged =
+            bad.into_iter().map(|blob| Ok(Damaged { blob, used_by: check::users_of(&self.store.db, blob)? }));
+        Ok(Findings { blobs, faults, damaged: damaged.collect::<Result<_>>()? })
+    }
+
+    /// Writes a consistent, owner-only copy of the store to `path`, and returns its size.
+    pub(crate) fn backup(&self, path: &Path) -> Result<u64> {
+        let path = &os::resolve(path);
+        if *path == os::resolve(&Store::file_in(&self.store.dir)) || path.exists() && !bundle::is_bundle(path)
+        {
+            return Err(Error::new(format!("{} exists, and is not an earlier backup", path.display()))
+                .with_hint("name a new file"));
+        }
+        self.catch_up_on_all()?;
+        let copy = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path)).cannot("write", path)?;
+        check::copy_to(&self.store.db, copy.path()).cannot("write", path)?;
+        copy.as_file().sync_all().cannot("write", path)?;
+        Ok(copy.persist(path).map_err(|failure| failure.error).cannot("write", path)?.metadata()?.len())
+    }
+}
