@@ -37,6 +37,7 @@ mod fail_point;
 mod model;
 mod ops;
 mod store;
+mod tui;
 mod workspace;
 
 pub use config::Locations;

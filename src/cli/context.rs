@@ -169,6 +169,11 @@ impl Context {
         self.ckpt()?.checkpoint(&session, &target.point).map(|checkpoint| (session, checkpoint))
     }
 
+    /// Whether data is shown in colour.
+    pub fn has_colour(&self) -> bool {
+        self.colour[0]
+    }
+
     /// Prints a line of data. Stored text in it must have gone through [`super::text`].
     pub fn say(&mut self, line: impl Display) -> Result<()> {
         write_line(&mut self.out, self.colour[0], line)

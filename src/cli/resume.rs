@@ -12,7 +12,6 @@ use crate::agents::Agent;
 use crate::error::{Error, OnPath, Result};
 use crate::model::{Session, path_to_text};
 use crate::ops::fork::ForkOptions;
-use crate::ops::locate::Intent;
 use crate::ops::rewind::some_of;
 
 /// Start the agent on a session's current conversation
@@ -44,8 +43,8 @@ pub struct Resume {
 
 impl Resume {
     pub fn run(self, cx: &mut Context) -> Result<()> {
-        let session = cx.session(self.session.as_deref(), Intent::Change)?;
-        self.resume(cx, session)
+        super::menu::session_to_resume(cx, self.session.as_deref())?
+            .map_or(Ok(()), |session| self.resume(cx, session))
     }
 
     pub fn resume(self, cx: &mut Context, mut session: Session) -> Result<()> {

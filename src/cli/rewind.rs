@@ -1,6 +1,6 @@
 //! `ckpt rewind`, `revert`, `undo` and `redo`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 
@@ -100,13 +100,13 @@ pub struct Care {
 }
 
 impl Care {
-    fn request(self, cx: &Context, way: Way) -> Request {
-        Request { on_conflict: self.on_conflict, force: self.force, ..Request::new(&cx.dir, way) }
+    fn request(self, dir: &Path, way: Way) -> Request {
+        Request { on_conflict: self.on_conflict, force: self.force, ..Request::new(dir, way) }
     }
 
     fn go(self, cx: &mut Context, way: Way) -> Result<()> {
         cx.ckpt_quietly()?;
-        go(cx, self.request(cx, way), self.consent).map(drop)
+        go(cx, self.request(&cx.dir, way), self.consent).map(drop)
     }
 }
 
@@ -116,7 +116,13 @@ impl Rewind {
             return self.care.go(cx, Way::Continue);
         }
         let Some(target) = self.checkpoint else {
-            return Err(Error::new("name a checkpoint"));
+            cx.ckpt()?;
+            let (dir, Self { care, exact, unsure, .. }) = (cx.dir.clone(), self);
+            return super::menu::rewind(
+                cx,
+                move |way| Request { exact, unsure, ..care.request(&dir, way) },
+                care.consent,
+            );
         };
         let restore = match (self.code || !self.paths.is_empty(), self.conversation) {
             (true, _) => Restore::Code,
@@ -134,7 +140,7 @@ impl Rewind {
                 paths: self.paths,
                 exact: self.exact,
                 unsure: self.unsure,
-                ..self.care.request(cx, way)
+                ..self.care.request(&cx.dir, way)
             },
             self.care.consent,
         )
@@ -159,7 +165,7 @@ impl Revert {
         };
         go(
             cx,
-            Request { paths: self.paths, unsure: self.unsure, ..self.care.request(cx, way) },
+            Request { paths: self.paths, unsure: self.unsure, ..self.care.request(&cx.dir, way) },
             self.care.consent,
         )
         .map(drop)

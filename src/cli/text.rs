@@ -58,11 +58,20 @@ pub fn one_line(text: &str, width: usize) -> String {
     // However long the text, only its start can show.
     let start = &text.trim_start()[..text.trim_start().floor_char_boundary(width.saturating_mul(32))];
     let line = name(start.split_whitespace().collect::<Vec<_>>().join(" "));
-    if line.width() <= width && start.len() >= text.trim().len() {
-        return line;
+    cut(&if start.len() < text.trim().len() { line + " …" } else { line }, width)
+}
+
+/// Shortens a line to at most `width` columns, and shows that it did.
+pub fn cut(line: &str, width: usize) -> String {
+    if line.width() <= width {
+        return line.to_owned();
     }
     let mut used = 1;
-    line.graphemes(true).take_while(|next| (used += next.width(), used <= width).1).chain(["…"]).collect()
+    let start = line.graphemes(true).take_while(|next| {
+        used += next.width();
+        used <= width
+    });
+    start.chain((width > 0).then_some("…")).collect()
 }
 
 /// Fills `text` with spaces up to `width` columns.

@@ -115,15 +115,15 @@ impl Ckpt {
         let missing: Vec<usize> = (0..changes.len()).filter(|&index| counts[index].is_none()).collect();
         for round in missing.chunks(FILES_PER_ROUND) {
             let pairs = self.store.read(|db| {
-                let is_small =
-                    |blob: BlobId| reader::place(db, blob).is_ok_and(|place| place.size <= COUNTED_BYTES);
                 let pairs = round.iter().map(|&index| sides(&changes[index]));
                 let pairs: Vec<_> = pairs
-                    .map(
-                        |(old, new)| {
-                            if old.into_iter().chain(new).all(is_small) { (old, new) } else { (None, None) }
-                        },
-                    )
+                    .map(|(old, new)| {
+                        if old.into_iter().chain(new).all(|blob| is_small(db, blob)) {
+                            (old, new)
+                        } else {
+                            (None, None)
+                        }
+                    })
                     .collect();
                 let blobs: Vec<BlobId> = pairs.iter().flat_map(|(old, new)| [*old, *new]).flatten().collect();
                 // Damage is for `check` and for rewinds to report. A list stays usable.
@@ -156,4 +156,38 @@ impl Ckpt {
         };
         Ok(changes.iter().zip(counts).filter_map(counted).collect())
     }
+}
+
+impl Ckpt {
+    /// Returns the first lines that a plan would change. A file starts with its path after a `:`.
+    pub(crate) fn patch_of(&self, plan: &super::plan::Plan) -> Result<Vec<String>> {
+        const MAX_LINES: usize = 300;
+        let (db, mut lines) = (&self.store.db, Vec::new());
+        let mut writes = plan
+            .files
+            .changes
+            .iter()
+            .map(|restored| &restored.write)
+            .filter(|write| write.old.blob() != write.new.blob());
+        while let Some(Transition { path, old, new }) = writes.next().filter(|_| lines.len() < MAX_LINES) {
+            lines.push(format!(":{path}"));
+            if !old.blob().into_iter().chain(new.blob()).all(|blob| is_small(db, blob)) {
+                continue;
+            }
+            let (old, new) = (reader::get_or_empty(db, old.blob())?, reader::get_or_empty(db, new.blob())?);
+            if !text::is_binary(&old) && !text::is_binary(&new) {
+                lines.extend(
+                    String::from_utf8_lossy(&text::hunks(&old, &new))
+                        .lines()
+                        .take(MAX_LINES)
+                        .map(String::from),
+                );
+            }
+        }
+        Ok(lines)
+    }
+}
+
+fn is_small(db: &crate::store::Db, blob: BlobId) -> bool {
+    reader::place(db, blob).is_ok_and(|place| place.size <= COUNTED_BYTES)
 }
