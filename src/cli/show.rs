@@ -1,19 +1,309 @@
-//! `ckpt show`.
+//! `ckpt show` and `ckpt diff`.
 
-#[derive(clap::Args)]
-pub struct Show {}
+use std::borrow::Cow;
+use std::path::{Path, PathBuf};
+
+use anstyle::Style;
+use bstr::ByteSlice;
+use clap::Args;
+use clap::builder::{OsStringValueParser, TypedValueParser};
+use serde_json::json;
+
+use super::log::{file_line, totals};
+use super::text::{self, BOLD, CYAN, DIM, GREEN, RED, YELLOW, count, name, one_line, paint, safe};
+use super::{Context, preview};
+use crate::error::{Error, Result};
+use crate::model::{Checkpoint, Point, RelPath, Session, Step, Target, Transition, Workspace};
+use crate::ops::diff::{FileDiff, Moment, Rendering, TurnDetails};
+use crate::ops::locate::Intent;
+use crate::ops::rewind::some_of;
+use crate::workspace::patch::{self, Form};
+use crate::workspace::text::is_binary;
+
+/// Show a turn, one of its steps, or a file as it was
+#[derive(Args)]
+#[command(after_help = "Examples:
+  ckpt show 3                 the prompt, its steps, the reply and the diff
+  ckpt show 3.2               only the second step
+  ckpt show 3:src/a.rs        that file just before prompt 3; exact bytes when piped")]
+pub struct Show {
+    /// A number, N.S, `last` or a saved name, optionally after SESSION@
+    #[arg(
+        value_name = "CHECKPOINT[:PATH]",
+        default_value = "last",
+        value_parser = OsStringValueParser::new().try_map(|text| target_and_path(text.as_encoded_bytes()))
+    )]
+    what: (Target, Option<PathBuf>),
+    #[command(flatten)]
+    view: View,
+}
+
+/// Compare the files of two checkpoints, or of one and now
+///
+/// Piped, the output is a patch that `git apply` accepts.
+#[derive(Args)]
+#[command(after_help = "Examples:
+  ckpt diff                          since the latest prompt
+  ckpt diff 2 5 -- src
+  ckpt diff plan-a@now plan-b@now    two forks, each in its own folder")]
+pub struct Diff {
+    /// A number, N.S, `last`, a saved name or `now`, optionally after SESSION@
+    #[arg(default_value = "last")]
+    from: Target,
+    /// Likewise
+    #[arg(default_value = "now")]
+    to: Target,
+    #[command(flatten)]
+    view: View,
+}
+
+/// Which changes are printed, and how.
+#[derive(Args)]
+struct View {
+    /// Only list the files, with the lines added and removed
+    #[arg(long)]
+    stat: bool,
+    /// Only these; a private file's content is shown if it is named here
+    #[arg(last = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+}
+
+fn target_and_path(text: &[u8]) -> Result<(Target, Option<PathBuf>), String> {
+    let (target, path) = text.split_once_str(":").map_or((text, None), |(target, path)| (target, Some(path)));
+    Ok((target.to_str_lossy().parse()?, path.map(|path| path.to_path_lossy().into_owned())))
+}
 
 impl Show {
-    pub fn run(self, _: &mut super::Context) -> crate::error::Result<()> {
-        Err(crate::error::Error::new("not built yet"))
+    pub fn run(self, cx: &mut Context) -> Result<()> {
+        let (session, checkpoint) = cx.checkpoint(&self.what.0, Intent::Look)?;
+        if let Some(path) = &self.what.1 {
+            return show_file(cx, &session, &checkpoint, path);
+        }
+        let workspaces = [&session.workspace];
+        let paths = self.view.paths_in(cx, &workspaces)?;
+        let mut turn = cx.ckpt()?.turn_after(&session, &checkpoint)?;
+        turn.changes.retain(|change| change.path.is_selected_by(&paths));
+        cx.page();
+        if !cx.json {
+            print_turn(cx, &session, &checkpoint, &turn)?;
+        }
+        let files = self.view.print(cx, &workspaces, &turn.changes)?;
+        if !cx.json {
+            return Ok(());
+        }
+        cx.print_json(&json!({
+            "session": session.id,
+            "checkpoint": checkpoint,
+            "prompt": turn.prompt.map(|prompt| prompt.text),
+            "steps": turn.steps,
+            "reply": turn.reply,
+            "files": files,
+        }))
     }
 }
 
-#[derive(clap::Args)]
-pub struct Diff {}
-
 impl Diff {
-    pub fn run(self, _: &mut super::Context) -> crate::error::Result<()> {
-        Err(crate::error::Error::new("not built yet"))
+    pub fn run(self, cx: &mut Context) -> Result<()> {
+        let from = moment(cx, &self.from, None)?;
+        let to = moment(cx, &self.to, Some(&from.workspace).filter(|_| self.from.session.is_none()))?;
+        let workspaces = [&from.workspace, &to.workspace];
+        let paths = self.view.paths_in(cx, &workspaces)?;
+        let comparison = cx.ckpt()?.compare(&from, &to, &paths)?;
+        if !comparison.uncompared.is_empty() {
+            cx.note(format!(
+                "{} captured on one side only, and so not compared: {}",
+                count(comparison.uncompared.len(), "file"),
+                name(some_of(comparison.uncompared.iter()))
+            ))?;
+        }
+        if comparison.changes.is_empty() && !cx.json {
+            return cx.note("No file differs.");
+        }
+        cx.page();
+        let files = self.view.print(cx, &workspaces, &comparison.changes)?;
+        if cx.json {
+            cx.print_json(&json!({"files": files, "uncompared": comparison.uncompared}))
+        } else {
+            Ok(())
+        }
     }
+}
+
+/// Returns the files that `target` names. A bare `now` means `here`, if that is given.
+fn moment(cx: &mut Context, target: &Target, here: Option<&Workspace>) -> Result<Moment> {
+    let ckpt = cx.ckpt()?;
+    if !matches!(&target.point, Point::Name(name) if name.eq_ignore_ascii_case("now")) {
+        let (session, checkpoint) = cx.checkpoint(target, Intent::Look)?;
+        return Ok(Moment { snapshot: checkpoint.files()?, workspace: session.workspace });
+    }
+    match here.filter(|_| target.session.is_none()) {
+        Some(workspace) => ckpt.present(workspace),
+        None => ckpt.present(&cx.session(target.session.as_deref(), Intent::Look)?.workspace),
+    }
+}
+
+/// Where `path` lies: relative to the current folder in one of `workspaces`, or else to the top.
+fn locate(cx: &Context, workspaces: &[&Workspace], path: &Path) -> Result<RelPath> {
+    match workspaces.iter().find(|workspace| cx.dir.starts_with(&workspace.path)) {
+        Some(here) => here.path_of(&cx.dir, path),
+        None => workspaces[0].path_of(&workspaces[0].path, path),
+    }
+}
+
+/// Whether a person reads the output, rather than a program.
+fn is_read(cx: &Context) -> bool {
+    cx.is_terminal || cx.typed_in.is_some()
+}
+
+fn show_file(cx: &mut Context, session: &Session, checkpoint: &Checkpoint, path: &Path) -> Result<()> {
+    let path = locate(cx, &[&session.workspace], path)?;
+    let (state, bytes) = cx.ckpt()?.file_at(session, checkpoint, &path)?;
+    if cx.json {
+        let text = str::from_utf8(&bytes).ok();
+        return cx
+            .print_json(&json!({"path": path, "mode": state.mode(), "size": bytes.len(), "text": text}));
+    }
+    if !is_read(cx) {
+        return Ok(cx.out.write_all(&bytes)?);
+    }
+    if is_binary(&bytes) {
+        return Err(Error::new(format!(
+            "{path} is binary or too large to show ({})",
+            text::bytes(bytes.len() as u64)
+        ))
+        .with_hint("in a terminal, add `> FILE` to get its exact bytes"));
+    }
+    cx.page();
+    bytes.lines().try_for_each(|line| cx.say(safe(&line.to_str_lossy())))
+}
+
+fn print_turn(
+    cx: &mut Context,
+    session: &Session,
+    checkpoint: &Checkpoint,
+    turn: &TurnDetails,
+) -> Result<()> {
+    let kind = match (checkpoint.step, &turn.prompt) {
+        (Some(_), _) => "Step",
+        (None, Some(_)) => "Turn",
+        (None, None) => "Checkpoint",
+    };
+    let about = [
+        checkpoint.name.as_ref().map(|given| format!("saved as {given}")),
+        Some(format!("session {}", session.label())),
+        Some(text::ago(checkpoint.created_at)),
+        turn.prompt.as_ref().filter(|prompt| !prompt.active).map(|_| "abandoned".into()),
+    ];
+    let about = name(about.into_iter().flatten().collect::<Vec<_>>().join(", "));
+    cx.say(format!("{}  {}", paint(YELLOW, format!("{kind} {checkpoint}")), paint(DIM, about)))?;
+    match &turn.prompt {
+        Some(prompt) if checkpoint.step.is_none() => print_text(cx, "Prompt", &prompt.text)?,
+        None if checkpoint.step.is_none() => {
+            cx.say(format!("\nNo turn starts here. `ckpt diff {checkpoint}` compares its files with now."))?;
+        }
+        _ => {}
+    }
+    match &turn.steps[..] {
+        [] => {}
+        [step] if checkpoint.step.is_some() => print_text(cx, &tool(step), &step.summary)?,
+        steps => {
+            cx.say(paint(BOLD, "\nSteps"))?;
+            for step in steps {
+                let number = paint(CYAN, format!("{:<5}", Point::Number(step.prompt, Some(step.step))));
+                let call = one_line(&format!("{}: {}", tool(step), step.summary), text::width() - 12);
+                let style = if step.failed == Some(true) { RED } else { Style::new() };
+                cx.say(format!("    {number} {}", paint(style, call)))?;
+            }
+        }
+    }
+    turn.reply.iter().try_for_each(|reply| print_text(cx, "Reply", reply))?;
+    match (&checkpoint.problem, checkpoint.snapshot) {
+        (Some(problem), None) => cx.say(paint(YELLOW, format!("\nUnprotected: {}", name(problem))))?,
+        _ if turn.changes.is_empty() && turn.prompt.is_some() => cx.say(paint(DIM, "\nNo file changed."))?,
+        _ => {}
+    }
+    if turn.changes.is_empty() { Ok(()) } else { cx.say("") }
+}
+
+fn tool(step: &Step) -> String {
+    format!("{}{}", step.name, if step.failed == Some(true) { " (failed)" } else { "" })
+}
+
+/// Indents stored text, so that `git apply` never takes it for part of the patch.
+fn print_text(cx: &mut Context, title: &str, text: &str) -> Result<()> {
+    cx.say(format!("\n{}", paint(BOLD, name(title))))?;
+    text.trim_end().lines().try_for_each(|line| cx.say(format!("    {}", safe(line))))
+}
+
+impl View {
+    fn paths_in(&self, cx: &Context, workspaces: &[&Workspace]) -> Result<Vec<RelPath>> {
+        self.paths.iter().map(|path| locate(cx, workspaces, path)).collect()
+    }
+
+    /// Prints `changes`, or returns them for --json.
+    fn print(
+        &self,
+        cx: &mut Context,
+        workspaces: &[&Workspace],
+        changes: &[Transition],
+    ) -> Result<Vec<FileDiff>> {
+        let ckpt = cx.ckpt()?;
+        let mut distinct = workspaces.to_vec();
+        distinct.dedup();
+        let rules: Vec<_> =
+            distinct.iter().map(|workspace| ckpt.privacy(workspace)).collect::<Result<_>>()?;
+        let is_private = |path: &RelPath| rules.iter().any(|privacy| privacy.covers(path));
+        // Naming a folder that merely holds a private file is not asking for it.
+        let mut asked = self.paths_in(cx, workspaces)?;
+        asked.retain(is_private);
+        let rendering = Rendering {
+            form: if is_read(cx) && !cx.json { Form::Readable } else { ckpt.applicable_form(workspaces[0])? },
+            hides: &|path| is_private(path) && !asked.iter().any(|named| path.below(named).is_some()),
+            filter: &|bytes| Cow::Borrowed(bytes),
+        };
+        let mut files = Vec::new();
+        if self.stat {
+            files = ckpt.stat(changes, &rendering)?;
+            if !cx.json && !files.is_empty() {
+                print_stat(cx, &files)?;
+            }
+        } else {
+            ckpt.each_diff(changes, &rendering, |diff| {
+                if !cx.json {
+                    return print_patch(cx, &diff);
+                }
+                files.push(diff);
+                Ok(())
+            })?;
+        }
+        Ok(files)
+    }
+}
+
+fn print_stat(cx: &mut Context, diffs: &[FileDiff]) -> Result<()> {
+    for diff in diffs {
+        cx.say(file_line(&diff.file) + &paint(DIM, if diff.private { " (private)" } else { "" }))?;
+    }
+    let files: Vec<_> = diffs.iter().map(|diff| diff.file.clone()).collect();
+    cx.say(preview::painted(&totals(&files)))
+}
+
+fn print_patch(cx: &mut Context, diff: &FileDiff) -> Result<()> {
+    if let Some(remark) = diff.remark() {
+        // `git apply` passes over such a line.
+        return cx.say(paint(YELLOW, format!("# {}: {remark}", name(patch::quote("", &diff.file.path)))));
+    }
+    if !is_read(cx) {
+        return Ok(cx.out.write_all(&diff.patch)?);
+    }
+    patch::lines(&diff.patch).try_for_each(|(kind, line)| {
+        let style = match kind {
+            patch::Line::Names | patch::Line::Header => BOLD,
+            patch::Line::Hunk => CYAN,
+            patch::Line::Added => GREEN,
+            patch::Line::Removed => RED,
+            patch::Line::Context => Style::new(),
+        };
+        cx.say(paint(style, safe(&line)))
+    })
 }
