@@ -323,6 +323,36 @@ CREATE TABLE line_counts (
     PRIMARY KEY (old_blob, new_blob)
 ) STRICT, WITHOUT ROWID;
 
+CREATE VIRTUAL TABLE search_index USING fts5 (
+    -- Pieces of words, by search_rows.id. It holds no text, and is filled when `ckpt search` runs.
+    grams, content = '', columnsize = 0, detail = none, tokenize = ascii
+);
+
+CREATE TABLE search_rows (
+    -- What each row of search_index stands for: a message, or some steps of one turn.
+    id            INTEGER PRIMARY KEY,
+    message_id    INTEGER, -- the message may be gone
+    session_id    TEXT REFERENCES sessions ON DELETE CASCADE, -- NULL for a message
+    prompt_number INTEGER,
+    first_step    INTEGER,
+    last_step     INTEGER
+) STRICT;
+CREATE INDEX search_rows_by_turn ON search_rows (session_id, prompt_number, last_step)
+    WHERE session_id IS NOT NULL;
+
+CREATE TABLE search_sessions (
+    -- How far each session is in search_index.
+    session_id     TEXT PRIMARY KEY REFERENCES sessions ON DELETE CASCADE,
+    row_count      INTEGER NOT NULL,
+    last_active_at TEXT -- the session's, when all its steps were in; NULL if some may be missing
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE search_progress (
+    -- One row. Delete it, and the next search builds the index afresh.
+    last_message INTEGER NOT NULL,
+    last_row     INTEGER NOT NULL
+) STRICT;
+
 -- Views
 
 CREATE VIEW tool_calls (
