@@ -7,15 +7,17 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use bstr::ByteSlice;
+use rayon::prelude::*;
 use regex::{Captures, Regex};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::error::{OnPath, Result};
 use crate::model::MAX_EVENT_BYTES;
 
 /// About how much is read at a time.
-const BATCH_BYTES: u64 = 2 << 20;
+pub const BATCH_BYTES: u64 = 2 << 20;
 
 /// How much of what was read last is compared, to notice a file that was rewritten.
 const TAIL_BYTES: u64 = 256;
@@ -49,13 +51,15 @@ impl Position {
         }
     }
 
-    fn in_file(file: &File, offset: u64) -> io::Result<Self> {
+    /// This offset in a file.
+    pub fn in_file(file: &File, offset: u64) -> io::Result<Self> {
         let mut tail = vec![0; offset.min(TAIL_BYTES) as usize];
         file.read_exact_at(&mut tail, offset - offset.min(TAIL_BYTES))?;
         Ok(Self { offset, tail: digest(&tail) })
     }
 
-    fn holds_in(&self, file: &File) -> bool {
+    /// Whether `file` still starts with what was read.
+    pub fn holds_in(&self, file: &File) -> bool {
         self.offset == 0 || Self::in_file(file, self.offset).is_ok_and(|found| found.tail == self.tail)
     }
 
@@ -76,40 +80,77 @@ pub fn read(path: &Path, from: &Position) -> Result<Option<Lines>> {
     if !path.is_file() {
         return Ok(None);
     }
-    let read = || {
-        let file = File::open(path)?;
-        let restarted = !from.holds_in(&file);
-        let start = if restarted { 0 } else { from.offset };
-        let mut reader = BufReader::with_capacity(64 << 10, &file);
-        reader.seek(SeekFrom::Start(start))?;
-        let (mut lines, mut offset, mut skipped) = (Vec::new(), start, 0);
-        while offset - start < BATCH_BYTES {
-            let mut line = Vec::new();
-            let mut length = (&mut reader).take(MAX_EVENT_BYTES).read_until(b'\n', &mut line)? as u64;
-            if length == MAX_EVENT_BYTES && !line.ends_with(b"\n") {
-                length += reader.skip_until(b'\n')? as u64;
-                (line, skipped) = (Vec::new(), skipped + 1);
-            } else if !(line.ends_with(b"\n")
-                || line.trim_ascii_end().ends_with(b"}") && parse::<IgnoredAny>(&line).is_ok())
-            {
-                break;
-            }
-            line.truncate(line.trim_ascii_end().len());
-            if !line.is_empty() {
-                lines.push((offset, line));
-            }
-            offset += length;
+    File::open(path).and_then(|file| read_until(&file, from, u64::MAX)).cannot("read", path)
+}
+
+/// Like [`read`], but takes no line that starts at `end` or later.
+pub fn read_until(file: &File, from: &Position, end: u64) -> io::Result<Option<Lines>> {
+    let restarted = !from.holds_in(file);
+    let start = if restarted { 0 } else { from.offset };
+    let mut reader = BufReader::with_capacity(64 << 10, file);
+    reader.seek(SeekFrom::Start(start))?;
+    let (mut lines, mut offset, mut skipped) = (Vec::new(), start, 0);
+    while offset - start < BATCH_BYTES && offset < end {
+        let mut line = Vec::new();
+        let mut length = (&mut reader).take(MAX_EVENT_BYTES).read_until(b'\n', &mut line)? as u64;
+        if length == MAX_EVENT_BYTES && !line.ends_with(b"\n") {
+            length += reader.skip_until(b'\n')? as u64;
+            (line, skipped) = (Vec::new(), skipped + 1);
+        } else if !(line.ends_with(b"\n")
+            || line.trim_ascii_end().ends_with(b"}") && parse::<IgnoredAny>(&line).is_ok())
+        {
+            break;
         }
-        let more = offset - start >= BATCH_BYTES;
-        io::Result::Ok((offset > start || restarted).then_some(Lines {
-            lines,
-            end: Position::in_file(&file, offset)?,
-            more,
-            restarted,
-            skipped,
-        }))
-    };
-    read().cannot("read", path)
+        line.truncate(line.trim_ascii_end().len());
+        if !line.is_empty() {
+            lines.push((offset, line));
+        }
+        offset += length;
+    }
+    let more = offset - start >= BATCH_BYTES;
+    Ok((offset > start || restarted).then_some(Lines {
+        lines,
+        end: Position::in_file(file, offset)?,
+        more,
+        restarted,
+        skipped,
+    }))
+}
+
+/// A line that holds an object.
+pub struct Record {
+    pub offset: u64,
+    pub bytes: Vec<u8>,
+    pub value: Value,
+}
+
+impl Lines {
+    /// Takes the lines out as objects, and counts the torn ones as skipped.
+    ///
+    /// A crash can leave half a line before a whole one, which then starts with one of `starts`.
+    pub fn take_records(&mut self, starts: &[&str]) -> Vec<Record> {
+        let object = |bytes: &[u8]| parse(bytes).ok().filter(Value::is_object);
+        let record = |(offset, bytes): (u64, Vec<u8>)| {
+            if let Some(value) = object(&bytes) {
+                return (Some(Record { offset, bytes, value }), true);
+            }
+            let mut rests =
+                starts.iter().flat_map(|start| bytes.rfind_iter(start).take(32)).map(|at| &bytes[at..]);
+            (
+                rests.find_map(|rest| Some(Record { offset, value: object(rest)?, bytes: rest.to_vec() })),
+                false,
+            )
+        };
+        let lines = std::mem::take(&mut self.lines);
+        // Threads would cost a hook more than they save.
+        let parsed: Vec<_> = if self.more {
+            lines.into_par_iter().map(record).collect()
+        } else {
+            lines.into_iter().map(record).collect()
+        };
+        self.skipped += parsed.iter().filter(|(_, is_whole)| !is_whole).count();
+        parsed.into_iter().filter_map(|(record, _)| record).collect()
+    }
 }
 
 /// Parses JSON as JavaScript writes it, which may have cut a character in half.

@@ -1,16 +1,21 @@
 //! What ckpt knows about each agent. Nothing outside an agent's folder knows its formats. No SQL.
 
 mod claude;
+mod codex;
+mod gemini;
 mod jsonl;
+mod plugin;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::error::Result;
+use serde_json::{Value, json};
+
+use crate::error::{Error, Result};
 use crate::model::{Caller, Entry, Event, Item, Message, Role, Transcript};
 
 /// Every agent that ckpt supports.
-pub const ALL: &[&dyn Agent] = &[&claude::Claude];
+pub const ALL: &[&dyn Agent] = &[&claude::Claude, &codex::Codex, &gemini::Gemini];
 
 /// Set for the agents that ckpt starts for its own ends, whose hooks must record nothing.
 pub const INTERNAL: &str = "CKPT_INTERNAL";
@@ -132,6 +137,20 @@ pub struct Reply {
     pub block: Option<String>,
 }
 
+impl Reply {
+    /// The JSON that all the agents read. They differ in what they call the prompt's event, and a refusal.
+    fn to_json(&self, prompt_event: &str, refusal: &str) -> Option<String> {
+        let context = |text| json!({"hookEventName": prompt_event, "additionalContext": text});
+        let fields = [
+            self.notice.as_ref().map(|notice| ("systemMessage", json!(notice))),
+            self.context.as_ref().map(|text| ("hookSpecificOutput", context(text))),
+            self.block.as_ref().map(|_| ("decision", json!(refusal))),
+            self.block.as_ref().map(|reason| ("reason", json!(reason))),
+        ];
+        fields.iter().any(Option::is_some).then(|| Value::from_iter(fields.into_iter().flatten()).to_string())
+    }
+}
+
 /// A stretch of a transcript.
 pub struct Batch {
     pub items: Vec<Item>,
@@ -170,6 +189,9 @@ pub struct Written {
     pub keys: Vec<(String, i64)>,
 }
 
+/// What a model is told before a summary.
+const SUMMARY_PREFACE: &str = "Part of this conversation was replaced by the following summary.\n\n";
+
 /// What a model says after a summary, so that the user's next prompt starts a turn of its own.
 const ACKNOWLEDGEMENT: &str = "Understood. I will carry on from that summary.";
 
@@ -177,6 +199,14 @@ impl Entry {
     /// Its original line, if `agent` wrote it.
     fn line_of(&self, agent: &dyn Agent) -> Option<&[u8]> {
         self.original.as_ref().filter(|(author, _)| author == agent.name()).map(|(_, line)| &line[..])
+    }
+
+    /// What it says, by [`Message::for_any_agent`]. A summary is followed by its acknowledgement.
+    fn as_dialogue(&self) -> Vec<(bool, String)> {
+        let message = self.message.as_ref().filter(|message| !message.text.trim().is_empty());
+        let summary = message.filter(|message| message.role == Role::Summary);
+        let acknowledgement = summary.map(|_| (false, ACKNOWLEDGEMENT.to_owned()));
+        message.map(Message::for_any_agent).into_iter().chain(acknowledgement).collect()
     }
 }
 
@@ -189,10 +219,7 @@ impl Message {
             Role::User => (true, self.text.clone()),
             Role::Assistant => (false, self.text.clone()),
             Role::Tool => (false, format!("[tool] {}", self.text)),
-            Role::Summary => (
-                true,
-                format!("Part of this conversation was replaced by the following summary.\n\n{}", self.text),
-            ),
+            Role::Summary => (true, format!("{SUMMARY_PREFACE}{}", self.text)),
         }
     }
 }
@@ -201,8 +228,7 @@ impl Message {
 fn hook_command(program: &Path, agent: &dyn Agent) -> Result<String> {
     let quoted = program.to_str().and_then(|program| shlex::try_quote(program).ok());
     let quoted = quoted.ok_or_else(|| {
-        crate::error::Error::new(format!("{} is not a UTF-8 path", program.display()))
-            .with_hint("move ckpt to one that is")
+        Error::new(format!("{} is not a UTF-8 path", program.display())).with_hint("move ckpt to one that is")
     })?;
     Ok(format!("{quoted} hook {}", agent.name()))
 }
@@ -221,8 +247,50 @@ fn home_folder(variable: &str, name: &str) -> Result<PathBuf> {
         (Some(folder), _) => Ok(std::path::absolute(folder)?),
         (None, Some(home)) => Ok(home.join(name)),
         (None, None) => {
-            Err(crate::error::Error::new("there is no home folder")
-                .with_hint(format!("set HOME or {variable}")))
+            Err(Error::new("there is no home folder").with_hint(format!("set HOME or {variable}")))
         }
     }
+}
+
+/// The process that runs this hook, for an agent that does not name it: the nearest above that is no shell.
+fn hooking_process() -> Option<u32> {
+    const SHELLS: [&str; 8] = ["sh", "bash", "dash", "zsh", "fish", "ksh", "tcsh", "nu"];
+    let mut pid = std::os::unix::process::parent_id();
+    loop {
+        let (name, parent) = name_and_parent(pid)?;
+        if !SHELLS.contains(&name.as_str()) {
+            // The first process adopts a hook whose agent has gone.
+            return Some(pid).filter(|pid| *pid > 1);
+        }
+        pid = parent;
+    }
+}
+
+fn name_and_parent(pid: u32) -> Option<(String, u32)> {
+    if cfg!(target_os = "linux") {
+        let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+        let (name, fields) = stat.split_once('(')?.1.rsplit_once(") ")?;
+        return Some((name.to_owned(), fields.split(' ').nth(1)?.parse().ok()?));
+    }
+    let listed =
+        Command::new("/bin/ps").args(["-co", "ppid=,comm=", "-p", &pid.to_string()]).output().ok()?;
+    let (parent, name) = str::from_utf8(&listed.stdout).ok()?.trim().split_once(' ')?;
+    Some((name.trim().to_owned(), parent.parse().ok()?))
+}
+
+/// The JSON in a file, or null if there is none.
+fn read_json(path: &Path) -> Value {
+    std::fs::read(path).ok().and_then(|json| jsonl::parse(&json).ok()).unwrap_or_default()
+}
+
+/// The items of a JSON list, or none if it is anything else.
+fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// The hash by which agents name things, in hexadecimal.
+fn sha256(bytes: &[u8]) -> String {
+    let mut hasher = gix_hash::hasher(gix_hash::Kind::Sha256);
+    hasher.update(bytes);
+    hasher.try_finalize().map(|hash| hash.to_string()).unwrap_or_default()
 }

@@ -1,15 +1,16 @@
 //! A user who has all three agents, each pointed at one mock model.
 
 use std::ffi::OsStr;
+use std::io::{BufRead, BufReader, Write};
 use std::ops::Deref;
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::rc::Rc;
 use std::{env, fs};
 
 use serde_json::{Value, json};
 
-use crate::model::Model;
+use crate::model::{Model, Request};
 use crate::support::{Output, Project, run};
 use crate::terminal::Terminal;
 
@@ -24,6 +25,8 @@ pub enum Agent {
 }
 
 impl Agent {
+    pub const ALL: [Self; 3] = [Self::Claude, Self::Codex, Self::Gemini];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Claude => "claude",
@@ -58,7 +61,7 @@ fn require_sandbox() {
         "not in the sandbox"
     );
     assert!(fs::read_to_string("/proc/net/route").unwrap().lines().count() <= 1, "there is a network");
-    for agent in [Agent::Claude, Agent::Codex, Agent::Gemini] {
+    for agent in Agent::ALL {
         assert!(programs.join(agent.name()).is_file(), "{agent:?} is missing from {}", programs.display());
     }
 }
@@ -80,6 +83,51 @@ impl Rig {
         rig.write(rig.home.join(".gemini/trustedFolders.json"), "{}");
         rig.trust();
         rig
+    }
+
+    /// ckpt is installed for `agent`, and ready.
+    pub fn with(agent: Agent) -> Self {
+        let rig = Self::new();
+        rig.install(agent);
+        rig
+    }
+
+    /// Installs ckpt, and does what is left to the user.
+    pub fn install(&self, agent: Agent) {
+        self.ckpt(&format!("install {}", agent.name())).ok();
+        if agent == Agent::Codex {
+            self.approve_codex_hooks();
+        }
+    }
+
+    /// Records what Codex itself would if the user trusted the hooks.
+    pub fn approve_codex_hooks(&self) {
+        let mut server = self
+            .program("codex")
+            .arg("app-server")
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
+        let mut requests = server.stdin.take().unwrap();
+        let mut replies = BufReader::new(server.stdout.take().unwrap())
+            .lines()
+            .map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap());
+        let mut call = |method: &str, params: Value| {
+            writeln!(requests, "{}", json!({"id": method, "method": method, "params": params})).unwrap();
+            replies.find(|reply| reply["id"] == method).unwrap()
+        };
+        call("initialize", json!({"clientInfo": {"name": "test", "version": "0"}}));
+        let listed = call("hooks/list", json!({"cwds": [self.dir]}));
+        for hook in listed["result"]["data"][0]["hooks"].as_array().unwrap() {
+            self.add_to_codex_settings(&format!(
+                "[hooks.state.{}]\ntrusted_hash = {}\n",
+                hook["key"], hook["currentHash"]
+            ));
+        }
+        drop(requests);
+        server.wait().unwrap();
     }
 
     /// The same user in another folder, which the agents trust.
@@ -151,7 +199,8 @@ impl Rig {
 
     /// Has an agent answer one prompt without a terminal. `command` is what would start it in one.
     #[track_caller]
-    pub fn ask(&self, command: &[&str], prompt: &str) -> Output {
+    pub fn ask(&self, command: &[impl AsRef<str>], prompt: &str) -> Output {
+        let command: Vec<&str> = command.iter().map(AsRef::as_ref).collect();
         let (program, rest) = command.split_first().unwrap();
         let mut agent = self.program(program);
         match *program {
@@ -160,5 +209,25 @@ impl Rig {
             _ => agent.args(rest).args(["--yolo", "-p", prompt]),
         };
         run(&mut agent, "").ok()
+    }
+
+    /// The command that `ckpt resume ARGS` would start.
+    #[track_caller]
+    pub fn resume_command(&self, args: &str) -> Vec<String> {
+        serde_json::from_value(self.json(&format!("resume {args}"))["command"].take()).unwrap()
+    }
+
+    /// Sends a prompt to the conversation that `ckpt resume ARGS` hands back, and returns the model's last request.
+    #[track_caller]
+    pub fn resume(&self, args: &str, prompt: &str) -> Request {
+        self.ask(&self.resume_command(args), prompt);
+        self.model.last()
+    }
+
+    /// The prompts of the active conversations, by their labels.
+    pub fn active_prompts(&self) -> Vec<String> {
+        let rows = self.json("sql 'SELECT text FROM prompts WHERE active ORDER BY created_at'");
+        let label = |row: &Value| row["text"].as_str().unwrap().split(" ;; ").next().unwrap().to_owned();
+        rows.as_array().unwrap().iter().map(label).collect()
     }
 }

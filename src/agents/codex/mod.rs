@@ -1,0 +1,142 @@
+//! Codex CLI.
+
+mod hook;
+mod install;
+mod read;
+mod rollout;
+mod write;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::Value;
+
+use super::{Agent, Batch, Hook, Hooks, Installed, Origin, Reply, Seed, Written};
+use crate::error::{Error, OnPath, Result};
+use crate::model::Transcript;
+
+pub struct Codex;
+
+impl Codex {
+    fn settings_file(&self) -> Result<PathBuf> {
+        Ok(self.home()?.join("config.toml"))
+    }
+
+    /// The user's settings, which ckpt only ever reads.
+    fn settings(&self) -> Result<Value> {
+        let path = self.settings_file()?;
+        if !path.exists() {
+            return Ok(Value::Null);
+        }
+        let text = std::fs::read_to_string(&path).cannot("read", &path)?;
+        toml_edit::de::from_str(&text).map_err(|error| {
+            Error::new(format!("{} is not valid TOML: {}", path.display(), error.message()))
+                .with_hint("correct it; Codex cannot start either")
+        })
+    }
+}
+
+impl Agent for Codex {
+    fn name(&self) -> &'static str {
+        "codex"
+    }
+
+    fn title(&self) -> &'static str {
+        "Codex"
+    }
+
+    fn home(&self) -> Result<PathBuf> {
+        super::home_folder("CODEX_HOME", ".codex")
+    }
+
+    fn install(&self, program: &Path) -> Result<Installed> {
+        install::install(program)
+    }
+
+    fn uninstall(&self) -> Result<Option<PathBuf>> {
+        install::uninstall()
+    }
+
+    fn hooks(&self) -> Result<Hooks> {
+        install::hooks()
+    }
+
+    fn calling_session(&self) -> Option<String> {
+        std::env::var("CODEX_THREAD_ID").ok()
+    }
+
+    fn parse_hook(&self, payload: &[u8]) -> Result<Hook> {
+        hook::parse(payload)
+    }
+
+    fn hooks_share_call_ids(&self) -> bool {
+        false
+    }
+
+    fn command_word(&self) -> &'static str {
+        "ckpt"
+    }
+
+    fn render_reply(&self, reply: &Reply) -> Option<String> {
+        reply.to_json(hook::PROMPT_EVENT, "block")
+    }
+
+    fn read_transcript(&self, path: &Path, cursor: Option<&str>) -> Result<Option<Batch>> {
+        read::batch(path, cursor)
+    }
+
+    fn history_folders(&self) -> Result<Vec<PathBuf>> {
+        let home = self.home()?;
+        Ok(rollout::FOLDERS.map(|name| home.join(name)).into())
+    }
+
+    fn identify(&self, path: &Path) -> Result<Option<Origin>> {
+        let header = rollout::header(path)?.filter(|header| !header.is_subagent);
+        Ok(header.map(|header| Origin { key: header.id, dir: header.cwd }))
+    }
+
+    fn can_resume(&self, transcript: &Transcript, dir: &Path) -> bool {
+        let (Some(path), Ok(home)) = (&transcript.path, self.home()) else { return false };
+        // It takes a thread's newest file, and goes on in the folder that the file names.
+        let newest = rollout::find(&home.join(rollout::FOLDERS[0]), |name| name.contains(&transcript.key));
+        let is_in_dir = |header: rollout::Header| {
+            header.cwd.is_some_and(|cwd| cwd.canonicalize().is_ok_and(|cwd| cwd == dir))
+        };
+        newest.is_some_and(|newest| newest.canonicalize().ok() == path.canonicalize().ok())
+            && rollout::header(path).ok().flatten().is_some_and(is_in_dir)
+            && read::Cursor::parse(transcript.cursor.as_deref()).is_safe_to_resume(path)
+    }
+
+    fn write_transcript(&self, seed: &Seed) -> Result<Written> {
+        write::transcript(seed)
+    }
+
+    fn resume_command(&self, transcript: &Transcript, _: Option<&str>) -> Vec<String> {
+        ["codex", "resume", &transcript.key].map(String::from).into()
+    }
+
+    fn switch_command(&self, transcript: &Transcript) -> Option<String> {
+        Some(format!("/resume {}", transcript.key))
+    }
+
+    fn summarizer(&self, scratch: &Path, instructions: &str) -> Result<Command> {
+        let mut command = Command::new("codex");
+        command.args(["exec", "--ephemeral", "--skip-git-repo-check", "-s", "read-only", "-C"]).arg(scratch);
+        for feature in ["hooks", "shell_tool", "apps", "plugins"] {
+            command.args(["--disable", feature]);
+        }
+        command.args(["-c", "approval_policy=\"never\"", "-c", "web_search=\"disabled\""]);
+        // The switch that stops all servers would also drop the user's model provider.
+        for server in
+            self.settings()?["mcp_servers"].as_object().into_iter().flat_map(|servers| servers.keys())
+        {
+            command.args(["-c", &format!("mcp_servers.{server}.enabled=false")]);
+        }
+        command.args(["--", instructions]);
+        Ok(command)
+    }
+
+    fn summarizer_answer(&self, output: String) -> Result<String> {
+        Ok(output)
+    }
+}

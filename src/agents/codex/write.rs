@@ -1,0 +1,152 @@
+//! Writes a conversation as a new rollout that stands alone.
+//!
+//! It holds no settings, so Codex takes the model and the sandbox from the user's configuration
+//! of today. What the screen shows of prompts and answers is made anew from the messages.
+
+use chrono::Local;
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use super::read::{self, ABOUT, Cursor};
+use super::{Codex, rollout};
+use crate::agents::{Agent, Seed, Written, jsonl};
+use crate::error::Result;
+use crate::model::{Entry, Role, Time};
+use crate::workspace::os;
+
+struct Rollout {
+    thread: String,
+    now: Time,
+    content: Vec<u8>,
+    lines: usize,
+    turn: Option<String>,
+    prompts: usize,
+    /// The entry that is being written.
+    seq: i64,
+    keys: Vec<(String, i64)>,
+}
+
+pub fn transcript(seed: &Seed) -> Result<Written> {
+    let (thread, now) = (Uuid::new_v4().to_string(), Time::now());
+    let name = format!("{}-{thread}.jsonl", Local::now().format("%Y/%m/%d/rollout-%Y-%m-%dT%H-%M-%S"));
+    let path = Codex.home()?.join(rollout::FOLDERS[0]).join(name);
+    let settings = Codex.settings()?;
+    let profile = &settings["profiles"][settings["profile"].as_str().unwrap_or_default()];
+    let meta = json!({
+        "id": thread,
+        "timestamp": now,
+        "cwd": seed.dir.to_string_lossy(),
+        "originator": "ckpt",
+        "cli_version": "0.0.0",
+        "source": "cli",
+        "model_provider": profile["model_provider"].as_str().or(settings["model_provider"].as_str()).unwrap_or("openai"),
+        "history_mode": "paginated",
+    });
+    let mut rollout = Rollout {
+        thread,
+        now,
+        content: Vec::new(),
+        lines: 0,
+        turn: None,
+        prompts: 0,
+        seq: 0,
+        keys: Vec::new(),
+    };
+    rollout.line("session_meta", &meta);
+    seed.entries.iter().for_each(|entry| rollout.entry(entry));
+    rollout.end_turn();
+    os::replace_file(&path, &rollout.content)?;
+    let cursor = serde_json::to_string(&Cursor::end_of(&path, &rollout.content, rollout.prompts))?;
+    Ok(Written { key: rollout.thread, path, cursor: Some(cursor), keys: rollout.keys })
+}
+
+impl Rollout {
+    /// Adds a line, and returns its key.
+    fn line(&mut self, kind: &str, payload: &Value) -> String {
+        let line = json!({"timestamp": self.now, "ordinal": self.lines, "type": kind, "payload": payload})
+            .to_string();
+        let key = read::line_key(self.content.len() as u64, line.as_bytes());
+        self.content.extend(line.bytes().chain([b'\n']));
+        self.lines += 1;
+        key
+    }
+
+    /// Adds a line that stands for the entry.
+    fn entry_line(&mut self, kind: &str, payload: &Value) {
+        let key = self.line(kind, payload);
+        self.keys.push((key, self.seq));
+    }
+
+    /// The id of the turn, which starts here if none is running.
+    fn turn(&mut self) -> String {
+        let turn = self.turn.clone().unwrap_or_else(|| Uuid::new_v4().to_string());
+        if self.turn.replace(turn.clone()).is_none() {
+            self.line("event_msg", &json!({"type": "task_started", "turn_id": turn}));
+        }
+        turn
+    }
+
+    fn end_turn(&mut self) {
+        if let Some(turn) = self.turn.take() {
+            self.line("event_msg", &json!({"type": "task_complete", "turn_id": turn}));
+        }
+    }
+
+    fn on_screen(&mut self, item: &Value) -> Value {
+        json!({"type": "item_completed", "turn_id": self.turn(), "thread_id": self.thread, "item": item})
+    }
+
+    /// Adds a message, for the model and for the screen.
+    fn message(&mut self, is_user: bool, text: &str, original: Option<&Value>) {
+        if is_user {
+            self.end_turn();
+        }
+        let [role, part, shown, shown_part] = if is_user {
+            ["user", "input_text", "UserMessage", "text"]
+        } else {
+            ["assistant", "output_text", "AgentMessage", "Text"]
+        };
+        let made_up = || json!({"type": "message", "role": role, "content": [{"type": part, "text": text}]});
+        self.item(original.map_or_else(made_up, Value::clone));
+        let item = json!({"type": shown, "id": Uuid::new_v4().to_string(), "content": [{"type": shown_part, "text": text}]});
+        let event = self.on_screen(&item);
+        self.line("event_msg", &event);
+    }
+
+    fn item(&mut self, mut item: Value) {
+        let turn = self.turn();
+        if let Some(old) = item.get_mut(ABOUT).and_then(|about| about.get_mut("turn_id")) {
+            *old = turn.into();
+        }
+        self.entry_line("response_item", &item);
+    }
+
+    fn entry(&mut self, entry: &Entry) {
+        self.seq = entry.seq;
+        let line: Value = entry.line_of(&Codex).and_then(|line| jsonl::parse(line).ok()).unwrap_or_default();
+        match (read::unwrap(&line), &entry.message) {
+            (("response_item", item), Some(message)) if message.role != Role::Tool => {
+                self.message(message.role != Role::Assistant, &message.text, Some(item));
+            }
+            (("response_item", item), _) => self.item(item.clone()),
+            (("event_msg", event), None) => {
+                let event = self.on_screen(&event["item"]);
+                self.entry_line("event_msg", &event);
+            }
+            (("compacted", compacted), _) => {
+                let mut kept = json!({"message": compacted["message"].as_str().unwrap_or_default()});
+                if let Some(history) = compacted["replacement_history"].as_array() {
+                    kept["replacement_history"] =
+                        history.iter().filter(|item| !read::is_context(item)).cloned().collect();
+                }
+                self.turn();
+                self.entry_line("compacted", &kept);
+            }
+            _ => entry.as_dialogue().iter().for_each(|(is_user, text)| self.message(*is_user, text, None)),
+        }
+        if entry.message.as_ref().is_some_and(|message| message.role == Role::User) {
+            self.prompts += 1;
+            self.keys.push((read::prompt_key(self.prompts), entry.seq));
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! Gemini CLI's transcript files, which it calls chats, and the folders that it keeps them in.
+//!
+//! A chat is JSON Lines. Older releases wrote one document, whose messages are read as if they were lines.
+
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use bstr::ByteSlice;
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::Gemini;
+use crate::agents::jsonl::{self, BATCH_BYTES, Lines, Position};
+use crate::agents::{self, Agent, Origin};
+use crate::error::{OnPath, Result};
+use crate::model::MAX_EVENT_BYTES;
+use crate::workspace::os;
+
+/// Holds a folder for each project, in Gemini CLI's home.
+pub const PROJECTS: &str = "tmp";
+
+/// Names the project that such a folder is for.
+const OWNER: &str = ".project_root";
+
+/// A header ends within this many bytes.
+const HEADER_BYTES: u64 = 16 << 10;
+
+fn owner(project: &Path) -> Option<PathBuf> {
+    fs::read_to_string(project.join(OWNER)).ok().map(|text| text.trim().into())
+}
+
+/// Each known project's path, with the name of its folder.
+fn registry(home: &Path) -> serde_json::Map<String, Value> {
+    agents::read_json(&home.join("projects.json"))["projects"].as_object().cloned().unwrap_or_default()
+}
+
+/// The hash by which a chat names its project.
+pub fn project_hash(dir: &Path) -> String {
+    agents::sha256(dir.as_os_str().as_bytes())
+}
+
+/// The folder with the chats of `dir`, if there is one.
+pub fn folder_of(dir: &Path) -> Option<PathBuf> {
+    let home = Gemini.home().ok()?;
+    let projects = home.join(PROJECTS);
+    let registered =
+        registry(&home).get(&*dir.to_string_lossy()).and_then(Value::as_str).map(|name| projects.join(name));
+    let marked = || {
+        projects
+            .read_dir()
+            .ok()?
+            .flatten()
+            .map(|entry| entry.path())
+            .find(|project| owner(project).is_some_and(|owner| owner == dir))
+    };
+    let project =
+        registered.filter(|project| owner(project).is_none_or(|owner| owner == dir)).or_else(marked)?;
+    Some(project.join("chats"))
+}
+
+/// Like [`folder_of`], but marks a new folder if there is none. Gemini CLI then registers it.
+pub fn ensure_folder_of(dir: &Path) -> Result<PathBuf> {
+    if let Some(chats) = folder_of(dir) {
+        return Ok(chats);
+    }
+    let name = dir.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let words = name.split(|letter: char| !letter.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    let unique = uuid::Uuid::new_v4().simple().to_string();
+    let project =
+        Gemini.home()?.join(PROJECTS).join(words.take(5).chain([&unique[..8]]).collect::<Vec<_>>().join("-"));
+    os::replace_file(&project.join(OWNER), dir.as_os_str().as_bytes())?;
+    Ok(project.join("chats"))
+}
+
+/// Returns a chat's header and, if it is one document, the offset of its messages.
+fn header(file: &File) -> io::Result<(Value, Option<u64>)> {
+    let mut start = Vec::new();
+    file.take(HEADER_BYTES).read_to_end(&mut start)?;
+    let document = || {
+        let name = start.find("\"messages\"")?;
+        let end = name + start[name..].find_byte(b'[')? + 1;
+        Some((jsonl::parse(&[&start[..end], b"]}"].concat()).ok()?, Some(end as u64)))
+    };
+    let first_line = || Some((jsonl::parse(start.trim_ascii_start().split_str("\n").next()?).ok()?, None));
+    Ok(first_line()
+        .filter(|(line, _): &(Value, _)| line.get("messages").is_none())
+        .or_else(document)
+        .unwrap_or_default())
+}
+
+pub fn identify(path: &Path) -> Result<Option<Origin>> {
+    let (header, _) = File::open(path).and_then(|file| header(&file)).cannot("read", path)?;
+    let (Some(key), Some(hash)) = (header["sessionId"].as_str(), header["projectHash"].as_str()) else {
+        return Ok(None);
+    };
+    // Older releases left no path, but a newer one may have been in the same folder since.
+    let by_hash =
+        || registry(&Gemini.home().ok()?).keys().map(PathBuf::from).find(|dir| project_hash(dir) == hash);
+    let dir = path.ancestors().nth(2).and_then(owner).or_else(by_hash);
+    Ok((header["kind"] != "subagent").then(|| Origin { key: key.to_owned(), dir }))
+}
+
+/// An open chat.
+pub struct Chat {
+    file: File,
+    /// Set for one document.
+    messages_at: Option<u64>,
+}
+
+impl Chat {
+    pub fn open(path: &Path) -> io::Result<Self> {
+        let file = File::open(path)?;
+        Ok(Self { messages_at: header(&file)?.1, file })
+    }
+
+    pub fn is_document(&self) -> bool {
+        self.messages_at.is_some()
+    }
+
+    pub fn position(&self, offset: u64) -> io::Result<Position> {
+        Position::in_file(&self.file, offset)
+    }
+
+    /// Reads on from `from`, as [`jsonl::read`] does.
+    pub fn read(&self, from: &Position) -> io::Result<Option<Lines>> {
+        let Some(messages_at) = self.messages_at else {
+            return jsonl::read_until(&self.file, from, u64::MAX);
+        };
+        let restarted = !from.holds_in(&self.file);
+        let start = if restarted { messages_at } else { from.offset.max(messages_at) };
+        let mut reader = BufReader::with_capacity(64 << 10, &self.file);
+        let (mut lines, mut end, mut skipped) = (Vec::new(), reader.seek(SeekFrom::Start(start))?, 0);
+        while end - start < BATCH_BYTES {
+            while reader.fill_buf()?.first().is_some_and(|byte| b", \t\r\n".contains(byte)) {
+                reader.consume(1);
+            }
+            if reader.fill_buf()?.first().is_none_or(|byte| *byte == b']') {
+                break;
+            }
+            let mut parser = serde_json::Deserializer::from_reader((&mut reader).take(MAX_EVENT_BYTES));
+            let Ok(message) = Box::<RawValue>::deserialize(&mut parser) else {
+                skipped += 1;
+                break;
+            };
+            lines.push((end, message.get().as_bytes().to_vec()));
+            end = reader.stream_position()?;
+        }
+        let more = end - start >= BATCH_BYTES;
+        Ok((!lines.is_empty() || restarted).then_some(Lines {
+            lines,
+            end: self.position(end)?,
+            more,
+            restarted,
+            skipped,
+        }))
+    }
+}

@@ -1,0 +1,153 @@
+//! What one message of a chat means to a person.
+
+use serde_json::{Value, json};
+
+use super::hook;
+use crate::agents::{SUMMARY_PREFACE, list};
+use crate::model::{Call, Line, Message, Role, Time, Typed, excerpt};
+
+/// Gemini CLI writes this part afresh for each session.
+const SESSION_CONTEXT: &str = "<session_context>";
+
+const HOOK_CONTEXT: &str = "<hook_context>";
+
+/// It forgets a user message that starts so when it resumes a chat.
+const FORGOTTEN: [&str; 4] = ["/", "?", SESSION_CONTEXT, HOOK_CONTEXT];
+
+/// Goes in front of such a message, and shows as nothing.
+pub const KEEPER: &str = "\u{200b}";
+
+const SHELL_MODE: &str = "I ran the following shell command:";
+
+const SNAPSHOT: &str = "<state_snapshot>";
+
+/// A prompt without the files that its @paths pulled in.
+pub fn as_typed(prompt: &str) -> &str {
+    prompt.split("\n--- Content from referenced files ---").next().unwrap_or(prompt)
+}
+
+/// A message's content, which may be text, a part or a list of either.
+fn raw_parts(message: &Value) -> impl Iterator<Item = &Value> {
+    let content = &message["content"];
+    let all = content.as_array().map_or(std::slice::from_ref(content), Vec::as_slice);
+    let is_context = |part: &Value| {
+        text_in(part).is_some_and(|text| {
+            text.starts_with(SESSION_CONTEXT) && text.trim_end().ends_with("</session_context>")
+        })
+    };
+    all.iter().filter(move |part| !part.is_null() && text_in(part) != Some("") && !is_context(part))
+}
+
+fn text_in(part: &Value) -> Option<&str> {
+    part.as_str().or(part["text"].as_str())
+}
+
+/// A message's parts, without the session's context.
+pub fn parts(message: &Value) -> Vec<Value> {
+    raw_parts(message)
+        .map(|part| if part.is_string() { json!({"text": part}) } else { part.clone() })
+        .collect()
+}
+
+fn text_of(message: &Value) -> String {
+    let spoken = raw_parts(message).filter(|part| part["thought"] != true).filter_map(text_in);
+    spoken.filter(|text| !(text.starts_with(HOOK_CONTEXT) && text.ends_with("</hook_context>"))).collect()
+}
+
+/// Whether a resume would lose this message, though a person wrote it.
+pub fn is_forgotten(message: &Value) -> bool {
+    let content = &message["content"];
+    let start = text_in(content.get(0).unwrap_or(content)).unwrap_or_default().trim_start();
+    message["type"] == "user" && FORGOTTEN.iter().any(|forgotten| start.starts_with(forgotten))
+}
+
+/// Whether it is part of the conversation, and not made anew from the others at each resume.
+pub fn counts(message: &Value) -> bool {
+    let is_own = message["id"].as_str().is_some_and(|id| !id.ends_with("_response"));
+    is_own
+        && (message["type"] == "gemini" || message["type"] == "user" && raw_parts(message).next().is_some())
+}
+
+/// Whether the model has just given it. A copy of an answer has a list of parts, and names no model.
+pub fn is_answer(message: &Value) -> bool {
+    message["type"] == "gemini" && (message["model"].is_string() || message["content"].is_string())
+}
+
+/// Whether a tool's response, as a hook or a chat has it, says that it failed.
+pub fn reports_failure(response: &Value) -> bool {
+    let output = response["llmContent"].as_str().or(response["output"].as_str()).unwrap_or_default();
+    // The shell tool adds this line at the end, and only for a code other than 0.
+    !response["error"].is_null()
+        || output.lines().rev().take(4).any(|line| line.starts_with("Exit Code: ") && line != "Exit Code: 0")
+}
+
+fn responses(parts: &Value) -> impl Iterator<Item = &Value> {
+    list(parts).iter().filter_map(|part| Some(&part.get("functionResponse")?["response"]))
+}
+
+fn results_in(parts: &Value) -> Vec<String> {
+    let text = |response: &Value| {
+        excerpt(response["output"].as_str().or(response["error"].as_str()).unwrap_or_default()).to_owned()
+    };
+    responses(parts).map(text).collect()
+}
+
+fn call_in(call: &Value) -> Call {
+    hook::call(
+        call["id"].as_str().unwrap_or_default().into(),
+        call["name"].as_str().unwrap_or_default(),
+        &call["args"],
+    )
+}
+
+fn label(call: &Call) -> String {
+    format!("{}: {}", call.name, call.summary)
+}
+
+fn line(message: &Value, role: Role, text: &str) -> Line {
+    Line {
+        time: message["timestamp"].as_str().and_then(Time::parse),
+        message: (!text.is_empty()).then(|| Message::new(role, text)),
+        ..Line::default()
+    }
+}
+
+/// Describes a message, apart from the calls that it has finished. A copy is no prompt.
+pub fn describe(message: &Value, is_copy: bool) -> Line {
+    let (text, content) = (text_of(message), &message["content"]);
+    if message["type"] == "gemini" && text.is_empty() && message.get("toolCalls").is_none() {
+        let calls = list(content)
+            .iter()
+            .filter_map(|part| part.get("functionCall"))
+            .map(|call| label(&call_in(call)));
+        line(message, Role::Tool, &calls.collect::<Vec<_>>().join("\n"))
+    } else if message["type"] == "gemini" {
+        line(message, Role::Assistant, &text)
+    } else if responses(content).next().is_some() {
+        line(message, Role::Tool, &results_in(content).join("\n"))
+    } else if text.starts_with(SHELL_MODE) {
+        line(message, Role::Tool, &text)
+    } else if text.starts_with(SUMMARY_PREFACE) || is_copy && text.contains(SNAPSHOT) {
+        line(message, Role::Summary, text.trim_start_matches(SUMMARY_PREFACE))
+    } else {
+        let prompt = (!is_copy).then(Typed::default);
+        Line { prompt, ..line(message, Role::User, as_typed(text.trim_start_matches(KEEPER))) }
+    }
+}
+
+/// Describes the calls that a message has finished, if any. Old chats hold their results nowhere else.
+pub fn describe_calls(message: &Value, with_results: bool) -> Option<Line> {
+    let finished: Vec<&Value> =
+        list(&message["toolCalls"]).iter().filter(|call| !call["result"].is_null()).collect();
+    let calls: Vec<Call> = finished.iter().map(|call| call_in(call)).collect();
+    let results = finished.iter().filter(|_| with_results).flat_map(|call| results_in(&call["result"]));
+    let text = calls.iter().map(label).chain(results).collect::<Vec<_>>().join("\n");
+    let failed = |call: &&&Value| {
+        call["status"] == "error"
+            || call["status"] == "cancelled"
+            || responses(&call["result"]).any(reports_failure)
+    };
+    let failures =
+        finished.iter().filter(failed).filter_map(|call| call["id"].as_str()).map(String::from).collect();
+    (!calls.is_empty()).then(|| Line { calls, failures, ..line(message, Role::Tool, &text) })
+}

@@ -1,0 +1,153 @@
+//! Gemini CLI.
+
+mod chat;
+mod hook;
+mod install;
+mod message;
+mod read;
+mod write;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use super::{Agent, Batch, Hook, Hooks, Installed, Origin, Reply, Seed, Written, jsonl};
+use crate::error::{Error, OnPath, Result};
+use crate::model::Transcript;
+use crate::workspace::os;
+
+pub struct Gemini;
+
+impl Gemini {
+    /// Where summaries are written. Gemini CLI remembers every folder that it ran in, so there is just one.
+    fn summaries_folder(&self) -> Result<PathBuf> {
+        Ok(os::resolve(&self.home()?.join("ckpt-summaries")))
+    }
+}
+
+impl Agent for Gemini {
+    fn name(&self) -> &'static str {
+        "gemini"
+    }
+
+    fn title(&self) -> &'static str {
+        "Gemini CLI"
+    }
+
+    fn home(&self) -> Result<PathBuf> {
+        Ok(super::home_folder("GEMINI_CLI_HOME", "")?.join(".gemini"))
+    }
+
+    fn install(&self, program: &Path) -> Result<Installed> {
+        install::install(program)
+    }
+
+    fn uninstall(&self) -> Result<Option<PathBuf>> {
+        install::uninstall()
+    }
+
+    fn hooks(&self) -> Result<Hooks> {
+        install::hooks()
+    }
+
+    fn calling_session(&self) -> Option<String> {
+        None
+    }
+
+    fn parse_hook(&self, payload: &[u8]) -> Result<Hook> {
+        hook::parse(payload)
+    }
+
+    fn hooks_share_call_ids(&self) -> bool {
+        false
+    }
+
+    fn command_word(&self) -> &'static str {
+        "ckpt"
+    }
+
+    fn render_reply(&self, reply: &Reply) -> Option<String> {
+        reply.to_json(hook::PROMPT_EVENT, "deny")
+    }
+
+    fn read_transcript(&self, path: &Path, cursor: Option<&str>) -> Result<Option<Batch>> {
+        read::batch(path, cursor)
+    }
+
+    fn history_folders(&self) -> Result<Vec<PathBuf>> {
+        Ok(vec![self.home()?.join(chat::PROJECTS)])
+    }
+
+    fn identify(&self, path: &Path) -> Result<Option<Origin>> {
+        Ok(chat::identify(path)?
+            .filter(|origin| origin.dir.is_none() || origin.dir != self.summaries_folder().ok()))
+    }
+
+    fn can_resume(&self, transcript: &Transcript, dir: &Path) -> bool {
+        // It looks only among the chats of the very folder that it starts in.
+        transcript.path.as_deref().is_some_and(|path| {
+            chat::folder_of(dir)
+                .is_some_and(|chats| path.parent().map(os::resolve) == Some(os::resolve(&chats)))
+                && read::Cursor::parse(transcript.cursor.as_deref()).resumes_whole(path)
+        })
+    }
+
+    fn write_transcript(&self, seed: &Seed) -> Result<Written> {
+        write::transcript(seed)
+    }
+
+    fn resume_command(&self, transcript: &Transcript, _: Option<&str>) -> Vec<String> {
+        // It refuses a chat without messages, so an empty conversation only reserves its id.
+        let how = if transcript.cursor.is_some() { "--resume" } else { "--session-id" };
+        ["gemini", how, &transcript.key].map(String::from).into()
+    }
+
+    fn switch_command(&self, _: &Transcript) -> Option<String> {
+        None
+    }
+
+    fn summarizer(&self, scratch: &Path, instructions: &str) -> Result<Command> {
+        let (folder, system) = (self.summaries_folder()?, scratch.join("system.md"));
+        let settings = json!({"hooksConfig": {"enabled": false}, "tools": {"core": []}, "context": {"includeDirectoryTree": false}});
+        os::replace_file(&folder.join(".gemini/settings.json"), settings.to_string().as_bytes())?;
+        fs::write(&system, instructions).cannot("write", &system)?;
+        let mut command = Command::new("gemini");
+        command.args([
+            "-e",
+            "none",
+            "--allowed-mcp-server-names",
+            "none",
+            "-o",
+            "json",
+            "-p",
+            "Write the summary.",
+        ]);
+        // A folder's settings count only if it is trusted.
+        command.current_dir(folder).env("GEMINI_CLI_TRUST_WORKSPACE", "true").env("GEMINI_SYSTEM_MD", system);
+        Ok(command)
+    }
+
+    fn summarizer_input(&self, text: String) -> String {
+        // Otherwise an @path in the text would send that file.
+        text.replace('@', "\\@")
+    }
+
+    fn summarizer_answer(&self, output: String) -> Result<String> {
+        let answer: Value = jsonl::parse(output.as_bytes())?;
+        // It cannot be told to keep no chat, and this one holds a copy of the conversation.
+        let chats = chat::folder_of(&self.summaries_folder()?).and_then(|chats| chats.read_dir().ok());
+        for path in chats.into_iter().flatten().flatten().map(|entry| entry.path()) {
+            if chat::identify(&path)
+                .is_ok_and(|origin| origin.is_some_and(|origin| answer["session_id"] == origin.key))
+            {
+                fs::remove_file(&path).cannot("remove", &path)?;
+            }
+        }
+        match answer["error"]["message"].as_str() {
+            Some(cause) => Err(Error::new(cause)),
+            None => Ok(answer["response"].as_str().unwrap_or_default().to_owned()),
+        }
+    }
+}

@@ -1,0 +1,244 @@
+//! Reads Gemini CLI's chats, which are logs of operations on a list of messages.
+//!
+//! A compression has no marker. It appends copies of what it keeps, under new ids, and only then
+//! removes the originals. So messages wait here until the next answer shows that they are no copies.
+
+use std::collections::{HashSet, VecDeque};
+use std::io;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::chat::Chat;
+use super::message;
+use crate::agents::jsonl::{Lines, Position, Record};
+use crate::agents::{Batch, list};
+use crate::error::{OnPath, Result};
+use crate::model::{Item, Line};
+
+/// How many of the last ids are remembered, to tell a change at the end from one further up.
+const RECENT_IDS: usize = 8;
+
+/// How many reads one batch may take to get past a run of copies.
+const MAX_READS: usize = 16;
+
+/// Where reading goes on, and what it has to remember.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Cursor {
+    /// A chat that was one document goes on in a file of another name.
+    file: String,
+    position: Position,
+    /// The id that the conversation starts with.
+    first: Option<String>,
+    /// The ids that it ends with, and whether each [`message::counts`].
+    recent: VecDeque<(String, bool)>,
+    /// The file was rewritten, or it has a prompt that a resume would forget.
+    needs_copy: bool,
+}
+
+fn file_name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+impl Cursor {
+    pub fn parse(text: Option<&str>) -> Self {
+        text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+    }
+
+    /// The end of a new chat with these messages.
+    pub fn end_of(path: &Path, content: &[u8], ids: impl Iterator<Item = String>) -> Self {
+        let mut cursor =
+            Self { file: file_name(path), position: Position::end_of(content), ..Self::default() };
+        ids.for_each(|id| cursor.push(id, true));
+        cursor
+    }
+
+    /// Whether Gemini CLI would load all that was read from the file.
+    pub fn resumes_whole(&self, path: &Path) -> bool {
+        !self.needs_copy
+            && self.file == file_name(path)
+            && self.file.starts_with("session-")
+            && self.position.holds(path)
+    }
+
+    fn push(&mut self, id: String, counts: bool) {
+        if counts {
+            self.first.get_or_insert_with(|| id.clone());
+        }
+        self.recent.push_back((id, counts));
+        if self.recent.len() > RECENT_IDS {
+            self.recent.pop_front();
+        }
+    }
+}
+
+pub fn batch(path: &Path, cursor: Option<&str>) -> Result<Option<Batch>> {
+    if !path.is_file() {
+        return Ok(None);
+    }
+    let (mut cursor, file) = (Cursor::parse(cursor), file_name(path));
+    if cursor.file != file {
+        cursor = Cursor { file: file.clone(), ..Cursor::default() };
+    }
+    let chat = Chat::open(path).cannot("read", path)?;
+    let Some((read, records)) = read_to_an_answer(&chat, &cursor.position).cannot("read", path)? else {
+        return Ok(None);
+    };
+    if read.restarted {
+        cursor = Cursor { file, needs_copy: true, ..Cursor::default() };
+    }
+    let items = Vec::from_iter((cursor.position.offset == 0).then_some(Item::Root));
+    let mut replay = Replay { cursor, items, waiting: Vec::new(), is_document: chat.is_document() };
+    records.into_iter().for_each(|record| replay.apply(record));
+    replay.flush();
+    replay.cursor.position = read.end;
+    let cursor = serde_json::to_string(&replay.cursor)?;
+    Ok(Some(Batch { items: replay.items, cursor, more: read.more, skipped: read.skipped }))
+}
+
+/// Reads to the end of the file or else to an answer, so that copies stay with the removal after them.
+fn read_to_an_answer(chat: &Chat, from: &Position) -> io::Result<Option<(Lines, Vec<Record>)>> {
+    const STARTS: [&str; 2] = ["{\"id\"", "{\"$"];
+    let Some(mut read) = chat.read(from)? else { return Ok(None) };
+    let mut records = read.take_records(&STARTS);
+    for _ in 1..MAX_READS {
+        if !read.more || chat.is_document() {
+            break;
+        }
+        if let Some(answer) = records.iter().rposition(|record| message::is_answer(&record.value)) {
+            if let Some(next) = records.drain(answer + 1..).next() {
+                read.end = chat.position(next.offset)?;
+            }
+            break;
+        }
+        let Some(mut next) = chat.read(&read.end)? else { break };
+        records.extend(next.take_records(&STARTS));
+        read = Lines { restarted: read.restarted, skipped: read.skipped + next.skipped, ..next };
+    }
+    Ok(Some((read, records)))
+}
+
+fn id_of(message: &Value) -> &str {
+    message["id"].as_str().unwrap_or_default()
+}
+
+struct Replay {
+    cursor: Cursor,
+    items: Vec<Item>,
+    /// The messages since the last answer.
+    waiting: Vec<Record>,
+    is_document: bool,
+}
+
+impl Replay {
+    fn apply(&mut self, mut record: Record) {
+        let line = &mut record.value;
+        if let Some(id) = line["$rewindTo"].as_str() {
+            self.flush();
+            self.rewind_to(id);
+        } else if let Some(patch) = line.get("$patch") {
+            // Its updates only restate messages in another form.
+            self.remove(&list(&patch["removeIds"]).iter().filter_map(Value::as_str).collect::<Vec<_>>());
+        } else if line["type"].is_string() {
+            if !line["id"].is_string() {
+                line["id"] = format!("at-{}", record.offset).into();
+                self.cursor.needs_copy = true;
+            }
+            let is_answer = message::is_answer(line);
+            self.waiting.push(record);
+            if is_answer {
+                self.flush();
+            }
+        } else if let Some(Value::Array(messages)) = line.pointer_mut("/$set/messages").map(Value::take) {
+            let as_record =
+                |value: Value| Record { offset: record.offset, bytes: value.to_string().into(), value };
+            self.replace_all(messages.into_iter().filter(message::counts).map(as_record).collect());
+        }
+    }
+
+    fn flush(&mut self) {
+        std::mem::take(&mut self.waiting).into_iter().for_each(|record| self.add(record, false));
+    }
+
+    /// Adds a message. A new version of the last one takes the place of the calls that followed it.
+    fn add(&mut self, record: Record, is_copy: bool) {
+        let (Record { bytes, value, .. }, recent) = (record, &self.cursor.recent);
+        let (id, counts) = (id_of(&value).to_owned(), message::counts(&value));
+        let known = recent.iter().position(|(known, _)| *known == id);
+        let is_last = known.is_none_or(|index| recent.iter().skip(index + 1).all(|(_, counts)| !counts));
+        if known.is_none() {
+            self.cursor.push(id.clone(), counts);
+        }
+        if !counts || !is_last {
+            return;
+        }
+        self.cursor.needs_copy |= message::is_forgotten(&value);
+        let calls = message::describe_calls(&value, self.is_document).map(|calls| Line {
+            key: Some(format!("{id} with {} calls", calls.calls.len())),
+            bytes: bytes.clone(),
+            ..calls
+        });
+        let line = Line { key: Some(id), bytes, ..message::describe(&value, is_copy) };
+        self.items.extend([line].into_iter().chain(calls).map(|line| Item::Line(Box::new(line))));
+    }
+
+    fn rewind_to(&mut self, id: &str) {
+        let recent = &mut self.cursor.recent;
+        let kept = recent.iter().position(|(known, _)| known == id).unwrap_or(0);
+        // The id may be a notice's, which is not stored. Then the message after it is the first to go.
+        self.items.extend(recent.drain(kept..).rev().map(|(dropped, _)| Item::Before(dropped)));
+        self.items.push(Item::Before(id.to_owned()));
+        self.cursor.first.take_if(|first| first == id);
+    }
+
+    fn remove(&mut self, ids: &[&str]) {
+        let removed: HashSet<&str> = ids.iter().copied().collect();
+        let is_removed =
+            |record: &Record| message::counts(&record.value) && removed.contains(id_of(&record.value));
+        let copies =
+            self.waiting.split_off(self.waiting.iter().rposition(is_removed).map_or(0, |last| last + 1));
+        self.flush();
+        if self.cursor.first.as_deref().is_some_and(|first| removed.contains(first))
+            && copies.iter().any(|copy| copy.value["type"] == "gemini")
+        {
+            return self.start_again(copies);
+        }
+        self.waiting = copies;
+        self.flush();
+        // What goes from further up is what a resume forgets, and the conversation keeps that.
+        let recent = &self.cursor.recent;
+        let gone =
+            recent.iter().rev().take_while(|(id, counts)| !counts || removed.contains(id.as_str())).count();
+        let from =
+            recent.iter().skip(recent.len() - gone).find(|(_, counts)| *counts).map(|(id, _)| id.clone());
+        if let Some(from) = from {
+            let further =
+                if gone == RECENT_IDS { ids.split(|id| *id == from).next().unwrap_or_default() } else { &[] };
+            [from.as_str()].iter().chain(further.iter().rev()).for_each(|id| self.rewind_to(id));
+        }
+    }
+
+    /// Older releases write the whole list where newer ones remove from it.
+    fn replace_all(&mut self, messages: Vec<Record>) {
+        // A resume first empties the list, and then fills it again.
+        let Some(first) = messages.first().map(|first| id_of(&first.value).to_owned()) else { return };
+        if self.cursor.first.is_some() {
+            let copied = self.waiting.iter().position(|record| id_of(&record.value) == first);
+            self.waiting.truncate(copied.unwrap_or(usize::MAX));
+        }
+        self.flush();
+        if self.cursor.first.as_ref().is_some_and(|known| *known != first) {
+            return self.start_again(messages);
+        }
+        self.cursor.recent.clear();
+        messages.into_iter().for_each(|record| self.add(record, false));
+    }
+
+    /// Replaces all that the model is shown.
+    fn start_again(&mut self, copies: Vec<Record>) {
+        self.items.push(Item::Compact);
+        (self.cursor.first, self.cursor.recent) = (None, VecDeque::new());
+        copies.into_iter().for_each(|copy| self.add(copy, true));
+    }
+}
