@@ -68,23 +68,26 @@ fn transcripts(rig: &Rig) -> Vec<String> {
     found.lines().map(|path| format!("{}/{path}", rig.home.display())).collect()
 }
 
-fn hooks_state(rig: &Rig, agent: Agent) -> Value {
-    let mut status = rig.ckpt("status --json").json();
-    let mut agents = status["agents"].as_array_mut().unwrap().iter_mut();
-    agents.find(|each| each["agent"] == agent.name()).unwrap()["hooks"].take()
+fn hooks_will_run(rig: &Rig, agent: Agent) -> bool {
+    let status = rig.json("status");
+    status["agents"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .any(|each| each["agent"] == agent.name() && each["trusted"] == true)
 }
 
 fn hooks_record_from_install_until_uninstall(agent: Agent) {
     let rig = Rig::new();
     rig.ckpt("install").ok();
     if agent == Agent::Codex {
-        assert_eq!(hooks_state(&rig, agent), "blocked");
+        assert!(!hooks_will_run(&rig, agent));
         rig.ask(&[agent.name()], "unapproved");
         assert!(rig.active_prompts().is_empty());
         rig.approve_codex_hooks();
     }
     rig.ckpt("install").ok();
-    assert_eq!(hooks_state(&rig, agent), "ready");
+    assert!(hooks_will_run(&rig, agent));
 
     rig.ask(&[agent.name()], "one ;; WRITE: a.txt a ;; RUN: mv a.txt b.txt ;; RUN: exit 3");
     assert!(!rig.model.last().texts("context").iter().any(|text| text.contains("ckpt:")));
