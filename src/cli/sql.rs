@@ -8,8 +8,10 @@ use std::time::{Duration, Instant};
 
 use clap::Args;
 
+pub(super) use formats::spell_bytes;
+
 use super::Context;
-use super::text::safe;
+use super::text::{count, safe};
 use crate::error::{Error, Result};
 use crate::ops::locate::Intent;
 use crate::store::query::Value;
@@ -108,8 +110,9 @@ impl Sql {
         let unnamed = names.iter().filter(|name| name.is_none()).count();
         if unnamed != self.values.len() {
             return Err(Error::new(format!(
-                "the query has {unnamed} of ?, and is followed by {}",
-                super::text::count(self.values.len(), "value")
+                "the query needs {}, and is followed by {}",
+                count(unnamed, "value"),
+                self.values.len()
             ))
             .with_hint("put the query in quotes, and then one value for each ?"));
         }

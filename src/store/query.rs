@@ -93,7 +93,7 @@ impl Query {
         if !statement.readonly() && statement.column_count() == 0 {
             return Err(only_reads());
         }
-        let columns = statement.column_names().into_iter().map(String::from).collect();
+        let columns = statement.column_names().map(String::from).collect();
         let parameters = (1..=statement.parameter_count())
             .map(|index| statement.parameter_name(index).map(String::from))
             .collect();

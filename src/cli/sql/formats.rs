@@ -14,18 +14,20 @@ use crate::store::query::Value;
 /// What a spreadsheet takes for the start of a formula.
 const FORMULA_STARTS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
 
-/// A value as text. A blob is in hex, and a byte that is not UTF-8 is written `\xNN`.
+/// Text in which each byte that is not UTF-8 is written `\xNN`.
+pub fn spell_bytes(bytes: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(bytes).map(Cow::from).unwrap_or_else(|_| {
+        bytes.utf8_chunks().map(|part| format!("{}{}", part.valid(), part.invalid().escape_ascii())).collect()
+    })
+}
+
+/// A value as text, with a blob in hex.
 pub fn spell(value: &Value) -> Cow<'_, str> {
     match value {
         Value::Null => "".into(),
         Value::Integer(number) => number.to_string().into(),
         Value::Real(number) => format!("{number:?}").into(),
-        Value::Text(bytes) => str::from_utf8(bytes).map(Cow::from).unwrap_or_else(|_| {
-            bytes
-                .utf8_chunks()
-                .map(|part| format!("{}{}", part.valid(), part.invalid().escape_ascii()))
-                .collect()
-        }),
+        Value::Text(bytes) => spell_bytes(bytes),
         Value::Blob(bytes) => {
             let halves = bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]);
             halves.filter_map(|half| char::from_digit(half.into(), 16)).collect()
