@@ -1,12 +1,17 @@
 //! Settings, their defaults, and where ckpt keeps its files.
 
+pub mod edit;
+mod values;
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, fs, io};
 
 use etcetera::BaseStrategy;
-use serde::{Deserialize, Deserializer, de};
+use serde::{Deserialize, Serialize};
+
+pub use values::{Size, Span};
 
 use crate::error::{Error, OnPath, Result};
 
@@ -40,7 +45,7 @@ impl Locations {
 }
 
 /// The contents of `config.toml`.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     pub capture: Capture,
@@ -48,7 +53,7 @@ pub struct Settings {
     pub summarizer: Summarizer,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Capture {
     pub include: Vec<String>,
@@ -64,22 +69,38 @@ impl Default for Capture {
     }
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Retention {
+    #[serde(deserialize_with = "values::period")]
     pub ttl: Span,
+    #[serde(deserialize_with = "values::period")]
     pub grace: Span,
-    /// A different `ttl` for the workspace at each path.
+    pub max_size: Size,
+    /// A different `ttl` for the workspaces at or below each folder.
+    #[serde(deserialize_with = "values::periods_by_folder", skip_serializing)]
     pub workspaces: BTreeMap<PathBuf, Span>,
 }
 
 impl Default for Retention {
     fn default() -> Self {
-        Self { ttl: Span(Some(30 * DAY)), grace: Span(Some(7 * DAY)), workspaces: BTreeMap::new() }
+        Self {
+            ttl: Span(Some(30 * DAY)),
+            grace: Span(Some(7 * DAY)),
+            max_size: Size(None),
+            workspaces: BTreeMap::new(),
+        }
     }
 }
 
-#[derive(Clone, Debug, Deserialize)]
+impl Retention {
+    /// How long a session may be idle in the workspace at `folder`.
+    pub fn ttl_of(&self, folder: &Path) -> Span {
+        *folder.ancestors().find_map(|folder| self.workspaces.get(folder)).unwrap_or(&self.ttl)
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Summarizer {
     /// A shell command that reads a conversation on stdin and prints its summary.
@@ -93,40 +114,32 @@ impl Default for Summarizer {
     }
 }
 
-/// A length of time, or `None` for `never`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Span(pub Option<Duration>);
-
-impl std::str::FromStr for Span {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        match humantime::parse_duration(text.trim()) {
-            Ok(duration) if !duration.is_zero() => Ok(Self(Some(duration))),
-            _ if text.trim().eq_ignore_ascii_case("never") => Ok(Self(None)),
-            _ => Err(format!(
-                "\"{text}\" is not a length of time above zero, such as \"30d\" or \"12h\", or \"never\""
-            )),
+impl Settings {
+    /// Reads the file at `path`. A missing one gives the defaults.
+    pub fn load(path: &Path) -> Result<Self> {
+        match read(path)? {
+            text if text.is_empty() => Ok(Self::default()),
+            text => toml_edit::de::from_str(&text)
+                .map_err(|cause| invalid(path, &text, cause.span(), cause.message())),
         }
     }
 }
 
-impl<'de> Deserialize<'de> for Span {
-    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        String::deserialize(from)?.parse().map_err(de::Error::custom)
+/// Returns the text of the settings file, which is empty if there is none.
+fn read(path: &Path) -> Result<String> {
+    match fs::read_to_string(path) {
+        // A link to a file that is gone stood for settings, which the defaults may not replace.
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound && !path.is_symlink() => Ok(String::new()),
+        text => text.cannot("read", path).map_err(|error| error.with_hint("make it a readable UTF-8 file")),
     }
 }
 
-impl Settings {
-    /// Reads the file at `path`. A missing one gives the defaults.
-    pub fn load(path: &Path) -> Result<Self> {
-        let text = match fs::read_to_string(path) {
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(Self::default()),
-            text => text.cannot("read", path)?,
-        };
-        toml_edit::de::from_str(&text).map_err(|cause| {
-            Error::new(format!("{} is not valid: {}", path.display(), cause.to_string().trim_end()))
-                .with_hint("correct or remove that line")
-        })
-    }
+/// Names the line of the settings file that is at fault.
+fn invalid(path: &Path, text: &str, span: Option<std::ops::Range<usize>>, cause: &str) -> Error {
+    let before = &text[..text.floor_char_boundary(span.map_or(0, |span| span.start))];
+    let number = before.matches('\n').count();
+    let line = text.lines().nth(number).unwrap_or_default().trim();
+    let cause = cause.trim_end().replace("unknown field", "unknown setting");
+    Error::new(format!("line {} of {} is not valid (`{line}`): {cause}", number + 1, path.display()))
+        .with_hint("correct or remove that line")
 }

@@ -1,10 +1,163 @@
 //! `ckpt forget`.
 
-#[derive(clap::Args)]
-pub struct Forget {}
+use std::io::{self, IsTerminal, Read};
+
+use clap::{ArgGroup, Args};
+use serde_json::json;
+
+use super::Context;
+use super::args::Consent;
+use super::cleanup::show_session;
+use super::text::{self, DIM, count, folder, name, paint};
+use crate::error::{Error, Result};
+use crate::ops::Ckpt;
+use crate::ops::retention::forget::{Forgotten, Subject};
+
+/// More than any text that can be forgotten, so that an endless input is refused too.
+const MAX_INPUT_BYTES: u64 = 1 << 20;
+
+/// Remove a session, a file or a secret from the store for good
+///
+/// It cannot be undone. Your files and the agents' own transcripts are never changed.
+#[derive(Args)]
+#[command(
+    group = ArgGroup::new("subject").required(true),
+    after_help = "Examples:\n  ckpt forget a3f9\n  ckpt forget --path '*.pem'\n  ckpt forget --text -      and paste the secret"
+)]
+pub struct Forget {
+    /// A session, with all that only it uses
+    #[arg(value_name = "SESSION", group = "subject")]
+    name: Option<String>,
+    /// Every version of this workspace's matching files, which are not captured again
+    #[arg(long, value_name = "GLOB", group = "subject")]
+    path: Option<String>,
+    /// A text, in every conversation and file version; - reads it from stdin
+    #[arg(long, group = "subject", allow_hyphen_values = true)]
+    text: Option<String>,
+    /// Capture a forgotten path again from now on
+    #[arg(long, value_name = "GLOB", group = "subject", conflicts_with = "dry_run")]
+    capture_again: Option<String>,
+    #[command(flatten)]
+    consent: Consent,
+}
 
 impl Forget {
-    pub fn run(self, _: &mut super::Context) -> crate::error::Result<()> {
-        Err(crate::error::Error::new("not built yet"))
+    pub fn run(self, cx: &mut Context) -> Result<()> {
+        // Opened in the usual way, it could start the daily cleanup in the middle of a dry run.
+        let ckpt = cx.ckpt_quietly()?;
+        if let Some(typed) = &self.capture_again {
+            let (workspace, glob) = ckpt.glob(&cx.dir, typed)?;
+            ckpt.capture_again(&workspace, &glob)?;
+            return match cx.json {
+                true => cx.print_json(&json!({"captured_again": glob})),
+                false => cx.note(format!("{} is captured again from the next checkpoint on", name(typed))),
+            };
+        }
+        let mut subject = self.subject(cx, &ckpt)?;
+        let plan = ckpt.plan_forget(&mut subject)?;
+        if !cx.json {
+            show_plan(cx, &ckpt, &subject, &plan)?;
+        } else if !cx.is_confirmed(self.consent) {
+            print_json(cx, &plan, false)?;
+        }
+        plan.warnings.iter().try_for_each(|warning| cx.warn(warning))?;
+        if !cx.confirm(self.consent, "This cannot be undone. Forget it?")? {
+            return Ok(());
+        }
+        let done = ckpt.forget(&mut subject)?;
+        if cx.json {
+            print_json(cx, &done, true)?;
+        }
+        summarize(cx, &subject, &done)
+    }
+
+    fn subject(&self, cx: &mut Context, ckpt: &Ckpt) -> Result<Subject> {
+        match (&self.path, self.text.as_deref()) {
+            (Some(typed), _) => {
+                ckpt.glob(&cx.dir, typed).map(|(workspace, glob)| Subject::Path(workspace, glob))
+            }
+            (_, Some("-")) => Subject::text(&read_secret(cx)?),
+            (_, Some(text)) => Subject::text(text),
+            _ => {
+                Ok(Subject::Session(ckpt.session(&cx.dir, self.name.as_deref().unwrap_or_default())?.into()))
+            }
+        }
+    }
+}
+
+fn read_secret(cx: &mut Context) -> Result<String> {
+    if cx.typed_in.is_none() && io::stdin().is_terminal() {
+        cx.note("Paste the text, then press Enter and Ctrl-D:")?;
+    }
+    io::read_to_string(io::stdin().take(MAX_INPUT_BYTES))
+        .map_err(|cause| Error::from(cause).context("cannot read the text").with_hint("give it as UTF-8"))
+}
+
+fn print_json(cx: &mut Context, forgotten: &Forgotten, applied: bool) -> Result<()> {
+    let mut report = serde_json::to_value(forgotten)?;
+    report["applied"] = applied.into();
+    cx.print_json(&report)
+}
+
+fn show_plan(cx: &mut Context, ckpt: &Ckpt, subject: &Subject, plan: &Forgotten) -> Result<()> {
+    match (subject, amounts(plan)) {
+        (Subject::Session(session), _) => {
+            let which = if session.pinned { "this pinned session" } else { "this session" };
+            cx.say(format!(
+                "Forget {which}, with its conversation, its checkpoints and the files that only they hold:"
+            ))?;
+            show_session(cx, ckpt, session)?;
+        }
+        (_, None) => {
+            cx.say("No conversation or file in the store holds it. Only traces of deleted rows are wiped.")?
+        }
+        (Subject::Path(..), Some(amounts)) => cx.say(format!("Forget {amounts}:"))?,
+        (Subject::Text(_), Some(amounts)) => cx.say(format!("The text is in {amounts}."))?,
+    }
+    for file in &plan.files {
+        let (path, fate) = match subject {
+            Subject::Text(_) if file.blocked => (
+                folder(&file.workspace.path.join(&file.path)),
+                "; it is still in the file, which will not be captured",
+            ),
+            Subject::Text(_) => (folder(&file.workspace.path.join(&file.path)), ""),
+            _ => (name(&file.path), ""),
+        };
+        cx.say(format!("  {path}  {}", paint(DIM, format!("{}{fate}", count(file.versions, "version")))))?;
+    }
+    Ok(())
+}
+
+/// Such as "2 messages, 3 versions of 1 file". `None` if there is nothing.
+fn amounts(forgotten: &Forgotten) -> Option<String> {
+    let Forgotten { messages, lines, other_rows, files, .. } = forgotten;
+    let rows = [(messages, "message"), (lines, "transcript line"), (other_rows, "other record")];
+    let mut parts: Vec<_> =
+        rows.iter().filter(|(rows, _)| **rows > 0).map(|(rows, noun)| count(**rows, noun)).collect();
+    if !files.is_empty() {
+        let versions = files.iter().map(|file| file.versions).sum();
+        parts.push(format!("{} of {}", count(versions, "version"), count(files.len(), "file")));
+    }
+    (!parts.is_empty()).then(|| parts.join(", "))
+}
+
+fn summarize(cx: &mut Context, subject: &Subject, done: &Forgotten) -> Result<()> {
+    cx.note(match (subject, amounts(done)) {
+        (Subject::Session(session), _) => format!("Forgot session {}", name(session.label())),
+        (_, None) => "Wiped the traces of deleted rows".into(),
+        (Subject::Path(..), Some(amounts)) => {
+            format!("Forgot {amounts}, and will not capture what matches again")
+        }
+        (Subject::Text(_), Some(amounts)) => format!("Forgot the text in {amounts}"),
+    })?;
+    cx.note("The agent's own transcripts may still hold it, and so may backups and exports.")?;
+    done.transcripts.iter().try_for_each(|path| cx.note(format!("  {}", folder(path.as_ref()))))?;
+    match (subject, done.files.iter().find(|file| file.blocked)) {
+        (Subject::Path(..), _) => cx.hint("if an agent has read such a file, `ckpt forget --text -` removes a secret from conversations"),
+        (_, Some(file)) => cx.hint(format!(
+            "once the text is out of a file, `ckpt forget --capture-again {}` at the top of its workspace protects it again",
+            text::command([&*file.path.to_text()])
+        )),
+        _ => Ok(()),
     }
 }

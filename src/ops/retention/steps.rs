@@ -1,0 +1,98 @@
+//! Does long work in short transactions, with a pause after each, so that no prompt waits for it.
+//!
+//! Each step leaves a store that is whole. Work that is killed is found again by the next cleanup.
+
+use std::fs::File;
+use std::time::{Duration, Instant};
+
+use crate::error::{Error, Result};
+use crate::model::Workspace;
+use crate::ops::Ckpt;
+use crate::store::Db;
+use crate::store::upkeep::space;
+use crate::workspace::lock::{self, Access};
+
+/// A prompt takes several locks in turn, and may wait this long for each.
+const STEP_TIME: Duration = Duration::from_millis(20);
+
+/// Those who wait for a lock try it every millisecond.
+const PAUSE: Duration = Duration::from_millis(4);
+
+/// How long a step waits for a scan or a rewind to end.
+pub const PATIENCE: Duration = Duration::from_secs(20);
+
+/// A write-ahead log above this size is folded into the database between steps.
+const WAL_BYTES: u64 = 1 << 20;
+
+/// Work stops when a reader keeps this many pages in the log, which is 64 MiB.
+const MAX_WAL_PAGES: i64 = 8192;
+
+/// Who has to be kept out during a step, apart from other writers of the database.
+#[derive(Clone, Copy)]
+pub enum Guard<'a> {
+    Nobody,
+    /// The scans and rewinds of one workspace.
+    Timeline(&'a Workspace),
+    /// Whoever reads content, or has stored some that no row refers to yet.
+    Content,
+}
+
+impl Ckpt {
+    /// Waits until no other cleanup or `forget` is running. Only its holder frees or moves content.
+    pub(super) fn lock_upkeep(&self) -> Result<Option<File>> {
+        lock::acquire(&self.lock_file("cleanup"), Access::Exclusive, None)
+    }
+
+    /// Calls `work` for each item.
+    pub(super) fn in_steps<T>(
+        &self,
+        guard: Guard,
+        items: Vec<T>,
+        mut work: impl FnMut(&Db, T) -> Result<()>,
+    ) -> Result<()> {
+        if items.is_empty() {
+            return Ok(());
+        }
+        let mut items = items.into_iter();
+        self.repeat(guard, |db| items.next().map_or(Ok(()), |item| work(db, item)).map(|()| items.len() > 0))
+    }
+
+    /// Calls `work` until it says that there is no more.
+    pub(super) fn repeat(&self, guard: Guard, mut work: impl FnMut(&Db) -> Result<bool>) -> Result<()> {
+        while self.step(guard, &mut work)? {
+            self.rest()?;
+        }
+        self.rest()
+    }
+
+    fn step(&self, guard: Guard, work: &mut impl FnMut(&Db) -> Result<bool>) -> Result<bool> {
+        let deadline = Some(Instant::now() + PATIENCE);
+        let _locks = match guard {
+            Guard::Nobody => (None, None),
+            Guard::Timeline(workspace) => (Some(self.lock(workspace, deadline)?), None),
+            Guard::Content => (None, Some(self.lock_content(Access::Exclusive, deadline)?)),
+        };
+        self.store.write(|db| {
+            let start = Instant::now();
+            while work(db)? {
+                if start.elapsed() > STEP_TIME {
+                    return Ok(true);
+                }
+            }
+            Ok(false)
+        })
+    }
+
+    fn rest(&self) -> Result<()> {
+        if self.store.wal_bytes() > WAL_BYTES && space::fold_wal(&self.store.db)? > MAX_WAL_PAGES {
+            return Err(held_by_reader());
+        }
+        std::thread::sleep(PAUSE);
+        Ok(())
+    }
+}
+
+pub fn held_by_reader() -> Error {
+    Error::new("another program keeps reading the store, so its log cannot be emptied")
+        .with_hint("close any sqlite3 shell that has a transaction open, then run `ckpt cleanup`")
+}
