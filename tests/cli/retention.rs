@@ -1,1 +1,521 @@
-//! Tests of retention.
+//! Expiry, the trash, and giving space back.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::support::{Project, Tree, paths, run};
+
+const MB: usize = 1_000_000;
+
+impl Project {
+    fn session_id(&self, session: &str) -> String {
+        let found = self.column(&format!(
+            "SELECT id FROM sessions WHERE name = '{session}'
+             UNION SELECT session_id FROM transcripts WHERE key = '{session}'"
+        ));
+        found.into_iter().next().unwrap_or_else(|| panic!("no session {session}"))
+    }
+
+    /// Moves all that the store knows of a session's age this far into the past.
+    fn make_older(&self, session: &str, days: u32) {
+        let earlier = |column| format!("{column} = strftime('%FT%H:%M:%fZ', {column}, '-{days} days')");
+        let columns = ["last_active_at", "arrived_at", "trashed_at", "announced_at"].map(earlier).join(", ");
+        self.db()
+            .execute(&format!("UPDATE sessions SET {columns} WHERE id = ?"), [self.session_id(session)])
+            .unwrap();
+    }
+
+    /// Has one session expire and be deleted.
+    fn expire(&self, session: &str) {
+        self.make_older(session, 31);
+        assert_eq!(self.json("cleanup --yes --empty-trash")["deleted"].as_array().unwrap().len(), 1);
+        self.ckpt("check").ok();
+    }
+
+    /// What the daily cleanup does, without leaving a process behind.
+    fn clean_up_unasked(&self) {
+        self.ckpt("background cleanup .").ok();
+    }
+
+    /// The keys of the sessions that meet a condition.
+    fn keys_where(&self, condition: &str) -> Vec<String> {
+        self.column(&format!(
+            "SELECT key FROM transcripts JOIN sessions s ON s.id = session_id WHERE {condition} ORDER BY key"
+        ))
+    }
+
+    pub fn number(&self, sql: &str) -> usize {
+        self.column(sql)[0].parse().unwrap()
+    }
+
+    /// The bytes of the database and its log.
+    fn store_bytes(&self) -> usize {
+        let size = |name| fs::metadata(self.store().join(name)).map_or(0, |file| file.len() as usize);
+        size("ckpt.db") + size("ckpt.db-wal")
+    }
+
+    /// Writes a file that cannot be compressed.
+    pub fn write_noise(&self, path: &str, bytes: usize, seed: u8) -> Vec<u8> {
+        let mut noise = vec![0; bytes];
+        blake3::Hasher::new().update(&[seed]).finalize_xof().fill(&mut noise);
+        self.write(path, &noise);
+        noise
+    }
+
+    /// A session that made a file of noise and removed it again.
+    fn bulky_session(&self, session: &str, bytes: usize, seed: u8) {
+        self.prompt(session, "make it");
+        self.write_noise("bulk", bytes, seed);
+        self.reply(session, "made");
+        self.turn(session, "remove it", "rm bulk");
+    }
+
+    /// A turn that changes one line of a long file.
+    fn small_edit(&self, session: &str, number: usize) -> u64 {
+        let old = fs::read_to_string(self.dir.join("code"))
+            .unwrap_or_else(|_| (0..200u8).map(|line| format!("{}\n", blake3::hash(&[line]))).collect());
+        let mut lines: Vec<String> = old.lines().map(String::from).collect();
+        lines[number * 7 % 200] = format!("edit {number}");
+        let checkpoint = self.prompt(session, "edit");
+        self.write("code", lines.join("\n") + "\n");
+        self.record(&[json!({"event": "turn_end", "session": session})]);
+        checkpoint
+    }
+
+    #[track_caller]
+    fn assert_restores(&self, checkpoint: &str, tree: &Tree) {
+        self.ckpt(&format!("rewind {checkpoint} --code --exact --yes")).ok();
+        assert!(self.tree() == *tree, "{checkpoint} differs");
+    }
+}
+
+fn with_sessions(sessions: &[&str]) -> Project {
+    let project = Project::new();
+    for session in sessions {
+        project.turn(session, &format!("work on {session}"), &format!("echo {session} > {session}.txt"));
+    }
+    project
+}
+
+/// Writes a Claude Code transcript of one turn, and imports it.
+pub fn import_claude(
+    project: &Project,
+    key: &str,
+    time: &str,
+    prompt: &str,
+    reply: Value,
+) -> std::path::PathBuf {
+    let line = |kind: &str, parent: Value, content: Value| {
+        let (uuid, message) = (format!("{key}-{kind}"), json!({"role": kind, "content": content}));
+        json!({"type": kind, "uuid": uuid, "parentUuid": parent, "sessionId": key, "cwd": project.dir, "timestamp": time, "message": message})
+    };
+    let lines =
+        [line("user", Value::Null, prompt.into()), line("assistant", format!("{key}-user").into(), reply)];
+    let path = project.beside(&format!("{key}.jsonl"));
+    fs::write(&path, format!("{}\n{}\n", lines[0], lines[1])).unwrap();
+    project.ckpt(&format!("import {}", path.display())).ok();
+    path
+}
+
+#[test]
+fn a_session_is_deleted_only_a_grace_period_after_the_user_was_told() {
+    let project = with_sessions(&["old", "recent"]);
+    project.make_older("old", 31);
+    project.make_older("recent", 29);
+    project.clean_up_unasked();
+    assert_eq!(project.keys_where("trashed_at IS NOT NULL"), ["old"]);
+
+    // However long nobody looks, the grace period has not begun.
+    project.make_older("old", 365);
+    project.clean_up_unasked();
+    let told = project
+        .ckpt("sessions --trashed")
+        .ok()
+        .says("1 idle session was moved to the trash, to be deleted on");
+    assert!(told.stdout.contains("work on old"));
+    assert!(!project.ckpt("sessions").stderr.contains("idle session"));
+
+    project.make_older("old", 6);
+    project.clean_up_unasked();
+    assert_eq!(project.keys_where("1"), ["old", "recent"]);
+    project.make_older("old", 1);
+    project.clean_up_unasked();
+    assert_eq!(project.keys_where("1"), ["recent"]);
+    project.ckpt("check").ok();
+}
+
+#[test]
+fn a_prompt_starts_the_daily_cleanup_and_a_later_one_tells_of_it() {
+    let project = with_sessions(&["old"]);
+    assert!(!project.store().join("locks/cleanup-starter").exists(), "a new store needs no cleanup");
+    project.make_older("old", 31);
+    project
+        .db()
+        .execute("UPDATE upkeep SET value = '2001-01-01T00:00:00.000Z' WHERE key = 'cleaned_at'", [])
+        .unwrap();
+    let prompt = || project.record(&[json!({"event": "prompt", "session": "new", "text": "hello"})]);
+    assert!((0..5000).any(|_| prompt().stderr.contains("1 idle session was moved to the trash")));
+    // This waits for the one in the background to end.
+    project.ckpt("cleanup --yes").ok();
+    assert_eq!(project.keys_where("announced_at IS NOT NULL"), ["old"]);
+}
+
+#[test]
+fn imported_sessions_count_their_age_from_their_arrival() {
+    let project = Project::new();
+    let now = chrono::Utc::now().to_rfc3339();
+    let keys = ["1", "2", "3"].map(|n| format!("0000000{n}-0000-4000-8000-000000000000"));
+    let mut files = Vec::new();
+    for (key, time) in keys.iter().zip(["2020-01-01T00:00:00Z", "2020-01-01T00:00:00Z", &now]) {
+        files.push(import_claude(&project, key, time, key, json!([{"type": "text", "text": "done"}])));
+    }
+    fs::File::open(&files[2]).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    project.ckpt("cleanup --yes --empty-trash").ok();
+    assert_eq!(project.keys_where("trashed_at IS NULL"), keys);
+
+    project.ckpt(&format!("pin {}", keys[0])).ok();
+    project.make_older(&keys[0], 31);
+    project.expire(&keys[1]);
+    assert_eq!(project.keys_where("trashed_at IS NULL"), [keys[0].as_str(), &keys[2]]);
+    assert_eq!(project.number("SELECT count(*) FROM blobs"), 4, "the expired session's lines go with it");
+    assert!(files[1].exists(), "an agent's own file is never deleted");
+}
+
+#[test]
+fn pinning_resuming_or_using_a_session_takes_it_out_of_the_trash() {
+    let sessions = ["left", "pinned", "prompted", "resumed"];
+    let project = with_sessions(&sessions);
+    sessions.iter().for_each(|session| project.make_older(session, 31));
+    project.ckpt("cleanup --yes").ok().says("Moved 4 sessions to the trash");
+    sessions.iter().for_each(|session| project.make_older(session, 8));
+    project.ckpt("pin pinned").ok().says("took it out of the trash");
+    project.ckpt("resume resumed --no-launch").ok();
+    project.prompt("prompted", "again");
+    project.ckpt("sessions --all").ok();
+    assert_eq!(project.keys_where("1"), sessions, "listing deletes nothing");
+
+    project.ckpt("cleanup --yes").ok().says("Deleted 1 session");
+    assert_eq!(project.keys_where("trashed_at IS NULL"), sessions[1..]);
+    assert_eq!(project.conversation("resumed").len(), 2);
+    project.ckpt("unpin pinned").ok().says("goes to the trash at the next cleanup");
+    project.ckpt("cleanup --yes").ok();
+    assert_eq!(project.keys_where("trashed_at IS NOT NULL"), ["pinned"]);
+}
+
+#[test]
+fn an_open_session_does_not_expire() {
+    let project = Project::new();
+    project.ckpt("run -- sh -c 'ckpt cleanup --ttl 1ns --empty-trash --yes'").ok();
+    assert_eq!(project.keys_where("trashed_at IS NULL"), ["shell"]);
+    project.ckpt("cleanup --ttl 1ns --empty-trash --yes").ok().says("Deleted 1 session");
+}
+
+#[test]
+fn nothing_changes_without_a_yes_and_a_dry_run_knows_the_bytes() {
+    let project = with_sessions(&["kept"]);
+    project.bulky_session("old", 6 * MB, 1);
+    project.make_older("old", 31);
+    project.ckpt("cleanup --dry-run").ok().says("Move to the trash: 1 session").says("make it");
+    project.ckpt("cleanup --empty-trash").fails("--yes");
+    let estimate = project.json("cleanup --empty-trash --dry-run")["freed_bytes"].as_u64().unwrap();
+    assert_eq!(project.keys_where("trashed_at IS NULL"), ["kept", "old"]);
+
+    let before = project.store_bytes();
+    let freed = project.json("cleanup --empty-trash --yes")["freed_bytes"].as_u64().unwrap();
+    assert!(freed.abs_diff(estimate) < freed / 20, "{estimate} was promised, and {freed} freed");
+    assert!(project.store_bytes() < before - 5 * MB, "the file shrinks");
+    assert_eq!(project.number("SELECT count(*) FROM chunks"), 0);
+}
+
+#[test]
+fn doubtful_or_broken_settings_delete_nothing_and_stop_no_checkpoint() {
+    let project = with_sessions(&["old"]);
+    project.make_older("old", 31);
+    project.ckpt("cleanup --yes").ok();
+    project.make_older("old", 8);
+    for line in [
+        "ttl = 0",
+        "ttl = -1",
+        "ttl = 30",
+        "ttl = '0d'",
+        "ttl = 'soon'",
+        "grace = '1m'",
+        "tll = 'never'",
+        "ttl =",
+    ] {
+        project.configure(&format!("[retention]\n{line}\n"));
+        project.ckpt("cleanup --yes --empty-trash").fails(line);
+        project.ckpt("background cleanup .").fails(line);
+        project.prompt("new", "still recorded");
+    }
+    for ttl in ["0", "-1", "soon", "6m"] {
+        assert_eq!(project.ckpt(&format!("cleanup --yes --ttl {ttl}")).code, Some(2));
+    }
+    let settings = project.home.join(".config/ckpt/config.toml");
+    fs::remove_file(&settings).unwrap();
+    std::os::unix::fs::symlink("unmounted/config.toml", &settings).unwrap();
+    project.ckpt("cleanup --yes").fails("cannot read");
+    assert_eq!(project.keys_where("1"), ["new", "old"]);
+    assert_eq!(project.number("SELECT count(*) FROM checkpoints WHERE snapshot_id IS NOT NULL"), 9);
+}
+
+#[test]
+fn a_longer_ttl_also_saves_what_is_in_the_trash() {
+    for ttl in ["never", "90d"] {
+        let project = with_sessions(&["old"]);
+        project.make_older("old", 31);
+        project.ckpt("cleanup --yes").ok();
+        project.make_older("old", 8);
+        project.ckpt(&format!("config set retention.ttl {ttl}")).ok();
+        project.clean_up_unasked();
+        assert_eq!(project.keys_where("trashed_at IS NULL"), ["old"]);
+    }
+}
+
+#[test]
+fn what_a_shorter_ttl_flag_put_in_the_trash_stays_there() {
+    let project = with_sessions(&["old"]);
+    project.make_older("old", 3);
+    project.ckpt("cleanup --ttl 2d --yes").ok();
+    project.make_older("old", 7);
+    project.clean_up_unasked();
+    assert_eq!(project.number("SELECT count(*) FROM sessions"), 0);
+}
+
+#[test]
+fn a_workspace_has_its_own_ttl_and_goes_with_its_last_session() {
+    let project = with_sessions(&["here"]);
+    let other = project.at("../other");
+    other.turn("there", "work", "echo only there > file");
+    project.ckpt("config set --workspace retention.ttl never").ok();
+    project.make_older("here", 400);
+    project.expire("there");
+    assert_eq!(project.column("SELECT path FROM workspaces"), [project.dir.to_str().unwrap()]);
+    assert_eq!(project.number("SELECT count(*) FROM blobs"), 1);
+    assert_eq!(project.json("sessions")[0]["expires_at"], Value::Null);
+
+    other.turn("again", "work", "rm file");
+    other.ckpt("rewind 1 --yes").ok();
+    assert_eq!(other.read("file"), "only there\n");
+}
+
+#[test]
+fn the_size_limit_takes_the_oldest_unpinned_sessions_and_says_so() {
+    let project = Project::new();
+    for (age, session) in [(4, "a-pinned"), (3, "b-oldest"), (2, "c-older"), (1, "d-latest")] {
+        project.bulky_session(session, MB, age as u8);
+        project.make_older(session, age);
+    }
+    project.ckpt("pin a-pinned").ok();
+    let oldest = project.session_id("b-oldest");
+    project.configure("retention.max_size = '4MB'");
+    project.clean_up_unasked();
+    assert_eq!(project.keys_where("1"), ["a-pinned", "c-older", "d-latest"]);
+    project
+        .ckpt("sessions")
+        .ok()
+        .says("over retention.max_size (4MB)")
+        .says(&format!("were deleted: {oldest}"));
+
+    project.configure("retention.max_size = '1MB'");
+    project.ckpt("cleanup --yes").ok().says("Deleted 1 session, oldest first").says("still over");
+    assert_eq!(project.keys_where("1"), ["a-pinned", "d-latest"]);
+}
+
+#[test]
+fn forks_outlive_their_parent_and_each_other() {
+    let project = with_sessions(&["bystander"]);
+    let start = project.tree();
+    project.turn("parent", "first", "echo 1 > one");
+    let middle = project.tree();
+    project.turn("parent", "second", "echo 2 > two");
+    let copy = project.beside("copy");
+    for fork in ["--name early --at 2", "--name whole", &format!("--name apart --into {}", copy.display())] {
+        project.ckpt(&format!("fork-session parent {fork}")).ok();
+    }
+    let log = |session: &str| project.json(&format!("log {session}"));
+    let (early, whole) = (log("early"), log("whole"));
+    project.expire("parent");
+    assert_eq!((log("early"), log("whole")), (early.clone(), whole));
+    project.expire("whole");
+    assert_eq!(log("early"), early);
+
+    project.ckpt("rewind early@2 --code --yes").ok();
+    assert_eq!(project.tree(), middle);
+    project.ckpt("rewind early@1 --code --yes").ok();
+    assert_eq!(project.tree(), start);
+    project.at(&copy).ckpt("rewind apart@1 --yes").ok();
+    assert_eq!(project.at(&copy).tree(), start);
+}
+
+#[test]
+fn an_expired_sessions_changes_stay_somebody_elses_but_its_versions_go() {
+    let project = Project::new();
+    project.write("shared", "start\n");
+    let start = project.tree();
+    project.turn("pinned", "mine", "echo mine > mine");
+    project.ckpt("save early").ok();
+    for round in 0..4 {
+        project.turn(
+            "old",
+            "theirs",
+            &format!("echo {round} > shared; echo {round} > scratch{round}; rm -f scratch[0-2]"),
+        );
+        project.write("shared", format!("user {round}\n"));
+    }
+    project.turn("old", "last", "echo last > shared");
+    project.expire("old");
+    assert_eq!(project.number("SELECT count(*) FROM blobs"), 4, "start, mine, scratch3 and last");
+
+    assert_eq!(paths(&project.json("rewind pinned@early --yes")["kept"]), ["scratch3", "shared"]);
+    assert_eq!(paths(&project.json("rewind pinned@1 --yes")["changes"]), ["mine"]);
+    assert_eq!(project.read("shared"), "last\n");
+    project.assert_restores("pinned@1", &start);
+}
+
+#[test]
+fn an_interrupted_rewind_keeps_its_session_and_can_still_finish() {
+    let interrupted = (1..100).find_map(|point| {
+        let project = with_sessions(&["other", "s"]);
+        run(project.command("rewind s@1 --yes").env("CKPT_FAIL_AT", point.to_string()), "");
+        (project.number("SELECT count(*) FROM unfinished_writes") > 0).then_some(project)
+    });
+    let project = interrupted.unwrap();
+    project.make_older("s", 31);
+    project.expire("other");
+    project.ckpt("forget s --yes").fails("not finished");
+    project.ckpt("rewind --continue --yes").ok();
+    assert!(!project.exists("s.txt") && project.exists("other.txt"));
+}
+
+#[test]
+fn what_interrupted_checkpoints_stored_is_given_back() {
+    let project = with_sessions(&["s"]);
+    project.ckpt("cleanup --yes").ok();
+    let before = project.number("SELECT page_count FROM pragma_page_count");
+    for round in 0..20 {
+        project.write_noise("big", 300_000, round);
+        let point = (2 + round % 2).to_string();
+        assert_eq!(run(project.command("save").env("CKPT_FAIL_AT", point), "").code, None);
+    }
+    assert!(project.store_bytes() > 5 * MB);
+    project.ckpt("cleanup --yes").ok();
+    assert!(project.number("SELECT page_count FROM pragma_page_count") <= before + 2);
+    assert!(project.store_bytes() < 2 * MB);
+}
+
+#[test]
+fn cleanup_frees_space_on_a_full_disk() {
+    let project = with_sessions(&["kept"]);
+    project.bulky_session("old", 3 * MB, 1);
+    project.make_older("old", 31);
+    run(project.command("cleanup --empty-trash --yes").env("CKPT_PRETEND", "full"), "").ok();
+    assert!(project.store_bytes() < 2 * MB);
+    project.ckpt("check").ok();
+}
+
+#[test]
+fn a_mostly_dead_frame_is_repacked() {
+    let project = Project::new();
+    let kept = project.write_noise("kept", 20_000, 0);
+    (1..10).for_each(|seed| drop(project.write_noise(&format!("gone{seed}"), 20_000, seed)));
+    project.turn("old", "tidy", "rm gone*");
+    project.turn("new", "tidy more", "rm kept");
+    project.expire("old");
+    assert_eq!(project.column("SELECT size FROM frames"), ["20000"]);
+    assert_eq!(project.ckpt("show new@1:kept").ok().bytes, kept);
+}
+
+#[test]
+fn history_becomes_deltas_with_bounded_chains_and_still_restores() {
+    let project = Project::new();
+    let mut versions = Vec::new();
+    for number in 0..45 {
+        project.small_edit("s", number);
+        versions.push(project.read("code"));
+        if number == 20 {
+            // Coming back to an old version must not close a circle of deltas.
+            project.ckpt("cleanup --yes").ok();
+            project.write("code", &versions[3]);
+            project.record(&[json!({"event": "turn_end", "session": "s"})]);
+            project.write("code", &versions[20]);
+        }
+    }
+    let stored = || project.number("SELECT sum(length(data)) FROM frames");
+    project.ckpt("cleanup --yes").ok();
+    assert!(stored() < 3 * versions[0].len(), "45 versions take {} bytes", stored());
+    let longest = project.number(
+        "WITH RECURSIVE chain (blob, depth) AS (SELECT id, 0 FROM blobs UNION ALL
+            SELECT base_blob, depth + 1 FROM chain JOIN blobs b ON b.id = blob JOIN frames f ON f.id = frame_id
+            WHERE base_blob IS NOT NULL AND depth < 100)
+         SELECT max(depth) FROM chain",
+    );
+    assert!((20..=32).contains(&longest), "{longest}");
+    for (number, version) in (2..).zip(&versions[..44]) {
+        assert!(project.ckpt(&format!("show {number}:code")).ok().stdout == *version, "{number}");
+    }
+    let frames = project.column("SELECT id FROM frames");
+    project.ckpt("cleanup --yes").ok();
+    assert_eq!(project.column("SELECT id FROM frames"), frames, "a second cleanup has nothing to rewrite");
+}
+
+#[test]
+fn a_small_change_to_a_big_file_adds_little() {
+    let project = Project::new();
+    let mut noise = project.write_noise("big", 12 * MB, 1);
+    project.prompt("s", "change it");
+    let stored = || project.number("SELECT sum(length(data)) FROM frames");
+    let before = stored();
+    noise.splice(5 * MB..5 * MB, [7; 100]);
+    project.write("big", noise);
+    project.reply("s", "done");
+    assert!((before + 1..before + MB).contains(&stored()));
+}
+
+#[test]
+fn cleanup_can_be_killed_at_any_point() {
+    let project = Project::new();
+    project.at("../other").turn("gone", "work", "echo x > file");
+    let mut checkpoints = Vec::new();
+    for (number, session) in ["old", "kept", "old", "old", "old", "kept"].into_iter().enumerate() {
+        let tree = project.tree();
+        let checkpoint = project.small_edit(session, number);
+        checkpoints.extend((session == "kept").then(|| (format!("kept@{checkpoint}"), tree)));
+        if number == 3 {
+            project.ckpt("cleanup --yes").ok();
+        }
+    }
+    ["gone", "old"].into_iter().for_each(|session| project.make_older(session, 31));
+    let (store, saved) = (project.store(), project.beside("saved"));
+    project.sh(&format!("cp -a {} {}", store.display(), saved.display()));
+    let end = project.tree();
+    for point in 1.. {
+        project.sh(&format!("rm -r {0}; cp -a {1} {0}", store.display(), saved.display()));
+        let ended =
+            run(project.command("cleanup --empty-trash --yes").env("CKPT_FAIL_AT", point.to_string()), "");
+        project.ckpt("check").ok();
+        project.ckpt("cleanup --empty-trash --yes").ok();
+        assert_eq!(project.number("SELECT count(*) FROM workspaces"), 1, "at {point}");
+        assert_eq!(project.number("SELECT count(*) FROM blobs"), 4, "at {point}");
+        checkpoints.iter().for_each(|(checkpoint, tree)| project.assert_restores(checkpoint, tree));
+        project.assert_restores("kept@3", &end);
+        if ended.code.is_some() {
+            assert!(ended.code == Some(0) && point > 20);
+            break;
+        }
+    }
+}
+
+#[test]
+fn a_renamed_folder_keeps_its_history_through_a_cleanup() {
+    let project = with_sessions(&["s"]);
+    let moved = project.at("../moved");
+    fs::rename(&project.dir, &moved.dir).unwrap();
+    moved.at("../elsewhere").ckpt("cleanup --yes").ok();
+    // This is needed only where the file system cannot tell a moved folder.
+    moved.ckpt(&format!("relink {}", project.dir.display()));
+    moved.sh("cp -a . ../copy");
+    moved.ckpt("rewind s@1 --yes").ok();
+    assert!(!moved.exists("s.txt") && moved.exists("../copy/s.txt") && !project.dir.exists());
+}

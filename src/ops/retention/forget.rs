@@ -6,12 +6,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::fd::AsFd;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Mutex;
 use std::time::Instant;
 
 use serde::Serialize;
 
+use super::glob;
 use super::secret::Secret;
 use super::steps::PATIENCE;
 use crate::error::{Error, Result};
@@ -19,7 +20,7 @@ use crate::model::{BlobId, Mark, RelPath, Session, Workspace, path_to_text};
 use crate::ops::Ckpt;
 use crate::ops::snapshot::SnapshotOptions;
 use crate::store::upkeep::{Memo, forget, removal};
-use crate::store::{Db, content, listings, reader, rewinds, sessions, transcripts, workspaces};
+use crate::store::{Db, check, content, listings, reader, rewinds, sessions, transcripts, workspaces};
 use crate::workspace::lock::Access;
 use crate::workspace::rules::Patterns;
 use crate::workspace::{os, read};
@@ -84,33 +85,6 @@ impl Subject {
 }
 
 impl Ckpt {
-    /// Reads a glob that was typed in `dir`. As in a `.gitignore`, one without a slash matches at any depth.
-    pub(crate) fn glob(&self, dir: &Path, typed: &str) -> Result<(Workspace, RelPath)> {
-        let workspace = self.workspace(dir)?;
-        let (bare, slash) = typed.strip_suffix('/').map_or((typed, ""), |bare| (bare, "/"));
-        let glob = if bare.contains('/') || bare.starts_with('.') && bare.trim_matches('.').is_empty() {
-            let (path, here) =
-                (workspace.path_of(dir, bare.as_ref())?, workspace.path_of(dir, ".".as_ref())?);
-            // The folders that lead here are names, whatever characters they have.
-            let known =
-                [here.clone()].into_iter().chain(here.ancestors()).find(|above| path.below(above).is_some());
-            let known = known.unwrap_or_default();
-            let rest = String::from_utf8_lossy(path.below(&known).unwrap_or_default());
-            let names = [literal(&known), rest.into_owned()];
-            names.iter().filter(|name| !name.is_empty()).map(|name| format!("/{name}")).collect()
-        } else if bare.starts_with(['!', '#']) {
-            format!("\\{bare}")
-        } else {
-            bare.to_owned()
-        };
-        if glob.trim().is_empty() || glob.contains('\n') {
-            return Err(Error::new(format!("{typed:?} names no file in the workspace")).with_hint(
-                "give a name such as .env, a path such as config/keys/, or a glob such as '*.pem'",
-            ));
-        }
-        Ok((workspace, RelPath::ROOT.join(format!("{glob}{slash}").as_bytes())))
-    }
-
     /// Works out what forgetting would remove.
     pub(crate) fn plan_forget(&self, subject: &mut Subject) -> Result<Forgotten> {
         let plan = match subject {
@@ -152,25 +126,6 @@ impl Ckpt {
             Memo::Forgetting.set(db, true)
         })?;
         Ok(plan)
-    }
-
-    /// Lets scans capture a forgotten glob again. What was removed does not come back.
-    pub(crate) fn capture_again(&self, workspace: &Workspace, glob: &RelPath) -> Result<()> {
-        let _lock = self.lock(workspace, None)?;
-        self.store.write(|db| {
-            // A file that was blocked for a text has its whole path as its glob.
-            let anchored = RelPath::ROOT.join(&[b"/", glob.as_bytes()].concat());
-            if forget::unmark(db, workspace.id, glob)? | forget::unmark(db, workspace.id, &anchored)? {
-                return Ok(());
-            }
-            let globs = workspaces::marked(db, workspace.id, Mark::Forgotten)?;
-            let globs: Vec<_> =
-                globs.iter().map(|glob| glob.to_text().trim_start_matches('/').to_owned()).collect();
-            Err(Error::new(format!("{glob} is not among the forgotten paths")).with_hint(match &globs[..] {
-                [] => "this workspace has none; `ckpt status` lists what else is left out".into(),
-                globs => format!("from the top of the workspace, they are: {}", globs.join(" ")),
-            }))
-        })
     }
 
     fn survey_session(&self, session: &Session) -> Result<Forgotten> {
@@ -273,7 +228,7 @@ impl Ckpt {
 
     /// Searches the blobs that have arrived since the last time. A big file is searched whole.
     fn search_content(&self, search: &mut Search) -> Result<()> {
-        let blobs = forget::blobs_after(&self.store.db, search.last)?;
+        let blobs = check::blobs_after(&self.store.db, search.last, u32::MAX)?;
         let (results, mut done) = (Mutex::new((&mut search.found, &mut search.unreadable)), 0);
         for round in blobs.chunks(BLOBS_PER_ROUND) {
             self.store.read(|db| {
@@ -352,7 +307,7 @@ fn remove_path(db: &Db, workspace: i64, glob: &RelPath) -> Result<()> {
 fn remove_text(db: &Db, search: &Search, files: &[File]) -> Result<()> {
     for File { workspace, path, blocked, .. } in files {
         if *blocked {
-            let glob = RelPath::ROOT.join(format!("/{}", literal(path)).as_bytes());
+            let glob = glob::of_path(path);
             workspaces::mark(db, workspace.id, Mark::Forgotten, &glob)?;
         }
     }
@@ -370,17 +325,4 @@ fn remove_text(db: &Db, search: &Search, files: &[File]) -> Result<()> {
         }
     }
     forget::redact_texts(db)
-}
-
-/// A glob that matches this path. What a line of patterns cannot spell becomes a wildcard.
-fn literal(path: &RelPath) -> String {
-    let spell = |c: char| match c {
-        '*' | '?' | '[' | ' ' => format!("\\{c}"),
-        '\\' | '\n' | '\r' => "?".into(),
-        _ => c.into(),
-    };
-    let parts = path.as_bytes().utf8_chunks();
-    parts
-        .map(|part| part.valid().chars().map(spell).collect::<String>() + &"?".repeat(part.invalid().len()))
-        .collect()
 }

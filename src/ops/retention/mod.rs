@@ -6,6 +6,7 @@
 pub mod cleanup;
 mod compact;
 pub mod forget;
+mod glob;
 mod secret;
 mod steps;
 mod trim;

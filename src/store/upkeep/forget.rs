@@ -72,11 +72,6 @@ pub fn redact_texts(db: &Db) -> Result<()> {
     })
 }
 
-/// Returns every blob after `last`, in order.
-pub fn blobs_after(db: &Db, last: BlobId) -> Result<Vec<BlobId>> {
-    db.all("SELECT id FROM blobs WHERE id > ? ORDER BY id", [last], |row| row.get(0))
-}
-
 /// Whether a blob is a line of an agent's transcript.
 pub fn is_line(db: &Db, blob: BlobId) -> Result<bool> {
     db.value("SELECT EXISTS (SELECT 1 FROM entries WHERE blob = ?)", [blob])
