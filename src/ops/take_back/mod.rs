@@ -3,19 +3,18 @@
 //! It reads only the log of changes, never the disk. A path that the store does not hold now
 //! is never written, and one that was not captured then is never deleted.
 
+mod fit;
+
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::plan::{Author, Files, Kept, OnConflict, Restored, Why};
 use crate::error::Result;
-use crate::model::{Change, LeftOut, Owner, RelPath, Session, SnapshotId, Source, State, Transition};
+use crate::model::{Change, Owner, RelPath, Session, SnapshotId, Source, State, Transition};
 use crate::store::{Store, content, reader, steps, versions};
 use crate::workspace::text;
 
 /// How many of a path's authors a plan names.
 const AUTHORS: usize = 3;
-
-/// The mode of a folder that has to be made, and whose own is not known.
-const PLAIN_FOLDER: State = State::Folder(0o755);
 
 /// What decides a plan's files.
 pub struct TakeBack<'a> {
@@ -260,97 +259,6 @@ impl TakeBack<'_> {
             }
         }
         Ok(authors)
-    }
-
-    /// Makes the writes fit together: no folder goes that still holds something, and each file has one.
-    fn finish(&self, mut draft: Draft) -> Result<Files> {
-        let leaving = |restored: &Restored| restored.write.old.is_folder() && !restored.write.new.is_folder();
-        let folders: Vec<RelPath> = draft
-            .writes
-            .values()
-            .filter(|restored| leaving(restored))
-            .map(|restored| restored.write.path.clone())
-            .collect();
-        for folder in &folders {
-            if draft.writes.contains_key(folder)
-                && self.now(&folder.join(b".git"))? == State::LeftOut(LeftOut::Repository)
-            {
-                draft.writes.retain(|path, _| path.below(folder).is_none());
-                draft.kept.retain(|kept| kept.path.below(folder).is_none());
-                draft.conflicts.retain(|kept| kept.path.below(folder).is_none());
-                draft.kept.push(Kept { path: folder.clone(), why: Why::Repository, by: Vec::new() });
-            }
-        }
-        self.spare_folders_in_use(&mut draft, &folders)?;
-        self.provide_folders(&mut draft)?;
-        draft.kept.sort_by(|a, b| (a.why, &a.path).cmp(&(b.why, &b.path)));
-        let (changes, folders) =
-            draft.writes.into_values().partition(|restored| restored.write.effect().is_some());
-        Ok(Files { changes, folders, kept: draft.kept, conflicts: draft.conflicts })
-    }
-
-    fn spare_folders_in_use(&self, draft: &mut Draft, leaving: &[RelPath]) -> Result<()> {
-        let goes = |path: &RelPath| {
-            draft.writes.get(path).is_some_and(|restored| restored.write.new == State::Absent)
-        };
-        let mut staying: Vec<RelPath> = draft.writes.keys().filter(|path| !goes(path)).cloned().collect();
-        staying.extend(self.current_dir.iter().map(|dir| dir.join(b".")));
-        for folder in leaving.iter().filter(|folder| leaving.binary_search(&folder.parent()).is_err()) {
-            let inside =
-                versions::below(&self.store.db, self.session.workspace.id, folder, SnapshotId::LATEST)?;
-            staying.extend(inside.into_iter().map(|(path, _)| path).filter(|path| !goes(path)));
-        }
-        let in_use: BTreeSet<RelPath> = staying.iter().flat_map(RelPath::ancestors).collect();
-        for folder in leaving.iter().filter(|folder| in_use.contains(*folder)) {
-            match draft.writes.remove(folder) {
-                Some(Restored { write, by, .. }) if write.new != State::Absent => {
-                    draft.conflicts.push(Kept { path: write.path, why: Why::InTheWay, by })
-                }
-                Some(Restored { write, by, .. }) if leaving.binary_search(&folder.parent()).is_err() => {
-                    draft.kept.push(Kept { path: write.path, why: Why::InUse, by })
-                }
-                _ => {}
-            }
-        }
-        Ok(())
-    }
-
-    fn provide_folders(&self, draft: &mut Draft) -> Result<()> {
-        let arriving =
-            draft.writes.values().map(|restored| &restored.write).filter(|write| write.old == State::Absent);
-        for path in arriving.map(|write| write.path.clone()).collect::<Vec<_>>() {
-            let mut missing = Vec::new();
-            for folder in path.ancestors() {
-                let planned = draft.writes.get(&folder).map(|restored| restored.write.clone());
-                let (old, new) = planned.map_or_else(
-                    || self.now(&folder).map(|now| (now, now)),
-                    |write| Ok((write.old, write.new)),
-                )?;
-                match new {
-                    State::Folder(_) => break,
-                    State::Absent => missing.push(Transition {
-                        new: draft.folders.get(&folder).copied().unwrap_or(PLAIN_FOLDER),
-                        path: folder,
-                        old,
-                    }),
-                    _ => {
-                        missing.clear();
-                        draft.conflicts.extend(draft.writes.remove(&path).map(|restored| Kept {
-                            path: path.clone(),
-                            why: Why::InTheWay,
-                            by: restored.by,
-                        }));
-                        break;
-                    }
-                }
-            }
-            draft.writes.extend(
-                missing
-                    .into_iter()
-                    .map(|write| (write.path.clone(), Restored { write, by: Vec::new(), merged: false })),
-            );
-        }
-        Ok(())
     }
 }
 

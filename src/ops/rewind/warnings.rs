@@ -1,0 +1,86 @@
+//! What the user should know before saying yes, and what needs `--force`.
+
+use super::some_of;
+use crate::error::Result;
+use crate::model::*;
+use crate::ops::Ckpt;
+use crate::ops::plan::Plan;
+use crate::store::{claims, reader, snapshots, versions};
+use crate::workspace::rules::Patterns;
+
+impl Ckpt {
+    /// Says so if the session's agent is still at work.
+    pub(in crate::ops) fn running_turn(&self, session: &Session) -> Result<Option<String>> {
+        let calls = claims::on(&self.store.db, session.workspace.id)?
+            .iter()
+            .any(|claim| claim.session == session.id && claim.is_running());
+        Ok((session.is_open() && (session.turn.running || calls))
+            .then(|| format!("a turn of session {} is still running", session.label())))
+    }
+
+    /// ckpt never moves git's HEAD, so files from before a move look like a large uncommitted change.
+    pub(super) fn check_head(
+        &self,
+        plan: &mut Plan,
+        since: SnapshotId,
+        pulled: Option<Change>,
+    ) -> Result<()> {
+        let head = |id| {
+            snapshots::at(&self.store.db, plan.session.workspace.id, id)
+                .map(|found| found.map(|found| found.head).unwrap_or_default())
+        };
+        let (then, now) = (head(since)?, head(SnapshotId::LATEST)?);
+        if then == now || then.commit.is_none() && now.commit.is_none() {
+            return Ok(());
+        }
+        let moved = format!("git's HEAD has moved from {then} to {now}");
+        if then.branch != now.branch
+            && then.commit != now.commit
+            && then.commit.is_some()
+            && now.commit.is_some()
+        {
+            plan.dangers.push(format!("{moved}, on another branch"));
+        } else if let Some(Owner { prompt: Some(prompt), step, .. }) = pulled.map(|change| change.owner) {
+            plan.dangers.push(format!(
+                "{moved}, and {} both moved it and changed files, as a pull does",
+                Point::Number(prompt, step)
+            ));
+        } else {
+            plan.warnings
+                .push(format!("{moved}; it stays there, so restored files show as uncommitted changes"));
+        }
+        Ok(())
+    }
+
+    /// Names what the next snapshot will take in because an ignore file goes back.
+    pub(super) fn check_ignore_rules(&self, plan: &mut Plan) -> Result<()> {
+        let (db, mut exposed) = (&self.store.db, Vec::new());
+        for Transition { path, old, new } in plan.files.changes.iter().map(|restored| &restored.write) {
+            if ![&b".gitignore"[..], b".ckptignore"].contains(&path.name()) {
+                continue;
+            }
+            let rules = |state: &State| {
+                reader::get_or_empty(db, state.blob()).map(|text| Patterns::new(path.parent(), text))
+            };
+            let (old, new) = (rules(old)?, rules(new)?);
+            for (inner, state) in
+                versions::below(db, plan.session.workspace.id, &path.parent(), SnapshotId::LATEST)?
+            {
+                let is_folder = || plan.session.workspace.path.join(&inner).is_dir();
+                if matches!(state.left_out(), Some(LeftOut::Ignored | LeftOut::Excluded))
+                    && old.selects(&inner, is_folder())
+                    && !new.selects(&inner, is_folder())
+                {
+                    exposed.push(inner);
+                }
+            }
+        }
+        if !exposed.is_empty() {
+            plan.warnings.push(format!(
+                "this removes the ignore rule for {}, which will stay on disk and be captured from now on",
+                some_of(exposed.iter())
+            ));
+        }
+        Ok(())
+    }
+}
