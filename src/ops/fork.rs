@@ -55,13 +55,14 @@ impl Ckpt {
         let (Place::Folder(folder) | Place::Worktree(folder)) = &options.place else {
             return self.store.write(|db| in_place(db, &sessions::get(db, &parent.id)?, at.as_ref(), name));
         };
-        let folder = self.vacant_folder(folder, matches!(options.place, Place::Worktree(_)))?;
+        let is_worktree = matches!(options.place, Place::Worktree(_));
+        let folder = self.vacant_folder(folder, is_worktree)?;
         let snapshot = match &at {
             Some(checkpoint) => checkpoint.files()?,
             None => self.snapshot(&self.lock(&parent.workspace, None)?, &SnapshotOptions::default())?,
         };
         let _content = self.lock_content(Access::Shared, None)?;
-        self.write_folder(&parent.workspace, snapshot, &folder, matches!(options.place, Place::Worktree(_)))?;
+        self.write_folder(&parent.workspace, snapshot, &folder, is_worktree)?;
         self.store.write(|db| {
             let parent = sessions::get(db, &parent.id)?;
             // Any history at this path is of a folder that is gone. It stays, under another name.
@@ -77,7 +78,7 @@ impl Ckpt {
             }
             let workspace = workspaces::ensure(db, &folder, os::identity(&folder).as_deref())?;
             let (fork, _) = copy(db, &parent, &workspace, at.as_ref(), name)?;
-            fork::copy_timeline(db, &parent, &fork, snapshot).map(|()| fork)
+            fork::copy_timeline(db, &parent, &fork, snapshot, is_worktree).map(|()| fork)
         })
     }
 
@@ -110,27 +111,26 @@ impl Ckpt {
         folder: &Path,
         is_worktree: bool,
     ) -> Result<()> {
+        let head = snapshots::at(&self.store.db, workspace.id, snapshot)?.map(|found| found.head);
+        let commit = is_worktree.then(|| commit_of(workspace, head.unwrap_or_default())).transpose()?;
+        let all = versions::below(&self.store.db, workspace.id, &RelPath::ROOT, snapshot)?;
+        let captured = all.into_iter().filter(|(_, state)| state.left_out().is_none());
+        let writes: Vec<Transition> =
+            captured.map(|(path, new)| Transition { path, old: State::Absent, new }).collect();
+
         let above = folder.parent().unwrap_or(folder);
         fs::create_dir_all(above).cannot("create", above)?;
         let name = blake3::hash(folder.as_os_str().as_encoded_bytes()).to_hex();
         let staged = above.join(format!("{TEMPORARY_PREFIX}{name:.16}"));
         // Only a fork that crashed leaves this name behind.
         let _ = fs::remove_dir_all(&staged);
-        fs::create_dir(&staged).cannot("create a folder in", above)?;
-        let written = self.write_snapshot(workspace, snapshot, &staged).and_then(|()| {
-            if let Ok(original) = fs::metadata(&workspace.path) {
-                fs::set_permissions(&staged, original.permissions())?;
-            }
-            if !is_worktree && !folder.exists() {
-                return fs::rename(&staged, folder).cannot("create", folder);
-            }
-            if is_worktree {
-                add_worktree(
-                    workspace,
-                    snapshots::at(&self.store.db, workspace.id, snapshot)?
-                        .and_then(|found| found.head.commit),
-                    folder,
-                )?;
+        os::create_private_folder(&staged)?;
+        let is_new = !folder.exists();
+        let written = self.write_content(&writes, &staged).and_then(|()| {
+            match &commit {
+                None if is_new => return fs::rename(&staged, folder).cannot("create", folder),
+                None => {}
+                Some(commit) => add_worktree(workspace, commit, folder)?,
             }
             // The folder itself stays, as a shell may be in it.
             fs::read_dir(&staged)?
@@ -140,15 +140,19 @@ impl Ckpt {
                 .cannot("fill", folder)
         });
         let _ = fs::remove_dir_all(&staged);
-        written
+        written?;
+        // Last, because a read-only folder can be neither moved nor emptied.
+        Applier::new(folder, &writes)?.set_final_modes()?;
+        match fs::metadata(&workspace.path) {
+            Ok(original) if is_new => {
+                fs::set_permissions(folder, original.permissions()).cannot("change the mode of", folder)
+            }
+            _ => Ok(()),
+        }
     }
 
-    fn write_snapshot(&self, workspace: &Workspace, snapshot: SnapshotId, folder: &Path) -> Result<()> {
-        let all = versions::below(&self.store.db, workspace.id, &RelPath::ROOT, snapshot)?;
-        let captured = all.into_iter().filter(|(_, state)| state.left_out().is_none());
-        let writes: Vec<Transition> =
-            captured.map(|(path, new)| Transition { path, old: State::Absent, new }).collect();
-        let applier = Applier::new(folder, &writes)?;
+    fn write_content(&self, writes: &[Transition], folder: &Path) -> Result<()> {
+        let applier = Applier::new(folder, writes)?;
         applier.create_folders()?;
         let (indexes, blobs): (Vec<usize>, Vec<BlobId>) =
             writes.iter().enumerate().filter_map(|(index, write)| Some((index, write.new.blob()?))).unzip();
@@ -158,18 +162,19 @@ impl Ckpt {
                 progress(done.fetch_add(1, std::sync::atomic::Ordering::Relaxed) + 1, blobs.len() as u64);
                 applier.create_file(last, indexes[at], bytes?)
             })
-        })?;
-        applier.set_final_modes()
+        })
     }
 }
 
+fn commit_of(workspace: &Workspace, head: GitHead) -> Result<String> {
+    head.commit.filter(|commit| commit.bytes().all(|byte| byte.is_ascii_hexdigit())).ok_or_else(|| {
+        Error::new(format!("{} had no git commit at that moment", workspace.path.display()))
+            .with_hint("--into makes a plain folder")
+    })
+}
+
 /// Has git make an empty linked worktree at `commit`, with an index that matches it.
-fn add_worktree(workspace: &Workspace, commit: Option<String>, folder: &Path) -> Result<()> {
-    let commit =
-        commit.filter(|commit| commit.bytes().all(|byte| byte.is_ascii_hexdigit())).ok_or_else(|| {
-            Error::new(format!("{} had no git commit at that moment", workspace.path.display()))
-                .with_hint("--into makes a plain folder")
-        })?;
+fn add_worktree(workspace: &Workspace, commit: &str, folder: &Path) -> Result<()> {
     let git = |dir: &Path, configure: &dyn Fn(&mut Command) -> &mut Command| {
         // Nothing in a workspace may make ckpt run a command.
         let mut command = Command::new("git");
@@ -177,7 +182,12 @@ fn add_worktree(workspace: &Workspace, commit: Option<String>, folder: &Path) ->
             .arg("-C")
             .arg(dir)
             .args(["-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"])
+            .env("GIT_NO_LAZY_FETCH", "1")
             .stdin(Stdio::null());
+        // Inside a git hook, these would point `read-tree` at the user's own index.
+        for name in ["GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"] {
+            command.env_remove(name);
+        }
         let output = configure(&mut command)
             .output()
             .cannot("run", "git")
@@ -190,7 +200,7 @@ fn add_worktree(workspace: &Workspace, commit: Option<String>, folder: &Path) ->
         }
     };
     git(&workspace.path, &|git| {
-        git.args(["worktree", "add", "--no-checkout", "--detach"]).arg(folder).arg(&commit)
+        git.args(["worktree", "add", "--no-checkout", "--detach"]).arg(folder).arg(commit)
     })?;
     git(folder, &|git| git.args(["read-tree", "HEAD"]))
 }
@@ -221,7 +231,7 @@ fn copy(
                 .filter(|checkpoint| checkpoint.number < at.number);
             Extent {
                 checkpoint: at.number,
-                step: at.step.map_or((at.number - 1, u32::MAX), |step| (at.number, step - 1)),
+                step: at.step.map_or_else(|| (at.number - 1, u32::MAX), |step| (at.number, step - 1)),
                 entry: earlier.filter_map(|checkpoint| checkpoint.entry).chain(at.entry).max().unwrap_or(0),
             }
         }

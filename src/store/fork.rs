@@ -4,7 +4,7 @@ use rusqlite::params;
 
 use super::{Db, Statements};
 use crate::error::Result;
-use crate::model::{Session, SnapshotId};
+use crate::model::{Session, SnapshotId, Time};
 
 /// How much of a session a fork gets.
 pub struct Extent {
@@ -84,15 +84,35 @@ pub fn inherit_changes(db: &Db, parent: &Session, fork: &str, extent: &Extent) -
 }
 
 /// Gives a fork's new workspace the parent's timeline, from its first checkpoint up to `end`.
-pub fn copy_timeline(db: &Db, parent: &Session, fork: &Session, end: SnapshotId) -> Result<()> {
+pub fn copy_timeline(
+    db: &Db,
+    parent: &Session,
+    fork: &Session,
+    end: SnapshotId,
+    is_worktree: bool,
+) -> Result<()> {
     let (from, to) = (parent.workspace.id, fork.workspace.id);
-    let sql = "SELECT min(coalesce(min(snapshot_id), ?2), ?2) FROM checkpoints WHERE session_id = ?1";
-    let start: SnapshotId = db.value(sql, params![fork.id, end])?;
-    let span = params![from, to, start, end];
+    // The new timeline gives these numbers to other snapshots, which must not stand in.
     db.run(
-        "INSERT INTO snapshots SELECT ?2, id, complete, git_commit, git_branch, moved_head, created_at
+        "UPDATE steps SET snapshot_id = NULL WHERE session_id = ? AND snapshot_id > ?",
+        params![fork.id, end],
+    )?;
+    db.run(
+        "UPDATE checkpoints SET snapshot_id = NULL, problem = 'it is later than the files of the fork'
+         WHERE session_id = ? AND snapshot_id > ?",
+        params![fork.id, end],
+    )?;
+    let start: SnapshotId = db.value(
+        "SELECT coalesce(min(snapshot_id), ?2) FROM (SELECT snapshot_id FROM checkpoints WHERE session_id = ?1
+            UNION ALL SELECT snapshot_id FROM steps WHERE session_id = ?1)",
+        params![fork.id, end],
+    )?;
+    let span = params![from, to, start, end];
+    // A plain folder has no HEAD, and a new worktree is on no branch.
+    db.run(
+        "INSERT INTO snapshots SELECT ?2, id, complete, iif(?5, git_commit, NULL), NULL, ?5 AND moved_head, created_at
          FROM snapshots WHERE workspace_id = ?1 AND id BETWEEN ?3 AND ?4",
-        span,
+        params![from, to, start, end, is_worktree],
     )?;
     db.run(
         "INSERT INTO versions
@@ -108,6 +128,17 @@ pub fn copy_timeline(db: &Db, parent: &Session, fork: &Session, end: SnapshotId)
                    WHERE i.session_id = ?5 AND i.snapshot_id = c.snapshot_id AND i.path = c.path) AS own
                FROM changes c WHERE workspace_id = ?1 AND snapshot_id > ?3 AND snapshot_id <= ?4)",
         params![from, to, start, end, parent.id, fork.id],
+    )?;
+    // What was left out did not come along, and nobody deleted it: one more snapshot says so.
+    db.run(
+        "INSERT INTO snapshots SELECT workspace_id, id + 1, 1, git_commit, NULL, 0, ?3
+         FROM snapshots WHERE workspace_id = ?1 AND id = ?2",
+        params![to, end, Time::now()],
+    )?;
+    db.run(
+        "UPDATE versions SET to_snapshot = ?2 + 1
+         WHERE workspace_id = ?1 AND to_snapshot IS NULL AND left_out IS NOT NULL AND NOT (?3 AND path = '.git')",
+        params![to, end, is_worktree],
     )?;
     db.run("INSERT INTO path_marks SELECT ?2, mark, path FROM path_marks WHERE workspace_id = ?1", [from, to])
         .map(drop)
