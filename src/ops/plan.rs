@@ -4,8 +4,8 @@ use serde::{Serialize, ser::SerializeMap};
 
 use crate::error::Error;
 use crate::model::{
-    Effect, HeadMove, LeftOut, Owner, RelPath, Rewind, RewindKind, Session, SnapshotId, Source, State,
-    Transition,
+    Effect, HeadMove, LeftOut, Owner, RelPath, Rewind, RewindKind, RewindState, Session, SnapshotId, Source,
+    State, Transition,
 };
 
 /// What to do about a file that cannot be merged.
@@ -117,6 +117,9 @@ pub struct Files {
     pub kept: Vec<Kept>,
     /// What cannot be restored without losing someone else's change.
     pub conflicts: Vec<Kept>,
+    /// What might be restored too, if git's rules did not hide it from snapshots now.
+    #[serde(skip)]
+    pub(crate) ignored: Vec<RelPath>,
 }
 
 impl Files {
@@ -190,6 +193,11 @@ impl Plan {
             reverses: None,
             continues: None,
         }
+    }
+
+    /// Whether it takes back a rewind that was interrupted.
+    pub(crate) fn is_rescue(&self) -> bool {
+        self.reverses.as_ref().is_some_and(|other| other.state == RewindState::Unfinished)
     }
 
     /// Why it cannot be applied as it is.

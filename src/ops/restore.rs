@@ -5,7 +5,7 @@
 //! conversation moves in the transaction that closes the journal. After a crash each file is
 //! wholly old or wholly new, and the journal lets `--continue` or `undo` set things right.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use super::plan::Plan;
 use super::rewind::{Request, Way};
@@ -49,10 +49,7 @@ impl Ckpt {
                 return Ok(plan);
             }
             let writes = plan.files.writes();
-            if writes.is_empty()
-                && plan.continues.is_none()
-                && plan.reverses.as_ref().is_none_or(|other| other.state == RewindState::Done)
-            {
+            if writes.is_empty() && plan.continues.is_none() && !plan.is_rescue() {
                 return self.move_only_head(plan);
             }
             let applier = Applier::new(&lock.workspace.path, &writes)?;
@@ -99,6 +96,10 @@ impl Ckpt {
         self.store.read(|db| {
             let blobs: Vec<BlobId> = writes.iter().filter_map(|write| write.old.blob()).collect();
             reader::each(db, &blobs, |(), _, bytes| bytes.map(drop))?;
+            // What is written is checked as it is staged, but the journal has to name it first.
+            for blob in writes.iter().filter_map(|write| write.new.blob()) {
+                reader::place(db, blob)?;
+            }
             writes
                 .iter()
                 .map(|write| write.old.blob().map(|blob| Ok(reader::place(db, blob)?.hash)).transpose())
@@ -115,11 +116,7 @@ impl Ckpt {
         fingerprints: &[Option<u64>],
     ) -> Result<()> {
         let workspace = &lock.workspace;
-        if let Some(crashed) = rewinds::unfinished(&self.store.db, workspace.id)? {
-            let mut journaled = rewinds::journaled(&self.store.db, workspace.id, crashed.id)?;
-            journaled.sort_by(|a, b| a.path.cmp(&b.path));
-            Applier::new(&workspace.path, &journaled)?.unstage();
-        }
+        Applier::new(&workspace.path, &self.unfinished_writes(workspace)?)?.unstage();
         let read_only = applier.read_only_folders().map_err(|error| error.context("nothing was changed"))?;
         let id = self.store.write_durably(|db| {
             let id = begin(db, plan)?;
@@ -168,8 +165,7 @@ impl Ckpt {
 
     /// Puts back what a plan wrote before it failed, so that files and conversation still agree.
     fn roll_back(&self, lock: &WorkspaceLock, plan: &Plan, error: Error) -> Error {
-        let is_rescue = plan.continues.is_some()
-            || plan.reverses.as_ref().is_some_and(|other| other.state == RewindState::Unfinished);
+        let is_rescue = plan.continues.is_some() || plan.is_rescue();
         let undo = Request { force: true, ..Request::new(&lock.workspace.path, Way::Undo) };
         if !is_rescue && self.apply_locked(lock, &undo, &|_| true).is_ok_and(|undone| undone.undo.is_some()) {
             return error.context("the files are as they were, and the conversation too");
@@ -212,12 +208,18 @@ fn begin(db: &Db, plan: &mut Plan) -> Result<i64> {
 fn finish(db: &Db, plan: &Plan, id: i64) -> Result<()> {
     let mut session = sessions::get(db, &plan.session.id)?;
     let workspace = session.workspace.id;
+    // The journal also has what was written before a crash.
+    let mut written = rewinds::journaled(db, workspace, id)?;
+    written.retain(|write| write.effect().is_some());
     // Half a rewind is nothing to come back to, so its undo cannot be redone.
-    let is_rescue = plan.reverses.as_ref().is_some_and(|other| other.state == RewindState::Unfinished);
+    let is_rescue = plan.is_rescue();
     rewinds::set_state(db, workspace, id, if is_rescue { RewindState::Reversed } else { RewindState::Done })?;
     if let Some(other) = &plan.reverses {
         rewinds::set_state(db, workspace, other.id, RewindState::Reversed)?;
     }
+    let authors = plan.files.changes.iter().flat_map(|restored| &restored.by);
+    let mut surprised: BTreeSet<&str> =
+        authors.filter(|by| !by.own).filter_map(|by| by.owner.session.as_deref()).collect();
     match plan.head {
         Some(HeadMove { seq, transcript, offered_prompt }) => {
             let head = entries::head_at(db, &session.id, seq)?;
@@ -229,23 +231,21 @@ fn finish(db: &Db, plan: &Plan, id: i64) -> Result<()> {
                 .flatten()
                 .map(|prompt| prompt.text);
         }
-        None if !plan.files.changes.is_empty() && !is_rescue => {
-            sessions::add_notice(db, &session.id, Audience::Model, &notice_for_model(plan))?
-        }
-        None => {}
+        None => _ = surprised.insert(&plan.session.id),
+    }
+    for id in surprised.into_iter().filter(|_| !written.is_empty() && !is_rescue) {
+        sessions::add_notice(db, id, Audience::Model, &notice_for_model(plan.kind, &written))?;
     }
     session.turn.running &= session.is_open();
     sessions::save(db, &session)
 }
 
 /// The model remembers writing these files, and has to learn that they differ now.
-fn notice_for_model(plan: &Plan) -> String {
-    let changes = &plan.files.changes;
+fn notice_for_model(kind: RewindKind, changes: &[Transition]) -> String {
     let mut text = format!(
-        "The user ran `ckpt {}`, which changed these files since your last turn. Read them again before you rely on them.",
-        plan.kind
+        "The user ran `ckpt {kind}`, which changed these files since your last turn. Read them again before you rely on them."
     );
-    for Transition { path, new, .. } in changes.iter().take(NAMED_FILES).map(|restored| &restored.write) {
+    for Transition { path, new, .. } in changes.iter().take(NAMED_FILES) {
         text += &format!(
             "\n- {:?} ({})",
             path.to_text(),

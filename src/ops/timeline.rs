@@ -221,8 +221,12 @@ impl<'a> Timeline<'a> {
         if self.baseline.is_none() || old.left_out().is_some() && new.left_out().is_some() {
             return Ok(());
         }
+        // A rewind that crashed may have restored a rule that hides its other files.
+        let is_hidden = new == State::LeftOut(LeftOut::Ignored);
         let owner = match &self.rewind {
-            Some((owner, writes)) if writes.get(&path).is_some_and(|write| apply::can_leave(write, new)) => {
+            Some((owner, writes))
+                if writes.get(&path).is_some_and(|write| is_hidden || apply::can_leave(write, new)) =>
+            {
                 owner.clone()
             }
             _ => model::owner_of(&path, &self.claims),

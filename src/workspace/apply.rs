@@ -107,7 +107,8 @@ impl<'a> Applier<'a> {
     /// Removes whatever was staged for these writes, by this process or one that crashed.
     pub fn unstage(&self) {
         for write in self.writes.iter().filter(|write| write.new.blob().is_some()) {
-            if let Ok(folder) = self.open(&self.home(write)) {
+            // Which folder that was depends on how far earlier attempts had come.
+            for folder in write.path.ancestors().chain([RelPath::ROOT]).flat_map(|path| self.open(&path)) {
                 let _ = rustix::fs::unlinkat(folder, temporary_name(write), AtFlags::empty());
             }
         }

@@ -81,8 +81,9 @@ impl Git {
         let config = config.ok().flatten().unwrap_or_default();
         let global_excludes = match config.path("core.excludesFile") {
             Some(path) => path.interpolate(context).ok().map(|path| top.join(path)),
+            // GIT_CONFIG_GLOBAL moves the settings, but not the ignore file beside them.
             None => Source::Git
-                .storage_location(&mut |name| std::env::var_os(name))
+                .storage_location(&mut |name| std::env::var_os(name).filter(|_| name != "GIT_CONFIG_GLOBAL"))
                 .map(|config| config.with_file_name("ignore")),
         };
         let is_sha256 = config.string("extensions.objectFormat").is_some_and(|format| format == "sha256");

@@ -15,7 +15,7 @@ impl Ckpt {
         request: &Request,
         owns: &'a dyn Fn(&Change) -> bool,
         takes: &'a dyn Fn(&Change) -> bool,
-        takes_edits: bool,
+        since: SnapshotId,
     ) -> TakeBack<'a> {
         let current_dir =
             RelPath::within(&session.workspace.path, &crate::workspace::os::resolve(&request.dir));
@@ -24,7 +24,7 @@ impl Ckpt {
             session,
             owns,
             takes,
-            takes_edits,
+            since,
             on_conflict: request.on_conflict,
             current_dir,
         }
@@ -36,7 +36,7 @@ impl Ckpt {
         plan: &mut Plan,
         request: &Request,
         since: SnapshotId,
-        takes_edits: bool,
+
         takes: &dyn Fn(&Change, bool) -> bool,
     ) -> Result<()> {
         let (db, session) = (&self.store.db, plan.session.clone());
@@ -79,12 +79,12 @@ impl Ckpt {
             .iter()
             .find(|change| {
                 moves.contains(&change.snapshot)
-                    && change.owner.source == Source::Agent
-                    && change.new.left_out().is_none()
+                    && matches!(change.owner.source, Source::Agent | Source::Unsure)
+                    && change.old.left_out().or(change.new.left_out()).is_none()
                     && takes(change)
             })
             .cloned();
-        plan.files = self.take_back(&session, request, &owns, &takes, takes_edits).files(changes)?;
+        plan.files = self.take_back(&session, request, &owns, &takes, since).files(changes)?;
         plan.snapshot = Some(SnapshotId::LATEST);
         self.check_head(plan, since, pulled)?;
         self.check_ignore_rules(plan)

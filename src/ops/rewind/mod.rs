@@ -11,12 +11,12 @@ use std::fmt::Display;
 
 pub use request::{Request, Restore, Way};
 
-use super::plan::{OnConflict, Plan, Why};
+use super::plan::{OnConflict, Plan};
 use super::snapshot::SnapshotOptions;
 use super::{Ckpt, WorkspaceLock};
 use crate::error::{Error, Result};
 use crate::model::*;
-use crate::store::{rewinds, sessions, versions};
+use crate::store::{rewinds, sessions};
 
 /// What every command says while a rewind is half done.
 pub const UNFINISHED: &str = "a rewind was interrupted, so only some of its files are restored. \
@@ -65,12 +65,10 @@ impl Ckpt {
                 self.abandon_turn(&session)?;
             }
         }
-        let mut options = SnapshotOptions {
-            urgent: true,
-            wanted: reread.iter().cloned().collect(),
-            reread,
-            ..Default::default()
-        };
+        let mut wanted: Vec<RelPath> = reread.iter().cloned().collect();
+        // A rewind that crashed may have restored a rule that hides its other files.
+        wanted.extend(self.unfinished_writes(&lock.workspace)?.into_iter().map(|write| write.path));
+        let mut options = SnapshotOptions { urgent: true, wanted, reread, ..Default::default() };
         let (snapshot, mut plan) = match self.snapshot(lock, &options) {
             Ok(snapshot) => (Some(snapshot), self.plan_from_last_snapshot(&lock.workspace, request)?),
             // Where no file is written, the conversation can go back without one.
@@ -85,19 +83,26 @@ impl Ckpt {
             },
         };
         plan.snapshot = snapshot;
-        // An ignored file can be overwritten once the store holds it.
-        let in_the_way = plan.files.kept.iter().filter(|kept| kept.why == Why::NotCaptured(LeftOut::Ignored));
-        for kept in in_the_way.filter(|_| request.on_conflict == OnConflict::Overwrite) {
-            if versions::ever_captured(&self.store.db, lock.workspace.id, &kept.path)? {
-                options.wanted.push(kept.path.clone());
-            }
-        }
-        if options.wanted.len() > options.reread.len() {
+        // An ignored path can be written once the store holds it, or knows it to be absent.
+        let may_overwrite = request.on_conflict == OnConflict::Overwrite
+            || !matches!(request.way, Way::Rewind { .. } | Way::Revert { .. });
+        let is_absent = |path: &RelPath| lock.workspace.path.join(path).symlink_metadata().is_err();
+        let known = options.wanted.len();
+        options.wanted.extend(plan.files.ignored.drain(..).filter(|path| may_overwrite || is_absent(path)));
+        if options.wanted.len() > known {
             let snapshot = self.snapshot(lock, &options)?;
             plan =
                 Plan { snapshot: Some(snapshot), ..self.plan_from_last_snapshot(&lock.workspace, request)? };
         }
         Ok(plan)
+    }
+
+    /// Returns the journal of the workspace's unfinished rewind, sorted by path.
+    pub(super) fn unfinished_writes(&self, workspace: &Workspace) -> Result<Vec<Transition>> {
+        let Some(rewind) = rewinds::unfinished(&self.store.db, workspace.id)? else { return Ok(Vec::new()) };
+        let mut writes = rewinds::journaled(&self.store.db, workspace.id, rewind.id)?;
+        writes.sort_by(|a, b| a.path.cmp(&b.path));
+        Ok(writes)
     }
 
     /// Plans without looking at the disk. The plan has a snapshot only if it depends on one.
@@ -109,7 +114,7 @@ impl Ckpt {
                 return Err(Error::new("no rewind is waiting to be finished")
                     .with_hint("`ckpt log` shows where the session stands"));
             }
-            (Way::Undo, Some(rewind)) => self.plan_reversal(request, RewindKind::Undo, rewind)?,
+            (Way::Undo, Some(rewind)) => self.plan_rescue(request, rewind)?,
             (_, Some(_)) => {
                 return Err(Error::new("an earlier rewind was interrupted")
                     .with_hint("`ckpt rewind --continue` finishes it, and `ckpt undo` takes it back"));
@@ -131,6 +136,7 @@ impl Ckpt {
         };
         plan.on_conflict = request.on_conflict;
         plan.dangers.extend(self.running_turn(&plan.session)?);
+        self.check_other_sessions(&mut plan)?;
         if request.force {
             plan.warnings.append(&mut plan.dangers);
         }

@@ -42,8 +42,8 @@ impl Ckpt {
                     .filter_map(|change| (change.owner.rewind == Some(rewind.id)).then_some(change.path))
                     .collect();
             if !written.is_empty() || rewind.state == RewindState::Unfinished {
-                self.plan_files(&mut plan, request, since, false, &|change, _| {
-                    change.owner.rewind == Some(rewind.id)
+                self.plan_files(&mut plan, request, since, &|change, _| {
+                    change.owner.rewind == Some(rewind.id) && change.owner.source == Source::Rewind
                 })?;
                 plan.files.kept.retain(|kept| written.contains(&kept.path));
             }
@@ -62,15 +62,8 @@ impl Ckpt {
                     .transpose()?
                     .flatten()
                     .and_then(|transcript| transcript.tip);
-                let original = rewinds::list(db, plan.session.workspace.id)?
-                    .into_iter()
-                    .find(|other| Some(other.id) == rewind.reverses);
-                let offered_prompt = original.and_then(|original| original.head?.offered_prompt);
-                plan.prompt = offered_prompt
-                    .map(|number| prompts::get(db, &rewind.session, number))
-                    .transpose()?
-                    .flatten()
-                    .map(|prompt| prompt.text);
+                let offered_prompt =
+                    self.reversed_by(&rewind, &plan)?.and_then(|original| original.head?.offered_prompt);
                 plan.head = Some(HeadMove {
                     seq: before.entry.max(tip),
                     transcript: rewind.old_transcript,
@@ -78,21 +71,40 @@ impl Ckpt {
                 });
             }
         }
-        Ok(Plan { reverses: Some(rewind), ..plan })
+        Ok(Plan { prompt: self.offered_prompt(&plan)?, reverses: Some(rewind), ..plan })
     }
 
     pub(super) fn plan_continue(&self, request: &Request, rewind: Rewind) -> Result<Plan> {
         let db = &self.store.db;
         let mut plan = Plan::new(sessions::get(db, &rewind.session)?, rewind.kind, rewind.target.clone());
         let workspace = plan.session.workspace.id;
+        let since = self.checkpoint(&plan.session, &Point::Number(rewind.before, None))?.files()?;
         plan.files = self
-            .take_back(&plan.session, request, &|_| false, &|_| false, false)
+            .take_back(&plan.session, request, &|_| false, &|_| false, since)
             .remainder(rewinds::journaled(db, workspace, rewind.id)?)?;
         plan.snapshot = Some(SnapshotId::LATEST);
         plan.head = if self.prompt_followed(&rewind)? { None } else { rewind.head };
-        plan.reverses =
-            rewinds::list(db, workspace)?.into_iter().find(|other| Some(other.id) == rewind.reverses);
+        plan.reverses = self.reversed_by(&rewind, &plan)?;
+        plan.prompt = self.offered_prompt(&plan)?;
+        self.check_head(&mut plan, since, None)?;
         Ok(Plan { continues: Some(rewind), ..plan })
+    }
+
+    /// Plans an undo after a crash.
+    pub(super) fn plan_rescue(&self, request: &Request, crashed: Rewind) -> Result<Plan> {
+        let rest = self.plan_continue(request, crashed.clone())?;
+        // Reversing a rescue that crashed too would only lead back to half a rewind.
+        if rest.is_rescue() { Ok(rest) } else { self.plan_reversal(request, RewindKind::Undo, crashed) }
+    }
+
+    fn reversed_by(&self, rewind: &Rewind, plan: &Plan) -> Result<Option<Rewind>> {
+        let all = rewinds::list(&self.store.db, plan.session.workspace.id)?;
+        Ok(all.into_iter().find(|other| Some(other.id) == rewind.reverses))
+    }
+
+    fn offered_prompt(&self, plan: &Plan) -> Result<Option<String>> {
+        let Some(number) = plan.head.and_then(|head| head.offered_prompt) else { return Ok(None) };
+        Ok(prompts::get(&self.store.db, &plan.session.id, number)?.map(|prompt| prompt.text))
     }
 
     fn prompt_followed(&self, rewind: &Rewind) -> Result<bool> {

@@ -40,7 +40,7 @@ impl Ckpt {
                 Source::Unsure => own && (request.unsure || takes_edits),
                 Source::Agent | Source::Rewind => own,
             };
-            self.plan_files(&mut plan, request, checkpoint.files()?, takes_edits, &takes)?;
+            self.plan_files(&mut plan, request, checkpoint.files()?, &takes)?;
             plan.warnings.extend(
                 checkpoint
                     .problem
@@ -98,7 +98,7 @@ impl Ckpt {
         let takes = |change: &Change, _| {
             is_chosen(change) && (change.owner.source != Source::Unsure || request.unsure)
         };
-        self.plan_files(&mut plan, request, since, false, &takes)?;
+        self.plan_files(&mut plan, request, since, &takes)?;
         // That later changes stay is the point, so only those in the same files are listed.
         let paths: HashSet<&RelPath> = chosen.iter().map(|(_, path)| path).collect();
         plan.files.kept.retain(|kept| paths.contains(&kept.path));

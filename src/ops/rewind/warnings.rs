@@ -5,7 +5,7 @@ use crate::error::Result;
 use crate::model::*;
 use crate::ops::Ckpt;
 use crate::ops::plan::Plan;
-use crate::store::{claims, reader, snapshots, versions};
+use crate::store::{claims, reader, sessions, snapshots, versions, workspaces};
 use crate::workspace::rules::Patterns;
 
 impl Ckpt {
@@ -16,6 +16,25 @@ impl Ckpt {
             .any(|claim| claim.session == session.id && claim.is_running());
         Ok((session.is_open() && (session.turn.running || calls))
             .then(|| format!("a turn of session {} is still running", session.label())))
+    }
+
+    /// Another agent in the same folder goes on from the files as it last read them.
+    pub(super) fn check_other_sessions(&self, plan: &mut Plan) -> Result<()> {
+        if plan.files.changes.is_empty() {
+            return Ok(());
+        }
+        let all = sessions::list(&self.store.db, Some(plan.session.workspace.id))?;
+        let open: Vec<&str> = all
+            .iter()
+            .filter(|other| other.id != plan.session.id && other.is_open())
+            .map(Session::label)
+            .collect();
+        if !open.is_empty() {
+            let warning =
+                format!("files change under another session that is open here: {}", some_of(open.iter()));
+            plan.warnings.push(warning);
+        }
+        Ok(())
     }
 
     /// ckpt never moves git's HEAD, so files from before a move look like a large uncommitted change.
@@ -52,7 +71,7 @@ impl Ckpt {
         Ok(())
     }
 
-    /// Names what the next snapshot will take in because an ignore file goes back.
+    /// Names what git and the next snapshot will see because an ignore file goes back.
     pub(super) fn check_ignore_rules(&self, plan: &mut Plan) -> Result<()> {
         let (db, mut exposed) = (&self.store.db, Vec::new());
         for Transition { path, old, new } in plan.files.changes.iter().map(|restored| &restored.write) {
@@ -63,11 +82,18 @@ impl Ckpt {
                 reader::get_or_empty(db, state.blob()).map(|text| Patterns::new(path.parent(), text))
             };
             let (old, new) = (rules(old)?, rules(new)?);
+            // These are captured already, but a `.env` without its rule is one `git add` from a leak.
+            let private = workspaces::marked(db, plan.session.workspace.id, Mark::Ignored)?;
+            let is_removed = |inner: &RelPath| {
+                let found = plan.files.changes.binary_search_by_key(&inner, |restored| &restored.write.path);
+                found.is_ok_and(|index| plan.files.changes[index].write.new == State::Absent)
+            };
             for (inner, state) in
                 versions::below(db, plan.session.workspace.id, &path.parent(), SnapshotId::LATEST)?
             {
                 let is_folder = || plan.session.workspace.path.join(&inner).is_dir();
-                if matches!(state.left_out(), Some(LeftOut::Ignored | LeftOut::Excluded))
+                if (matches!(state.left_out(), Some(LeftOut::Ignored | LeftOut::Excluded))
+                    || private.contains(&inner) && !is_removed(&inner))
                     && old.selects(&inner, is_folder())
                     && !new.selects(&inner, is_folder())
                 {
@@ -77,7 +103,7 @@ impl Ckpt {
         }
         if !exposed.is_empty() {
             plan.warnings.push(format!(
-                "this removes the ignore rule for {}, which will stay on disk and be captured from now on",
+                "this removes the ignore rule for {}, which stays on disk and is no longer ignored",
                 some_of(exposed.iter())
             ));
         }

@@ -6,7 +6,8 @@ use super::{Draft, TakeBack};
 use crate::error::Result;
 use crate::model::{LeftOut, RelPath, SnapshotId, State, Transition};
 use crate::ops::plan::{Files, Kept, Restored, Why};
-use crate::store::versions;
+use crate::store::{reader, versions};
+use crate::workspace::rules::Patterns;
 
 /// The mode of a folder that has to be made, and whose own is not known.
 const PLAIN_FOLDER: State = State::Folder(0o755);
@@ -14,6 +15,7 @@ const PLAIN_FOLDER: State = State::Folder(0o755);
 impl TakeBack<'_> {
     /// Makes the writes fit together: no folder goes that still holds something, and each file has one.
     pub(super) fn finish(&self, mut draft: Draft) -> Result<Files> {
+        self.spare_what_is_excluded_next(&mut draft)?;
         let leaving = |restored: &Restored| restored.write.old.is_folder() && !restored.write.new.is_folder();
         let folders: Vec<RelPath> = draft
             .writes
@@ -36,7 +38,34 @@ impl TakeBack<'_> {
         draft.kept.sort_by(|a, b| (a.why, &a.path).cmp(&(b.why, &b.path)));
         let (changes, folders) =
             draft.writes.into_values().partition(|restored| restored.write.effect().is_some());
-        Ok(Files { changes, folders, kept: draft.kept, conflicts: draft.conflicts })
+        Ok(Files { changes, folders, kept: draft.kept, conflicts: draft.conflicts, ignored: draft.ignored })
+    }
+
+    /// Leaves alone what a restored `.ckptignore` names: no snapshot would see the write, so no
+    /// undo could reverse it.
+    fn spare_what_is_excluded_next(&self, draft: &mut Draft) -> Result<()> {
+        let writes = draft.writes.values().map(|restored| &restored.write);
+        let rule_files: Vec<Transition> =
+            writes.filter(|write| write.path.name() == b".ckptignore").cloned().collect();
+        for file in rule_files {
+            let rules =
+                Patterns::new(file.path.parent(), reader::get_or_empty(&self.store.db, file.new.blob())?);
+            let excluded = draft.writes.extract_if(.., |path, restored| {
+                let is_folder = restored.write.old.is_folder() || restored.write.new.is_folder();
+                *path != file.path
+                    && restored.write.old != State::Absent
+                    && (rules.covers(path) || rules.selects(path, is_folder))
+            });
+            let why = Why::NotCaptured(LeftOut::Excluded);
+            draft.kept.extend(excluded.map(|(path, Restored { by, .. })| Kept { path, why, by }));
+        }
+        Ok(())
+    }
+
+    /// Returns what a folder that has to be made again looked like.
+    fn former_folder(&self, draft: &Draft, path: &RelPath) -> Result<State> {
+        let then = versions::state_at(&self.store.db, self.session.workspace.id, path, self.since)?;
+        Ok(draft.folders.get(path).copied().unwrap_or(if then.is_folder() { then } else { PLAIN_FOLDER }))
     }
 
     fn spare_folders_in_use(&self, draft: &mut Draft, leaving: &[RelPath]) -> Result<()> {
@@ -79,7 +108,7 @@ impl TakeBack<'_> {
                 match new {
                     State::Folder(_) => break,
                     State::Absent => missing.push(Transition {
-                        new: draft.folders.get(&folder).copied().unwrap_or(PLAIN_FOLDER),
+                        new: self.former_folder(draft, &folder)?,
                         path: folder,
                         old,
                     }),

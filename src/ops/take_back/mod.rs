@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::plan::{Author, Files, Kept, OnConflict, Restored, Why};
 use crate::error::Result;
-use crate::model::{Change, Owner, RelPath, Session, SnapshotId, Source, State, Transition};
+use crate::model::{Change, LeftOut, Owner, RelPath, Session, SnapshotId, Source, State, Transition};
 use crate::store::{Store, content, reader, steps, versions};
 use crate::workspace::text;
 
@@ -23,11 +23,17 @@ pub struct TakeBack<'a> {
     /// Whether the session is one of a change's owners.
     pub owns: &'a dyn Fn(&Change) -> bool,
     pub takes: &'a dyn Fn(&Change) -> bool,
-    /// The user's edits go too, and so does whatever happened to a file while it was not captured.
-    pub takes_edits: bool,
+    /// The snapshot that the changes follow.
+    pub since: SnapshotId,
     pub on_conflict: OnConflict,
     /// The folder that the command runs in, which is spared.
     pub current_dir: Option<RelPath>,
+}
+
+/// A change whose two sides are known, and whether it is taken back.
+struct Edit {
+    change: Change,
+    taken: bool,
 }
 
 /// Consecutive changes to one path that are all taken back, or all kept.
@@ -48,6 +54,7 @@ struct Draft {
     folders: HashMap<RelPath, State>,
     /// What is reported as not captured, so that the paths below it need not be.
     uncaptured: BTreeSet<RelPath>,
+    ignored: Vec<RelPath>,
 }
 
 impl TakeBack<'_> {
@@ -76,6 +83,7 @@ impl TakeBack<'_> {
             };
             match now.left_out() {
                 Some(reason) => {
+                    draft.ignored.extend((reason == LeftOut::Ignored).then(|| write.path.clone()));
                     draft.kept.push(Kept { path: write.path, why: Why::NotCaptured(reason), by: Vec::new() })
                 }
                 None => {
@@ -92,24 +100,28 @@ impl TakeBack<'_> {
 
     fn plan_path(&self, draft: &mut Draft, path: &RelPath, history: &[Change]) -> Result<()> {
         let (Some(first), Some(last)) = (history.first(), history.last()) else { return Ok(()) };
-        let now = if last.new.left_out().is_some() { self.now(path)? } else { last.new };
-        let spans = self.spans(history, now);
+        // A name that has no row changes hands with its folder, and that is not logged.
+        let now = if last.new.mode().is_none() { self.now(path)? } else { last.new };
+        let edits = self.edits(history, now);
+        let spans = spans(&edits);
         if let Some(folder) = history.iter().map(|change| change.old).rfind(|state| state.is_folder()) {
             draft.folders.insert(path.clone(), folder);
         }
         let goal = spans.iter().find(|span| span.taken).map(|span| span.old);
         let has_others =
             spans.iter().any(|span| !span.taken && span.old.blob().or(span.new.blob()).is_some());
-        let (taken, others) = (
-            self.authors(history, true)?,
-            if has_others { self.authors(history, false)? } else { Vec::new() },
-        );
+        let (taken, others) =
+            (self.authors(&edits, true)?, if has_others { self.authors(&edits, false)? } else { Vec::new() });
 
+        let took_out = first.old.left_out().is_none() && last.new.left_out().is_some() && (self.takes)(last);
+        if now == State::LeftOut(LeftOut::Ignored)
+            && (goal.is_some() || took_out && first.old != State::Absent)
+        {
+            draft.ignored.push(path.clone());
+        }
         let passed = history.iter().find_map(|change| change.old.left_out());
         let not_captured = match (now.left_out(), passed) {
-            (Some(reason), _) if first.old.left_out().is_none() && (goal.is_some() || (self.takes)(last)) => {
-                Some(Why::NotCaptured(reason))
-            }
+            (Some(reason), _) if goal.is_some() || took_out => Some(Why::NotCaptured(reason)),
             (None, Some(reason))
                 if now == State::Absent && first.old.left_out().is_some() && (self.takes)(last) =>
             {
@@ -165,36 +177,43 @@ impl TakeBack<'_> {
         }
     }
 
-    /// Joins a path's history into spans. A time outside capture becomes a change of its own.
-    fn spans(&self, history: &[Change], now: State) -> Vec<Span> {
-        let mut spans: Vec<Span> = Vec::new();
-        let mut push = |old: State, new: State, taken: bool| match spans.last_mut() {
-            _ if old == new => {}
-            Some(last) if last.taken == taken && last.old == new => _ = spans.pop(),
-            Some(last) if last.taken == taken => last.new = new,
-            _ => spans.push(Span { old, new, taken }),
-        };
-        let start = history[0].old;
-        let (mut known, mut took_last) = (None::<State>, false);
+    /// Returns a path's changes between known states. A time outside capture becomes one of them.
+    fn edits(&self, history: &[Change], now: State) -> Vec<Edit> {
+        let mut edits = Vec::new();
         let end = Change { old: now, new: now, ..history[history.len() - 1].clone() };
+        // The last state that is known, with the last change that showed it.
+        let mut known: Option<(State, &Change)> = None;
         for change in history.iter().chain([&end]) {
-            let takes = (self.takes)(change);
-            let captured = [change.old, change.new].map(|state| state.left_out().is_none().then_some(state));
-            if let Some((before, after)) = known.zip(captured[0].or(captured[1])) {
+            let [old, new] =
+                [change.old, change.new].map(|state| state.left_out().is_none().then_some(state));
+            if let Some(((before, leaving), after)) = known.zip(old.or(new))
+                && before != after
+            {
+                let unseen = self.unseen(leaving, change, before, after);
                 // What turned up while it was not captured may have been there all along.
-                let turned_up = before == State::Absent && start.mode().is_none();
-                push(
-                    before,
-                    after,
-                    takes && !turned_up && (self.takes_edits || took_last && after == State::Absent),
-                );
+                let turned_up = before == State::Absent && history[0].old.mode().is_none();
+                edits.push(Edit { taken: !turned_up && (self.takes)(&unseen), change: unseen });
             }
-            if let [Some(old), Some(new)] = captured {
-                push(old, new, takes);
+            if old.is_some() && new.is_some() && old != new {
+                edits.push(Edit { taken: (self.takes)(change), change: change.clone() });
             }
-            (known, took_last) = (captured[1].or(captured[0]).or(known), takes);
+            known = new.or(old).map(|state| (state, change)).or(known);
         }
-        spans
+        edits
+    }
+
+    /// Returns the change that happened while a path was not captured. Nobody saw who made it,
+    /// so it is unsure if the session had a hand in the path's leaving or entering capture.
+    fn unseen(&self, leaving: &Change, entering: &Change, old: State, new: State) -> Change {
+        let took_out = leaving.new.left_out().is_some() && (self.owns)(leaving);
+        let witness = if took_out && !(self.owns)(entering) { leaving } else { entering };
+        let mut change = Change { old, new, ..witness.clone() };
+        // A rewind's journal says what it wrote, and bringing a deleted file back costs nobody anything.
+        let is_sure = entering.owner.rewind.is_some() || new == State::Absent;
+        if change.owner.source != Source::User && !is_sure {
+            change.owner.source = Source::Unsure;
+        }
+        change
     }
 
     /// Returns what is left of a path without the taken spans, or `None` on a conflict.
@@ -222,8 +241,12 @@ impl TakeBack<'_> {
         let (State::File(base_mode, base), State::File(our_mode, ours), State::File(their_mode, theirs)) =
             (base, ours, theirs)
         else {
-            // Two modes for one folder are not worth a conflict.
-            return Ok((ours.is_folder() && (base.is_folder() || theirs.is_folder())).then_some(ours));
+            // A folder's mode is not worth a conflict, so it gives way to any other change.
+            return Ok(match [base, ours, theirs].map(State::is_folder) {
+                [_, true, true] | [true, false, true] => Some(ours),
+                [true, true, false] => Some(theirs),
+                _ => None,
+            });
         };
         let Some(mode) = pick(base_mode, our_mode, their_mode) else { return Ok(None) };
         if let Some(blob) = pick(base, ours, theirs) {
@@ -234,11 +257,11 @@ impl TakeBack<'_> {
         Ok(Some(State::File(mode, self.store.write(|db| content::put(db, merged))?)))
     }
 
-    fn authors(&self, history: &[Change], taken: bool) -> Result<Vec<Author>> {
+    fn authors(&self, edits: &[Edit], taken: bool) -> Result<Vec<Author>> {
         let mut authors: Vec<Author> = Vec::new();
         let mut changes: Vec<&Change> =
-            history.iter().filter(|change| (self.takes)(change) == taken).collect();
-        changes.sort_by_key(|change| change.owner.source != Source::Unsure);
+            edits.iter().filter(|edit| edit.taken == taken).map(|edit| &edit.change).collect();
+        changes.sort_by_key(|change| !(change.owner.source == Source::Unsure && (self.owns)(change)));
         for change in changes {
             if authors.len() < AUTHORS && authors.iter().all(|author| author.owner != change.owner) {
                 let Owner { session, prompt, step, .. } = &change.owner;
@@ -260,6 +283,19 @@ impl TakeBack<'_> {
         }
         Ok(authors)
     }
+}
+
+/// Joins edits into spans, leaving out those that cancel each other.
+fn spans(edits: &[Edit]) -> Vec<Span> {
+    let mut spans: Vec<Span> = Vec::new();
+    for &Edit { change: Change { old, new, .. }, taken } in edits {
+        match spans.last_mut() {
+            Some(last) if last.taken == taken && last.old == new => _ = spans.pop(),
+            Some(last) if last.taken == taken => last.new = new,
+            _ => spans.push(Span { old, new, taken }),
+        }
+    }
+    spans
 }
 
 /// The three-way merge of a value that has no parts.
