@@ -1,14 +1,14 @@
-//! Rewind in its three modes, undo and redo.
+//! The ways back: rewind, paths, steps, revert, undo and redo, also after a folder has moved.
 
 use crate::support::{Project, paths};
 
-fn three_turns() -> (Project, Vec<crate::support::Tree>) {
+pub fn three_turns() -> (Project, Vec<crate::support::Tree>) {
     let project = Project::new();
     project.sh("mkdir -p src/deep empty; echo one > src/a; echo two > src/deep/b; echo key > key; chmod 600 key; ln -s src/a link");
     let mut trees = vec![project.tree()];
     for (text, script) in [
         ("first", "echo new > c"),
-        ("second", "rm -rf src/deep empty; sed -i s/one/uno/ src/a; mv c d; chmod 755 key; ln -sf d link"),
+        ("second", "rm -rf src/deep empty; echo uno > src/a; mv c d; chmod 755 key; ln -sf d link"),
         ("third", "mkdir -p x/y; echo z > x/y/z"),
     ] {
         project.turn("s", text, script);
@@ -49,4 +49,143 @@ fn nothing_changes_without_a_yes() {
     project.ckpt("rewind 2 --dry-run").ok().says("src/deep/b").says("step 2.1: rm -rf");
     project.ckpt("rewind 2").fails("--yes");
     assert_eq!((project.tree(), project.conversation("s").len()), (trees[3].clone(), 6));
+}
+
+#[test]
+fn paths_restore_only_themselves_and_leave_the_conversation() {
+    let (project, trees) = three_turns();
+    let report = project.at("src").json("rewind 1 --yes -- deep ../key");
+    assert_eq!(paths(&report["changes"]), ["key", "src/deep/b"]);
+    assert_eq!((project.read("src/a").as_str(), project.conversation("s").len()), ("uno\n", 6));
+    project.ckpt("rewind 1 --yes -- typo").fails("exists neither now nor at checkpoint 1");
+    project.ckpt("rewind 1 --yes -- ../home").fails("outside the workspace");
+    project.ckpt("rewind 1 --yes -- .").ok();
+    assert_eq!(project.tree(), trees[0]);
+}
+
+#[test]
+fn a_step_is_a_place_to_rewind_to_and_a_thing_to_revert() {
+    let project = Project::new();
+    project.prompt("s", "three things");
+    ["touch a", "touch b", "touch c"].into_iter().for_each(|script| project.call("s", script));
+    project.reply("s", "done");
+    project.ckpt("revert 1.2 --yes").ok();
+    assert_eq!((project.sh("ls").as_str(), project.conversation("s").len()), ("a\nc\n", 2));
+    project.ckpt("rewind 1.3 --yes").ok();
+    assert_eq!(
+        (project.sh("ls").as_str(), project.conversation("s")),
+        ("a\nb\n", vec!["three things".into()])
+    );
+    project.ckpt("rewind 1.4 --yes").fails("no checkpoint 1.4");
+}
+
+#[test]
+fn revert_takes_one_turn_out_of_a_file() {
+    let project = Project::new();
+    project.write("f", "a\n.\n..\nb\n...\n....\nc\n");
+    for (old, new) in [("a", "A"), ("b", "B"), ("c", "C"), ("A", "Z")] {
+        project.turn("s", "edit", &crate::ownership::replace("f", old, new));
+    }
+    project.ckpt("revert 1 --yes").fails("conflict in f").says("also changed by step 2.1");
+    project.ckpt("revert 2 --yes").ok();
+    assert_eq!(project.read("f"), "Z\n.\n..\nb\n...\n....\nC\n");
+    project.ckpt("revert 1 4 --yes").ok();
+    assert_eq!(project.read("f"), "a\n.\n..\nb\n...\n....\nC\n");
+    project.ckpt("revert 5 --yes").fails("not a prompt");
+    assert_eq!(project.conversation("s").len(), 8);
+}
+
+#[test]
+fn an_abandoned_prompt_remains_a_target() {
+    let (project, trees) = three_turns();
+    project.ckpt("rewind 1 --yes").ok();
+    let other = project.turn("s", "another way", "echo other > src/a");
+    let branch = project.tree();
+    assert_eq!(project.json("rewind 3 --yes")["prompt"], "third");
+    assert_eq!(project.tree(), trees[2]);
+    assert_eq!(project.conversation("s"), ["first", "did first", "second", "did second"]);
+    project.ckpt(&format!("rewind {} --yes", other + 1)).ok();
+    assert_eq!(
+        (project.tree(), project.conversation("s")),
+        (branch, vec!["another way".into(), "did another way".into()])
+    );
+}
+
+#[test]
+fn undo_and_redo_walk_a_stack() {
+    let (project, trees) = three_turns();
+    project.ckpt("undo --yes").fails("no rewind, revert or summary to undo");
+    let steps =
+        [("rewind last", 2), ("rewind last", 1), ("rewind 1", 0), ("undo", 1), ("undo", 2), ("undo", 3)];
+    for (command, turns) in
+        steps.into_iter().chain([("redo", 2), ("redo", 1), ("undo", 2), ("rewind 1", 0), ("undo", 2)])
+    {
+        project.ckpt(&format!("{command} --yes")).ok();
+        assert_eq!(
+            (&project.tree(), project.conversation("s").len()),
+            (&trees[turns], 2 * turns),
+            "{command}"
+        );
+    }
+    project.ckpt("revert 1 --on-conflict keep --yes").ok();
+    project.ckpt("redo --yes").fails("no undo to redo");
+}
+
+#[test]
+fn undo_does_not_overwrite_what_was_written_since() {
+    let (project, _) = three_turns();
+    project.ckpt("rewind 1 --yes").ok();
+    project.sh("echo mine > src/a; echo mine > d");
+    let before = project.tree();
+    project.ckpt("undo --yes").fails("conflict in d, src/a");
+    assert_eq!(project.tree(), before);
+}
+
+#[test]
+fn an_edit_made_while_the_preview_waits_is_not_lost() {
+    let project = Project::new();
+    project.turn("s", "add", "echo agent > a");
+    assert_eq!(paths(&project.json("rewind 1 --dry-run")["changes"]), ["a"]);
+    project.write("a", "mine");
+    project.ckpt("rewind 1 --yes").fails("conflict in a");
+    assert_eq!(project.read("a"), "mine");
+}
+
+#[test]
+fn a_moved_folder_finds_its_history() {
+    let (project, trees) = three_turns();
+    project.sh("mv ../project ../renamed");
+    let moved = project.at(project.beside("renamed"));
+    // Without a birth time, a folder cannot be told from one that got its inode.
+    if moved.dir.metadata().unwrap().created().is_err() {
+        moved.ckpt("relink ../project").ok();
+    }
+    moved.ckpt("rewind 2 --yes").ok();
+    assert_eq!(moved.tree(), trees[1]);
+    assert!(!project.dir.exists());
+}
+
+#[test]
+fn a_copy_gets_the_history_only_by_relink() {
+    let (project, trees) = three_turns();
+    project.sh("cp -Rp ../project ../copy");
+    let copy = project.at("../copy");
+    copy.ckpt("rewind 2 --yes").fails("nothing has been recorded").says("relink");
+    copy.ckpt("rewind s@2 --yes").fails("belongs to");
+    copy.ckpt("relink ../typo").fails("no history");
+    copy.ckpt("relink ../project").ok();
+    copy.ckpt("rewind 2 --yes").ok();
+    assert_eq!((copy.tree(), project.tree()), (trees[1].clone(), trees[3].clone()));
+}
+
+#[test]
+fn relink_keeps_what_was_recorded_at_the_new_place() {
+    let (project, trees) = three_turns();
+    project.sh("cp -Rp ../project ../copy");
+    let copy = project.at("../copy");
+    copy.turn("t", "meanwhile", "touch t");
+    copy.ckpt("relink ../project").ok().says("swaps them back");
+    copy.ckpt("relink ../project").ok();
+    copy.ckpt("rewind t@1 --yes").ok();
+    assert_eq!(copy.tree(), trees[3]);
 }
