@@ -1,10 +1,227 @@
 //! `ckpt export`.
 
-#[derive(clap::Args)]
-pub struct Export {}
+mod html;
+mod markdown;
+
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+
+use clap::{Args, ValueEnum};
+use serde_json::json;
+
+use super::Context;
+use super::text::{self, count, name, one_line, safe};
+use crate::error::{Error, Result};
+use crate::model::{Message, Role, Time, path_to_text};
+use crate::ops::export::{Chapter, Document};
+use crate::ops::locate::Intent;
+use crate::ops::privacy::{Policy, Withheld};
+use crate::ops::rewind::some_of;
+
+const CAUTION: &str = "Shell output and replies may still hold secrets.";
+
+/// Write a session out, to read, share or move
+///
+/// Private files and the calls that name them are left out, and tokens of well-known shapes are
+/// masked. Shell output may still hold secrets.
+#[derive(Args)]
+#[command(after_help = "Examples:
+  ckpt export -o session.html                   one page, with each turn's diff
+  ckpt export plan-b -o plan-b.ckpt             a bundle, for `ckpt import`
+  ckpt export --all --everything -o all.ckpt    for your own other machine")]
+pub struct Export {
+    /// By default, the current one
+    #[arg(id = "source", value_name = "SESSION")]
+    session: Option<String>,
+    /// By default, what the name of FILE suggests, or else md
+    #[arg(long, value_enum, ignore_case = true)]
+    format: Option<Format>,
+    /// Write this file, for its owner only, instead of stdout
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Bundle the sessions of every workspace
+    #[arg(long, conflicts_with = "source")]
+    all: bool,
+    /// Also tell the turns that rewinds left behind, which a bundle always holds
+    #[arg(long)]
+    abandoned: bool,
+    /// Do not mask tokens
+    #[arg(long)]
+    no_mask: bool,
+    /// Leave nothing out and mask nothing
+    #[arg(long)]
+    everything: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Format {
+    #[value(alias = "markdown")]
+    Md,
+    #[value(alias = "htm")]
+    Html,
+    Json,
+    #[value(alias = "ckpt")]
+    Bundle,
+}
 
 impl Export {
-    pub fn run(self, _: &mut super::Context) -> crate::error::Result<()> {
-        Err(crate::error::Error::new("not built yet"))
+    pub fn run(mut self, cx: &mut Context) -> Result<()> {
+        let ckpt = cx.ckpt()?;
+        self.output.take_if(|path| path == Path::new("-"));
+        let format = self.format(cx)?;
+        let policy =
+            Policy { hides_private: !self.everything, masks_tokens: !self.everything && !self.no_mask };
+        let sessions = if self.all {
+            ckpt.live_sessions()?
+        } else {
+            vec![cx.session(self.session.as_deref(), Intent::Look)?]
+        };
+        let Some(first) = sessions.first() else {
+            return Err(Error::new("there is no session to export")
+                .with_hint("`ckpt sessions --all --trashed` lists expired ones"));
+        };
+        let (mut content, withheld): (Box<dyn Read>, _) = if format == Format::Bundle {
+            let (file, withheld) = ckpt.bundle(&sessions, policy)?;
+            (Box::new(file), withheld)
+        } else {
+            let document = ckpt.document(first, policy, self.abandoned)?;
+            let text = match format {
+                Format::Html => html::page(&document),
+                Format::Json => json_text(&document)?,
+                _ => markdown::text(&document),
+            };
+            (Box::new(io::Cursor::new(text)), document.withheld)
+        };
+        let mut copy = |to: &mut dyn Write| Ok(io::copy(&mut content, to).map(drop)?);
+        let Some(output) = &self.output else {
+            copy(&mut cx.out)?;
+            return report(cx, policy, &withheld);
+        };
+        ckpt.write_export(&cx.dir.join(output), copy)?;
+        if cx.json {
+            let ids: Vec<&str> = sessions.iter().map(|session| session.id.as_str()).collect();
+            cx.print_json(&json!({"path": path_to_text(output), "sessions": ids, "withheld": withheld}))?;
+        }
+        let what = if self.all {
+            count(sessions.len(), "session")
+        } else {
+            format!("session {}", name(first.label()))
+        };
+        cx.note(format!("Exported {what} to {}", text::folder(output)))?;
+        report(cx, policy, &withheld)
+    }
+
+    fn format(&self, cx: &Context) -> Result<Format> {
+        let suggested =
+            self.output.as_ref().and_then(|path| Format::from_str(path.extension()?.to_str()?, true).ok());
+        let usual = match (self.all, cx.json && self.output.is_none()) {
+            (true, _) => Format::Bundle,
+            (_, true) => Format::Json,
+            _ => Format::Md,
+        };
+        match self.format.or(suggested).unwrap_or(usual) {
+            Format::Bundle if self.output.is_none() && (cx.is_terminal || cx.typed_in.is_some()) => {
+                Err(Error::new("a bundle is binary, so it is not shown here").with_hint("add -o FILE"))
+            }
+            format if format != Format::Bundle && self.all => {
+                Err(Error::new("only a bundle holds several sessions")
+                    .with_hint("add --format bundle, or name one session"))
+            }
+            format => Ok(format),
+        }
+    }
+}
+
+fn report(cx: &mut Context, policy: Policy, withheld: &Withheld) -> Result<()> {
+    if policy == Policy::EVERYTHING {
+        return cx.warn("nothing was left out or masked, so this may hold secrets");
+    }
+    let notice = notice(withheld);
+    cx.note(name(&notice))?;
+    if notice == CAUTION { Ok(()) } else { cx.hint("--everything leaves nothing out, for your own use") }
+}
+
+/// Says what was held back, and what may not have been.
+fn notice(withheld: &Withheld) -> String {
+    let Withheld { files, calls, masked } = withheld;
+    let sentences = [
+        (!files.is_empty(), format!("Left out the content of {}.", some_of(files.iter()))),
+        (*calls > 0, format!("Left out {} naming a private path.", count(*calls, "call"))),
+        (*masked, "Masked what looks like a secret.".into()),
+        (true, CAUTION.into()),
+    ];
+    sentences
+        .into_iter()
+        .filter_map(|(holds, sentence)| holds.then_some(sentence))
+        .collect::<Vec<_>>()
+        .join(" ")
+}
+
+/// JSON escapes most control characters, but not all that a terminal obeys.
+fn json_text(document: &Document) -> Result<String> {
+    let mut text = String::new();
+    for c in serde_json::to_string_pretty(document)?.chars().chain(['\n']) {
+        if c.is_control() && c != '\n' {
+            text += &format!("\\u{:04x}", c as u32);
+        } else {
+            text.push(c);
+        }
+    }
+    Ok(text)
+}
+
+/// Stored text with its control characters spelled out, and plain line ends.
+fn readable(text: &str) -> String {
+    safe(&text.trim_end().replace("\r\n", "\n")).into_owned()
+}
+
+/// Such as "2027-01-02 06:00 UTC".
+fn minute(time: Time) -> String {
+    format!("{:.16} UTC", time.to_string().replace('T', " "))
+}
+
+/// Who a message is from.
+fn speaker(role: Role) -> &'static str {
+    match role {
+        Role::User => "User",
+        Role::Assistant => "Reply",
+        Role::Tool => "Tools",
+        Role::Summary => "Summary",
+    }
+}
+
+/// Splits messages into what people read, one at a time, and runs of tool messages.
+fn passages(messages: &[Message]) -> impl Iterator<Item = &[Message]> {
+    messages.chunk_by(|a, b| a.role == Role::Tool && b.role == Role::Tool)
+}
+
+impl Document {
+    fn title(&self) -> String {
+        format!("Session {}", name(self.name.as_ref().unwrap_or(&self.session)))
+    }
+
+    fn subtitle(&self) -> String {
+        let turns = count(self.turns.iter().filter(|turn| turn.prompt.is_some()).count(), "turn");
+        let (start, end) = (minute(self.created_at), minute(self.last_active_at));
+        name(format!("{} in {}, {turns}, {start} to {end}", self.agent, self.workspace))
+    }
+}
+
+impl Chapter {
+    fn title(&self) -> String {
+        match (&self.prompt, &self.name) {
+            (Some(prompt), _) => one_line(prompt, 80),
+            (None, Some(given)) => format!("Saved as {}", name(given)),
+            (None, None) => "Saved".into(),
+        }
+    }
+
+    /// When it was, and what is special about it.
+    fn subtitle(&self) -> String {
+        let flags = [(!self.active, ", abandoned"), (!self.protected, ", files not captured")];
+        flags
+            .into_iter()
+            .filter(|(holds, _)| *holds)
+            .fold(minute(self.created_at), |line, (_, flag)| line + flag)
     }
 }

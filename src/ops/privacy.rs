@@ -1,9 +1,15 @@
 //! Which paths are private: those that git does not track, and that match `capture.include`
 //! or were ever ignored in their workspace.
 
+mod mask;
+mod mentions;
+mod screen;
+
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
+
+pub use screen::{Policy, Withheld};
 
 use super::Ckpt;
 use crate::error::Result;
@@ -17,7 +23,7 @@ pub struct Privacy {
     root: PathBuf,
     include: Patterns,
     /// What git's rules ignored at some time, folders included.
-    ignored: BTreeSet<RelPath>,
+    pub(super) ignored: BTreeSet<RelPath>,
     /// The repository, if any, whose top is each folder that was asked about.
     repositories: RefCell<HashMap<RelPath, Option<Git>>>,
 }

@@ -1,10 +1,114 @@
 //! Reads and writes whole sessions, for the files that carry them between stores.
+//!
+//! A bundle is a small store of the same schema, so one importer serves bundles and backups.
 
 mod bulk;
+pub mod conversation;
+pub mod timeline;
 
-use super::{Db, Statements};
-use crate::error::Result;
-use crate::model::RelPath;
+use std::path::Path;
+
+use rusqlite::config::DbConfig;
+use rusqlite::params;
+
+use super::content::CHUNK_BYTES;
+use super::{Db, Statements, Store, open, workspaces};
+use crate::error::{Error, Result};
+use crate::model::{RelPath, Workspace};
+
+/// The tables that an import reads.
+const READ_TABLES: [&str; 18] = [
+    "frames",
+    "blobs",
+    "chunks",
+    "workspaces",
+    "snapshots",
+    "versions",
+    "changes",
+    "inherited_changes",
+    "path_marks",
+    "sessions",
+    "prompts",
+    "checkpoints",
+    "entries",
+    "messages",
+    "steps",
+    "transcripts",
+    "line_keys",
+    "upkeep",
+];
+
+impl Store {
+    /// Opens a copy of someone else's store in `dir`, for reading only.
+    ///
+    /// The tables have to be just as ckpt makes them, so that no SQL of the sender's ever runs.
+    /// No blob in it may be larger than `max_bytes`.
+    pub fn open_untrusted(dir: &Path, max_bytes: u64) -> Result<Self> {
+        let mut db = Db::open(Self::file_in(dir))?;
+        db.set_db_config(DbConfig::SQLITE_DBCONFIG_DEFENSIVE, true)?;
+        db.set_db_config(DbConfig::SQLITE_DBCONFIG_TRUSTED_SCHEMA, false)?;
+        db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, false)?;
+        db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_VIEW, false)?;
+        db.execute_batch("PRAGMA cell_size_check = ON; PRAGMA temp_store = MEMORY")?;
+        if open::version(&db)? == 0 {
+            return Err(Error::new("it is not a bundle or a backup"));
+        }
+        open::migrate(&mut db)?;
+        db.execute_batch("PRAGMA query_only = ON")?;
+        let mut genuine = Db::open_in_memory()?;
+        open::migrate(&mut genuine)?;
+        READ_TABLES.into_iter().try_for_each(|table| check_table(&db, &genuine, table))?;
+        check_content(&db, max_bytes)?;
+        Ok(Self { db, dir: dir.to_owned() })
+    }
+
+    /// Marks this store as a bundle, and leaves all of it in the one file.
+    pub fn seal(self) -> Result<()> {
+        Ok(self.db.execute_batch("INSERT INTO upkeep VALUES ('bundle', 1); PRAGMA journal_mode = DELETE")?)
+    }
+}
+
+fn check_table(db: &Db, genuine: &Db, table: &str) -> Result<()> {
+    let definitions = |db: &Db| -> Result<Vec<Option<String>>> {
+        db.all("SELECT sql FROM sqlite_schema WHERE tbl_name = ?", [table], |row| row.get(0))
+    };
+    let found = definitions(db)?;
+    if !definitions(genuine)?.iter().all(|definition| found.contains(definition)) {
+        return Err(Error::new(format!("its table {table} is not as ckpt makes it")));
+    }
+    match db.value::<String>(&format!("PRAGMA quick_check({table})"), [])? {
+        verdict if verdict == "ok" => Ok(()),
+        fault => Err(Error::new(fault.replace('\n', " "))),
+    }
+}
+
+/// Refuses sizes and nestings that would make reading take far longer than the file is large.
+fn check_content(db: &Db, max_bytes: u64) -> Result<()> {
+    let is_odd: bool = db.value(
+        "SELECT EXISTS (SELECT 1 FROM blobs WHERE size NOT BETWEEN 0 AND ?1 OR (frame_id IS NULL) != (start IS NULL))
+             OR EXISTS (SELECT 1 FROM frames WHERE size NOT BETWEEN 0 AND ?1)
+             OR EXISTS (SELECT 1 FROM chunks c JOIN blobs b ON b.id = chunk_id WHERE frame_id IS NULL)
+             OR EXISTS (SELECT 1 FROM frames JOIN blobs b ON b.id = base_blob WHERE frame_id IS NULL)
+             OR EXISTS (SELECT 1 FROM chunks JOIN blobs b ON b.id = blob_id
+                        GROUP BY blob_id HAVING count(*) > size / ?2 + 1)",
+        params![max_bytes as i64, CHUNK_BYTES[0] as i64],
+        )?;
+    if is_odd { Err(Error::new("its content is not laid out as ckpt does it")) } else { Ok(()) }
+}
+
+/// Whether this store was made by [`Store::seal`], rather than being a backup.
+pub fn is_sealed(db: &Db) -> Result<bool> {
+    db.value("SELECT EXISTS (SELECT 1 FROM upkeep WHERE key = 'bundle')", [])
+}
+
+/// Returns the workspaces that have a session, oldest first, each with its folder's identity.
+pub fn workspaces_in_use(db: &Db) -> Result<Vec<(Workspace, Option<String>)>> {
+    db.all(
+        "SELECT id, path, identity FROM workspaces WHERE id IN (SELECT workspace_id FROM sessions) ORDER BY id",
+        [],
+        |row| Ok((workspaces::workspace(row, 0)?, row.get(2)?)),
+    )
+}
 
 /// Returns the paths that a snapshot left out because git ignored them.
 pub fn left_out_as_ignored(db: &Db, workspace: i64) -> Result<Vec<RelPath>> {

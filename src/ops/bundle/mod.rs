@@ -1,32 +1,111 @@
-//! Not built yet.
+//! Carries sessions between stores: out into a bundle, and in from a bundle or a backup.
 
-use std::path::Path;
+mod history;
+mod pack;
+mod unpack;
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use history::Joined;
 
 use super::Ckpt;
-use crate::error::{Error, Result};
+use crate::error::Result;
+use crate::model::{Session, Transcript, Workspace};
+use crate::store::bundle::conversation::{self, Conversation, EntryRow};
+use crate::store::{Store, sessions};
+use crate::workspace::lock::{self, Access};
+use crate::workspace::os;
 
-/// What came of a bundle or a backup.
-#[derive(Default)]
-pub struct Unbundled {
-    /// The ids of the sessions that were added.
-    pub added: Vec<String>,
-    /// How many the store had already.
-    pub known: usize,
+/// Whether `path` is a bundle or a backup, going by its first bytes.
+pub fn is_bundle(path: &Path) -> bool {
+    let mut start = [0; 16];
+    File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        && start == *b"SQLite format 3\0"
 }
 
-/// Whether `path` is a bundle or a backup.
-pub fn is_bundle(_path: &Path) -> bool {
-    false
+/// A folder inside the store for the one bundle that is being written or read.
+struct Scratch {
+    dir: PathBuf,
+    _locks: (Option<File>, File),
 }
 
 impl Ckpt {
-    /// Adds a bundle's or a backup's sessions. `dir` is where the command runs, and `workspace` is `--workspace`.
-    pub(crate) fn import_bundle(
+    fn scratch(&self) -> Result<Scratch> {
+        let _locks = (
+            lock::acquire(&self.lock_file("bundle"), Access::Exclusive, None)?,
+            self.lock_content(Access::Shared, None)?,
+        );
+        let dir = self.store.dir.join("bundle");
+        // Only a crash leaves it behind.
+        let _ = fs::remove_dir_all(&dir);
+        os::create_private_folder(&dir)?;
+        Ok(Scratch { dir, _locks })
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        let _ = fs::remove_dir_all(&self.dir);
+    }
+}
+
+/// Sessions of one workspace on their way to another store, where their files are already.
+struct Transfer<'a> {
+    from: &'a Store,
+    to: &'a Store,
+    workspace: &'a Workspace,
+    files: Joined,
+}
+
+impl Transfer<'_> {
+    /// Copies the agents' original lines as `filter` returns them. It also sees entries with no line.
+    fn copy_lines(
         &self,
-        _path: &Path,
-        _dir: &Path,
-        _workspace: Option<&Path>,
-    ) -> Result<Unbundled> {
-        Err(Error::new("not built yet"))
+        entries: &mut [EntryRow],
+        mut filter: impl FnMut(&mut EntryRow, Vec<u8>) -> Option<Vec<u8>>,
+    ) -> Result<()> {
+        self.from.with_contents(
+            entries,
+            |entry| [entry.line()],
+            |round| {
+                let (mut blobs, mut lines) = (Vec::new(), Vec::new());
+                for (entry, [line]) in round {
+                    let line = filter(entry, line);
+                    entry.original.take_if(|_| line.is_none());
+                    if let Some((line, (_, blob))) = line.zip(entry.original.as_mut()) {
+                        blobs.push(blob);
+                        lines.push(line);
+                    }
+                }
+                blobs.into_iter().zip(self.to.put_all(lines)?).for_each(|(blob, copy)| *blob = copy);
+                Ok(())
+            },
+        )
+    }
+
+    /// Adds a session whose lines have been copied, all at once. It arrives at rest: not open, not
+    /// in the trash, and tied to no file of an agent's.
+    fn add(&self, mut session: Session, mut rows: Conversation, transcripts: &[Transcript]) -> Result<()> {
+        for checkpoint in &mut rows.checkpoints {
+            checkpoint.snapshot = self.files.snapshot(checkpoint.snapshot);
+        }
+        rows.steps.iter_mut().for_each(|(_, step)| step.snapshot = self.files.snapshot(step.snapshot));
+        rows.prompts.iter_mut().for_each(|prompt| prompt.awaited = false);
+        session.workspace = self.workspace.clone();
+        session.turn.end_snapshot = self.files.snapshot(session.turn.end_snapshot);
+        (session.process, session.turn.key, session.turn.running) = (None, None, false);
+        (session.trashed_at, session.announced_at) = (None, None);
+        let followed = session.transcript.take();
+        self.to.write(|db| {
+            conversation::insert(db, &session, &rows)?;
+            for transcript in transcripts.iter().rev() {
+                let copy = conversation::copy_transcript(&self.from.db, db, transcript)?;
+                session.transcript = session.transcript.or((followed == Some(transcript.id)).then_some(copy));
+            }
+            sessions::save(db, &session)?;
+            self.files.hand_over(db, &session.id)
+        })
     }
 }

@@ -1,8 +1,13 @@
-//! Reads a great deal of content in bounded memory.
+//! Reads and copies a great deal of content in bounded memory.
 
-use crate::error::Result;
+use std::collections::{BTreeSet, HashMap};
+
+use rayon::prelude::*;
+
+use crate::error::{Error, Result};
 use crate::model::BlobId;
-use crate::store::{Store, reader};
+use crate::store::content::{self, Hashed, Packed};
+use crate::store::{Statements, Store, reader};
 
 /// About how many plain bytes are in memory at a time.
 const ROUND_BYTES: usize = 8 << 20;
@@ -40,5 +45,59 @@ impl Store {
             visit(round.into_iter().map(with_bytes).collect())?;
         }
         Ok(())
+    }
+
+    /// Checks each of `blobs` against its hash and its size.
+    pub fn verify(&self, blobs: &BTreeSet<BlobId>) -> Result<()> {
+        self.with_contents(
+            blobs,
+            |blob| [Some(**blob)],
+            |round| {
+                round.into_iter().try_for_each(|(&blob, [bytes])| {
+                    let is_whole = reader::place(&self.db, blob)?.size == bytes.len();
+                    is_whole.then_some(()).ok_or_else(|| Error::new(format!("blob {} is cut short", blob.0)))
+                })
+            },
+        )
+    }
+
+    /// Stores `pieces` in one transaction, and returns their blobs.
+    pub fn put_all(&self, pieces: Vec<Vec<u8>>) -> Result<Vec<BlobId>> {
+        let pieces: Vec<Hashed> = pieces.into_par_iter().map(Hashed::new).collect();
+        let packed = self.read(|db| Packed::new(db, &pieces))?;
+        self.write(|db| packed.insert(db))
+    }
+
+    /// Copies `blobs` from another store, and returns the id that each has here.
+    pub fn copy_content(&self, from: &Self, blobs: BTreeSet<BlobId>) -> Result<HashMap<BlobId, BlobId>> {
+        let (mut pieces, mut chunked) = (BTreeSet::new(), Vec::new());
+        for blob in blobs {
+            let place = reader::place(&from.db, blob)?;
+            if place.frame.is_some() {
+                pieces.insert(blob);
+                continue;
+            }
+            let sql = "SELECT chunk_id FROM chunks WHERE blob_id = ? ORDER BY seq";
+            let chunks: Vec<BlobId> = from.db.all(sql, [blob], |row| row.get(0))?;
+            pieces.extend(&chunks);
+            chunked.push((place, chunks));
+        }
+        let mut copies = HashMap::new();
+        from.with_contents(
+            pieces,
+            |blob| [Some(*blob)],
+            |round| {
+                let (blobs, contents): (Vec<_>, _) =
+                    round.into_iter().map(|(blob, [bytes])| (blob, bytes)).unzip();
+                copies.extend(blobs.into_iter().zip(self.put_all(contents)?));
+                Ok(())
+            },
+        )?;
+        for (place, chunks) in chunked {
+            let chunks: Vec<BlobId> = chunks.iter().map(|chunk| copies[chunk]).collect();
+            let copy = self.write(|db| content::put_chunked(db, &place.hash, place.size as u64, &chunks))?;
+            copies.insert(place.blob, copy);
+        }
+        Ok(copies)
     }
 }

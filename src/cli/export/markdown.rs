@@ -1,0 +1,58 @@
+//! A session as Markdown. Stored text only ever appears as code, which no renderer interprets.
+
+use super::{notice, passages, readable, speaker};
+use crate::cli::text::{name, one_line};
+use crate::model::Message;
+use crate::ops::export::{Chapter, Document};
+
+pub fn text(document: &Document) -> String {
+    let mut parts = vec![format!("# {}", span(&document.title())), span(&document.subtitle())];
+    parts.extend(messages(&document.preamble));
+    parts.extend(document.turns.iter().flat_map(turn));
+    parts.extend(["---".into(), span(&name(notice(&document.withheld)))]);
+    parts.join("\n\n") + "\n"
+}
+
+fn turn(turn: &Chapter) -> Vec<String> {
+    let mut parts = vec![format!("## {}. {}", turn.checkpoint, span(&turn.title())), turn.subtitle()];
+    parts.extend(
+        turn.prompt.iter().map(|prompt| format!("**Prompt**\n\n{}", block("text", &readable(prompt)))),
+    );
+    parts.extend(messages(&turn.messages));
+    let steps = turn.steps.iter().map(|step| {
+        let failed = if step.failed == Some(true) { " (failed)" } else { "" };
+        let call = one_line(&format!("{}: {}", step.name, step.summary), 400);
+        format!("\n- {}.{} {}{failed}", step.prompt, step.step, span(&call))
+    });
+    parts.extend((!turn.steps.is_empty()).then(|| format!("**Steps**\n{}", String::from_iter(steps))));
+    parts.extend((!turn.files.is_empty()).then(|| "**Changes**".into()));
+    parts.extend(turn.files.iter().map(|diff| match diff.remark() {
+        Some(remark) => format!("File {}: {remark}.", span(&name(&diff.file.path))),
+        None => block("diff", &readable(&String::from_utf8_lossy(&diff.patch))),
+    }));
+    parts
+}
+
+fn messages(messages: &[Message]) -> impl Iterator<Item = String> {
+    passages(messages).map(|passage| {
+        let texts: Vec<String> = passage.iter().map(|message| readable(&message.text)).collect();
+        format!("**{}**\n\n{}", speaker(passage[0].role), block("text", &texts.join("\n\n")))
+    })
+}
+
+/// More backticks than `text` has in a row, so that nothing in it ends the code.
+fn fence(text: &str, at_least: usize) -> String {
+    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    "`".repeat(at_least.max(longest + 1))
+}
+
+fn block(language: &str, text: &str) -> String {
+    let fence = fence(text, 3);
+    format!("{fence}{language}\n{text}\n{fence}")
+}
+
+/// `line` must have no line break.
+fn span(line: &str) -> String {
+    let (fence, pad) = (fence(line, 1), if line.is_empty() || line.contains('`') { " " } else { "" });
+    format!("{fence}{pad}{line}{pad}{fence}")
+}

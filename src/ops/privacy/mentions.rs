@@ -1,0 +1,72 @@
+//! Tells whether a command, or a tool's input, names a private path. In doubt, it does.
+
+use std::collections::BTreeSet;
+
+use super::Privacy;
+use crate::model::RelPath;
+use crate::workspace::rules::Patterns;
+
+/// The system's own folders, where `bin` or `env` is not the project's.
+const SYSTEM: [&str; 3] = ["/usr/", "/bin/", "/dev/"];
+
+pub struct Mentions {
+    pub privacy: Privacy,
+    /// Each private path from each of its names on, since a shell may be in any folder.
+    tails: BTreeSet<RelPath>,
+    /// The names among them that splitting into words would cut.
+    spaced: BTreeSet<String>,
+}
+
+fn is_separator(c: char) -> bool {
+    c.is_whitespace() || "\"'`;|&<>()[]{}=,:@\\".contains(c)
+}
+
+fn tails_of<'a>(names: &'a [&[u8]]) -> impl Iterator<Item = RelPath> + 'a {
+    (0..names.len()).map(|start| names[start..].iter().fold(RelPath::ROOT, |path, name| path.join(name)))
+}
+
+impl Mentions {
+    /// `captured` are the private files whose content the store holds.
+    pub fn new(privacy: Privacy, captured: &BTreeSet<RelPath>) -> Self {
+        // All that is in `node_modules` is private, but its names would match any command.
+        let outermost =
+            privacy.ignored.iter().filter(|path| privacy.covers(path) && !privacy.covers(&path.parent()));
+        let mut tails = BTreeSet::new();
+        for path in outermost.chain(captured) {
+            tails.extend(tails_of(&path.names().collect::<Vec<_>>()));
+        }
+        let spaced =
+            tails.iter().map(RelPath::to_string).filter(|tail| tail.contains(is_separator)).collect();
+        Self { privacy, tails, spaced }
+    }
+
+    pub fn are_in(&self, text: &str) -> bool {
+        let text = text.replace(&format!("{}/", self.privacy.root.display()), "./");
+        let unescaped = text.replace('\\', "");
+        self.spaced.iter().any(|name| unescaped.contains(name))
+            || text.split(is_separator).any(|word| self.is_private(word))
+    }
+
+    fn is_private(&self, word: &str) -> bool {
+        if self.privacy.root == std::path::Path::new(word) {
+            return false;
+        }
+        let names: Vec<&[u8]> =
+            word.split('/').filter(|name| !["", ".", ".."].contains(name)).map(str::as_bytes).collect();
+        // It is not known where such a path enters the workspace.
+        let is_from_afar =
+            word.starts_with(['/', '~', '$']) && !SYSTEM.iter().any(|folder| word.starts_with(folder));
+        let is_glob = word.contains(['*', '?']) && word.contains(char::is_alphanumeric);
+        tails_of(&names[names.len().saturating_sub(100)..])
+            .take(if is_from_afar { usize::MAX } else { 1 })
+            .any(|path| {
+                let is_tail = || {
+                    self.tails.contains(&path) || path.ancestors().any(|folder| self.tails.contains(&folder))
+                };
+                let matches = |glob: Patterns| self.tails.iter().any(|tail| glob.selects(tail, false));
+                self.privacy.covers(&path)
+                    || is_tail() && !self.privacy.is_tracked(&path)
+                    || is_glob && matches(Patterns::from_lines([format!("/{path}")]))
+            })
+    }
+}
