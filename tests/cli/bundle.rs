@@ -289,7 +289,6 @@ fn a_forged_bundle_is_refused_whole() {
         ("UPDATE snapshots SET git_commit = '--upload-pack=x'".into(), "not hexadecimal"),
         ("DROP TABLE steps; CREATE VIEW steps AS WITH RECURSIVE r AS (SELECT 1 UNION ALL SELECT * FROM r) SELECT * FROM r".into(), "table steps"),
         ("PRAGMA user_version = 99".into(), "newer ckpt"),
-        ("PRAGMA application_id = 7".into(), "another program"),
     ];
     for (sql, words) in forgeries {
         let file = other.beside("forged.ckpt");

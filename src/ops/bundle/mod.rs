@@ -18,11 +18,13 @@ use crate::store::{Store, sessions};
 use crate::workspace::lock::{self, Access};
 use crate::workspace::os;
 
-/// Whether `path` is a bundle or a backup, going by its first bytes.
+/// Whether `path` is a bundle, a backup or a store, going by SQLite's header.
 pub fn is_bundle(path: &Path) -> bool {
-    let mut start = [0; 16];
-    File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
-        && start == *b"SQLite format 3\0"
+    let mut header = [0; 72];
+    let is_read = File::open(path).and_then(|mut file| file.read_exact(&mut header)).is_ok();
+    // A young store has its application id only in its write-ahead log.
+    let is_ours = header.ends_with(b"ckpt") || path == Store::file_in(path.parent().unwrap_or(path));
+    is_read && header.starts_with(b"SQLite format 3\0") && is_ours
 }
 
 /// A folder inside the store for the one bundle that is being written or read.
