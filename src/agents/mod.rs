@@ -60,6 +60,11 @@ pub trait Agent: Sync {
     /// Whether a call has the same id in hooks as in the transcript.
     fn hooks_share_call_ids(&self) -> bool;
 
+    /// Whether its hooks say that a call failed. If not, its transcript does, by the hooks' id.
+    fn hooks_report_failures(&self) -> bool {
+        true
+    }
+
     /// What is typed at its prompt to reach ckpt: `/ckpt`, or plain `ckpt`.
     fn command_word(&self) -> &'static str;
 

@@ -73,6 +73,10 @@ impl Agent for Codex {
         false
     }
 
+    fn hooks_report_failures(&self) -> bool {
+        false
+    }
+
     fn command_word(&self) -> &'static str {
         "ckpt"
     }
