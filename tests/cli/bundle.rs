@@ -7,7 +7,7 @@ use rusqlite::Connection;
 use serde_json::json;
 
 use crate::export::{SECRETS, token, with_secrets};
-use crate::support::{Output, Project, Tree, paths};
+use crate::support::{Output, Project, Tree, paths, run};
 
 /// A session `s` of three turns with an edit by hand between them, and the files at each checkpoint.
 fn sender() -> (Project, Vec<Tree>) {
@@ -101,6 +101,9 @@ fn in_an_empty_folder_a_rewind_brings_all_the_files() {
     let other = Project::new();
     import(&other, &bundle(&project, "")).ok();
     assert_eq!(other.tree(), Tree::new());
+    other.ckpt("rewind 4 --yes").ok();
+    assert_eq!((other.tree(), other.conversation("s").len()), (trees[3].clone(), 6));
+    other.ckpt("undo --yes").ok();
     other.ckpt("rewind 3 --yes").ok();
     assert_eq!(other.tree(), trees[2]);
     assert_sound(&other);
@@ -126,6 +129,51 @@ fn a_history_that_is_there_already_is_not_disturbed() {
     other.ckpt("rewind s@1 --exact --yes").ok();
     assert_eq!(other.tree(), trees[0]);
     assert_sound(&other);
+}
+
+#[test]
+#[cfg(debug_assertions)]
+fn an_import_that_is_killed_anywhere_can_be_run_again() {
+    let (project, trees) = sender();
+    let file = bundle(&project, "");
+    for has_history in [false, true] {
+        for point in 1.. {
+            let other = checkout_of(&project);
+            other.ckpt(if has_history { "save" } else { "sessions" }).ok();
+            let mut command = other.command(&format!("import {}", file.display()));
+            if run(command.env("CKPT_FAIL_AT", point.to_string()), "").code.is_some() {
+                assert!(point > 10, "it reached only {point} points");
+                break;
+            }
+            other.turn("local", "meanwhile", "true");
+            import(&other, &file).ok();
+            other.ckpt("rewind s@2 --yes").ok();
+            assert_eq!(other.tree(), trees[1], "point {point}");
+            assert_sound(&other);
+        }
+    }
+}
+
+#[test]
+fn cleanup_keeps_an_imported_history_and_what_it_trimmed_still_travels() {
+    let (project, trees) = sender();
+    let other = checkout_of(&project);
+    other.turn("old", "add", "echo passing > passing");
+    other.turn("old", "remove", "rm passing");
+    other.ckpt("save").ok();
+    other.turn("local", "mine", "true");
+    other.ckpt("forget old --yes").ok();
+    import(&other, &bundle(&project, "")).ok();
+    other.ckpt("cleanup --yes").ok();
+    assert_sound(&other);
+
+    let third = checkout_of(&other);
+    other.ckpt("backup ../backup.db").ok();
+    third.ckpt(&format!("import {} --workspace .", other.beside("backup.db").display())).ok();
+    for place in [other, third] {
+        place.ckpt("rewind s@2 --yes").ok();
+        assert_eq!(place.tree(), trees[1]);
+    }
 }
 
 #[test]
@@ -178,9 +226,12 @@ fn a_large_file_arrives_exactly() {
 #[test]
 fn private_content_stays_behind_and_no_rewind_touches_those_files() {
     let project = with_secrets();
-    project.turn("s", "tidy", "rm .env");
+    project.turn("s", "tidy", "mv .env env.old");
     let other = checkout_of(&project);
-    project.ckpt("export --all -o ../work.ckpt").ok().says("content of .env, config/keys.yml, deploy.sh");
+    project
+        .ckpt("export --all -o ../work.ckpt")
+        .ok()
+        .says("content of .env, config/keys.yml, deploy.sh, env.old");
     import(&other, &project.beside("work.ckpt")).ok();
     let held =
         everything_in(&other) + &String::from_utf8_lossy(&fs::read(project.beside("work.ckpt")).unwrap());

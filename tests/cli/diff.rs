@@ -200,3 +200,22 @@ fn two_forks_in_different_folders_can_be_compared() {
     project.ckpt("diff s@1 b@2").ok().says("No file differs");
     project.ckpt("diff b@now -- a").ok().says("-from-b\n+from-a\n");
 }
+
+#[test]
+fn at_an_agents_prompt_both_answer_in_plain_text() {
+    let project = Project::new();
+    let prompt = |text: &str| {
+        let event = json!({"hook_event_name": "UserPromptSubmit", "session_id": "c", "cwd": project.dir, "prompt": text});
+        run(&mut project.command("hook claude"), event.to_string()).ok()
+    };
+    project.write("a", "\x1b[2Jone\n");
+    prompt("begin");
+    project.sh("echo two >> a; printf 'a\\0' > data");
+
+    let diff = prompt("/ckpt diff").json()["reason"].as_str().unwrap().to_owned();
+    assert!(
+        diff.contains(" \\u{1b}[2Jone\n+two\n") && diff.contains("Binary file: 0 bytes before"),
+        "{diff}"
+    );
+    assert_eq!(prompt("/ckpt show 1:a").json()["reason"], "\\u{1b}[2Jone");
+}

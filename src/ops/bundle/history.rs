@@ -114,6 +114,11 @@ impl History {
         Ok(Self { moments, ids, shares })
     }
 
+    /// The sender's id for the last snapshot.
+    pub fn end(&self) -> Option<SnapshotId> {
+        self.ids.last().copied()
+    }
+
     /// Each version of each file and symlink.
     pub fn files(&self) -> impl Iterator<Item = (&RelPath, BlobId)> {
         let updates = self.moments.iter().flat_map(|moment| &moment.updates);

@@ -20,6 +20,7 @@ use crate::ops::save::check_name;
 use crate::ops::{Ckpt, locate};
 use crate::store::bundle::conversation::{self, Conversation, EntryRow};
 use crate::store::{Store, bundle, sessions, transcripts, workspaces};
+use crate::workspace::lock::{self, Access};
 use crate::workspace::rules::Patterns;
 use crate::workspace::scan::MAX_FILE_BYTES;
 use crate::workspace::{git, os};
@@ -59,6 +60,8 @@ impl Ckpt {
         dir: &Path,
         workspace: Option<&Path>,
     ) -> Result<Unbundled> {
+        // Cleanup would take snapshots whose sessions are still to come for unused.
+        let _upkeep = lock::acquire(&self.lock_file("cleanup"), Access::Exclusive, None)?;
         let scratch = self.scratch()?;
         copy_database(path, &Store::file_in(&scratch.dir))?;
         let mut done = Unbundled::default();
@@ -100,7 +103,7 @@ impl Ckpt {
                 ));
                 self.store.write(|db| workspaces::ensure(db, &parked, None))?
             };
-            self.unpack(&from, arrival, &workspace, is_bundle)?;
+            done.notes.extend(self.unpack(&from, arrival, &workspace, is_bundle)?);
         }
         Ok(done)
     }
@@ -136,7 +139,14 @@ impl Ckpt {
         from.verify(&blobs).map(|()| arrivals)
     }
 
-    fn unpack(&self, from: &Store, arrival: Arrival, workspace: &Workspace, is_bundle: bool) -> Result<()> {
+    /// Adds one workspace's sessions. Returns what to tell the user, if the folder is empty.
+    fn unpack(
+        &self,
+        from: &Store,
+        arrival: Arrival,
+        workspace: &Workspace,
+        is_bundle: bool,
+    ) -> Result<Option<String>> {
         let (Arrival { recorded, is_own, sessions, mut history }, to) = (arrival, &self.store);
         let _lock = self.lock(workspace, None)?;
         let held: HashSet<&RelPath> = history.files().map(|(path, _)| path).collect();
@@ -158,10 +168,24 @@ impl Ckpt {
         let is_vacant = fs::read_dir(&workspace.path).is_ok_and(|mut names| {
             names.all(|name| name.is_ok_and(|name| git::is_reserved(name.file_name().as_encoded_bytes())))
         });
+        // No checkpoint follows a session's last turn, and an empty folder has no other way to its result.
+        let mut end = history.end().filter(|_| is_vacant);
+        let latest =
+            sessions.iter().max_by_key(|session| session.last_active_at).map(|session| session.id.clone());
         let transfer =
             Transfer { from, to, workspace, files: history.join(from, to, workspace.id, is_vacant)? };
+        let mut note = None;
         for mut session in sessions {
             let mut rows = conversation::load(&from.db, &session.id)?;
+            if let Some(snapshot) = end.take_if(|_| latest.as_ref() == Some(&session.id)) {
+                let number = rows.checkpoints.last().map_or(1, |last| last.number + 1);
+                rows.checkpoints.push(saved(number, snapshot, &session));
+                note = Some(format!(
+                    "{} is empty. To fill it with the latest files, run this there: ckpt rewind {}@{number}",
+                    path_to_text(&workspace.path).escape_debug(),
+                    session.id
+                ));
+            }
             transfer.copy_lines(&mut rows.entries, |entry, line| {
                 if is_own { Some(line) } else { without_settings(entry, line) }
             })?;
@@ -184,7 +208,22 @@ impl Ckpt {
             session.last_active_at = session.last_active_at.min(Time::now());
             transfer.add(session, rows, &keys)?;
         }
-        Ok(())
+        Ok(note)
+    }
+}
+
+/// A checkpoint at the end of a session's conversation.
+fn saved(number: u32, snapshot: SnapshotId, session: &Session) -> Checkpoint {
+    let (kind, snapshot, entry) = (CheckpointKind::Saved, Some(snapshot), session.head.seq);
+    Checkpoint {
+        number,
+        step: None,
+        kind,
+        name: None,
+        snapshot,
+        problem: None,
+        entry,
+        created_at: Time::now(),
     }
 }
 

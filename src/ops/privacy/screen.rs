@@ -122,6 +122,10 @@ impl Masker {
         masked
     }
 
+    fn finds(&self, text: &[u8]) -> bool {
+        self.masks_tokens && mask::has_token(text) || matches!(self.values.mask(text), Cow::Owned(_))
+    }
+
     /// Masks `text` where it is, and returns whether that changed it.
     pub fn apply(&self, text: &mut String) -> bool {
         let Cow::Owned(masked) = self.mask(text.as_bytes()) else { return false };
@@ -158,7 +162,7 @@ impl Screen {
     }
 
     /// Returns which of `files` a bundle leaves out. A rewind must never write masked content, so a
-    /// file with a token goes whole, unless git tracks it and so shares it anyway.
+    /// file with a secret goes whole, unless git tracks it and so shares it anyway.
     pub fn files_to_leave_out<'a>(
         &self,
         store: &Store,
@@ -166,7 +170,8 @@ impl Screen {
     ) -> Result<BTreeSet<RelPath>> {
         let (private, mut others): (Vec<_>, Vec<_>) = files.partition(|(path, _)| self.hides(path));
         let mut left_out: BTreeSet<RelPath> = private.into_iter().map(|(path, _)| path.clone()).collect();
-        others.retain(|(path, _)| self.policy.masks_tokens && !self.mentions.privacy.is_tracked(path));
+        others
+            .retain(|(path, _)| self.policy != Policy::EVERYTHING && !self.mentions.privacy.is_tracked(path));
         others.sort_by_key(|(_, blob)| *blob);
         store.with_contents(
             others,
@@ -174,7 +179,7 @@ impl Screen {
             |round| {
                 let leaking = round
                     .into_iter()
-                    .filter(|(_, [bytes])| !text::is_binary(bytes) && mask::has_token(bytes));
+                    .filter(|(_, [bytes])| !text::is_binary(bytes) && self.masker.finds(bytes));
                 left_out.extend(leaking.map(|((path, _), _)| path.clone()));
                 Ok(())
             },
