@@ -1,7 +1,9 @@
 //! ckpt with the real agents and a mock model. `tests/agents/run` installs them and runs this.
 
 mod claude_terminal;
+mod codex_terminal;
 mod every_agent;
+mod gemini_terminal;
 mod model;
 mod rig;
 #[path = "../cli/support.rs"]

@@ -167,6 +167,7 @@ impl Rig {
             .envs(["TMPDIR", "CLAUDE_CODE_TMPDIR", "XDG_RUNTIME_DIR"].map(|name| (name, self.beside("tmp"))));
         command.envs(["ANTHROPIC_API_KEY", "MOCK_API_KEY", "GEMINI_API_KEY"].map(|name| (name, KEY)));
         command.envs(["ANTHROPIC_BASE_URL", "GOOGLE_GEMINI_BASE_URL"].map(|name| (name, &self.model.url)));
+        command.env("NODE_COMPILE_CACHE", env::home_dir().unwrap().join("compiled"));
         command.env("GEMINI_CLI_SYSTEM_SETTINGS_PATH", self.beside("system/settings.json"));
         command.envs([
             ("SHELL", "/bin/bash"),
@@ -197,6 +198,18 @@ impl Rig {
         Terminal::open(self.program("tmux"), self.beside(&format!("tmux-{:x}", fastrand::u32(..))), line)
     }
 
+    /// Sends a prompt in a terminal, and waits until its turn has been recorded to the end.
+    #[track_caller]
+    pub fn turn_in(&self, terminal: &Terminal, prompt: &str) {
+        terminal.send(prompt);
+        let reply = format!("reply to {}", prompt.split(" ;; ").next().unwrap());
+        terminal.wait_for(&reply);
+        let ended = format!(
+            "SELECT 1 FROM messages JOIN sessions s ON s.id = session_id WHERE text = '{reply}' AND NOT turn_running"
+        );
+        terminal.wait_until("the end of the turn", |_| !self.column(&ended).is_empty());
+    }
+
     /// Has an agent answer one prompt without a terminal. `command` is what would start it in one.
     #[track_caller]
     pub fn ask(&self, command: &[impl AsRef<str>], prompt: &str) -> Output {
@@ -206,7 +219,8 @@ impl Rig {
         match *program {
             "claude" => agent.args(rest).args(["-p", prompt, "--allowedTools", "Bash,Write"]),
             "codex" => agent.args(["exec", "--skip-git-repo-check"]).args(rest).arg(prompt),
-            _ => agent.args(rest).args(["--yolo", "-p", prompt]),
+            // It would start twice, only to get a larger heap.
+            _ => agent.args(rest).args(["--yolo", "-p", prompt]).env("GEMINI_CLI_NO_RELAUNCH", "true"),
         };
         run(&mut agent, "").ok()
     }

@@ -17,7 +17,17 @@ const FORGOTTEN: [&str; 4] = ["/", "?", SESSION_CONTEXT, HOOK_CONTEXT];
 /// Goes in front of such a message, and shows as nothing.
 pub const KEEPER: &str = "\u{200b}";
 
-const SHELL_MODE: &str = "I ran the following shell command:";
+/// How user messages start that no person typed as a prompt.
+const NOT_TYPED: [&str; 8] = [
+    "I ran the following shell command:",
+    "Here is the user's editor context as a JSON object.",
+    "Here is a summary of changes in the user's editor context,",
+    "System: Potential loop detected.",
+    "[System: You ",
+    "### [System Note:",
+    "User hints:\n",
+    "User steering update:\n",
+];
 
 const SNAPSHOT: &str = "<state_snapshot>";
 
@@ -125,7 +135,7 @@ pub fn describe(message: &Value, is_copy: bool) -> Line {
         line(message, Role::Assistant, &text)
     } else if responses(content).next().is_some() {
         line(message, Role::Tool, &results_in(content).join("\n"))
-    } else if text.starts_with(SHELL_MODE) {
+    } else if NOT_TYPED.iter().any(|start| text.starts_with(start)) {
         line(message, Role::Tool, &text)
     } else if text.starts_with(SUMMARY_PREFACE) || is_copy && text.contains(SNAPSHOT) {
         line(message, Role::Summary, text.trim_start_matches(SUMMARY_PREFACE))

@@ -31,6 +31,8 @@ pub struct Cursor {
     position: Position,
     /// The id that the conversation starts with.
     first: Option<String>,
+    /// The id of the session's context, which stands before that wherever it was written.
+    context: Option<String>,
     /// The ids that it ends with, and whether each [`message::counts`].
     recent: VecDeque<(String, bool)>,
     /// The file was rewritten, or it has a prompt that a resume would forget.
@@ -170,6 +172,9 @@ impl Replay {
         if known.is_none() {
             self.cursor.push(id.clone(), counts);
         }
+        if !counts && value["type"] == "user" && message::is_forgotten(&value) {
+            self.cursor.context = Some(id.clone());
+        }
         if !counts || !is_last {
             return;
         }
@@ -184,6 +189,8 @@ impl Replay {
     }
 
     fn rewind_to(&mut self, id: &str) {
+        let start = self.cursor.first.clone().filter(|_| self.cursor.context.as_deref() == Some(id));
+        let id = start.as_deref().unwrap_or(id);
         let recent = &mut self.cursor.recent;
         let kept = recent.iter().position(|(known, _)| known == id).unwrap_or(0);
         // The id may be a notice's, which is not stored. Then the message after it is the first to go.
