@@ -131,6 +131,15 @@ impl Files {
         writes
     }
 
+    /// Lists as unsure only what `--unsure` would take back: the changes of authors that `are_meant`.
+    pub(crate) fn narrow_unsure(&mut self, are_meant: impl Fn(&Owner) -> bool) {
+        for kept in self.kept.iter_mut().filter(|kept| kept.why == Why::Unsure) {
+            if !kept.by.iter().any(|by| by.owner.source == Source::Unsure && are_meant(&by.owner)) {
+                kept.why = Why::Others;
+            }
+        }
+    }
+
     /// Whether the session may have made changes that stay.
     pub(crate) fn keeps_unsure(&self) -> bool {
         self.kept

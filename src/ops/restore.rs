@@ -125,7 +125,7 @@ impl Ckpt {
         })?;
         let unplanned: Vec<Transition> = read_only
             .iter()
-            .filter(|folder| writes.iter().all(|write| write.path != folder.path))
+            .filter(|folder| writes.binary_search_by(|write| write.path.cmp(&folder.path)).is_err())
             .cloned()
             .collect();
 

@@ -46,6 +46,7 @@ impl Ckpt {
                     change.owner.rewind == Some(rewind.id) && change.owner.source == Source::Rewind
                 })?;
                 plan.files.kept.retain(|kept| written.contains(&kept.path));
+                plan.files.narrow_unsure(|_| false);
             }
         }
         if rewind.head.is_some() && rewind.state == RewindState::Done {

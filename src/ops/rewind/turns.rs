@@ -102,6 +102,11 @@ impl Ckpt {
         // That later changes stay is the point, so only those in the same files are listed.
         let paths: HashSet<&RelPath> = chosen.iter().map(|(_, path)| path).collect();
         plan.files.kept.retain(|kept| paths.contains(&kept.path));
+        plan.files.narrow_unsure(|owner| {
+            turns
+                .iter()
+                .any(|turn| owner.prompt == Some(turn.number) && turn.step.or(owner.step) == owner.step)
+        });
         for turn in &turns {
             let steps = steps::of_turn(db, &plan.session.id, turn.number)?;
             list_outside(
