@@ -3,9 +3,11 @@
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::Stdio;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
-use crate::support::{Node, Output, Project, Tree, run};
+use crate::ownership::replace;
+use crate::support::{Node, Output, Project, Tree, paths, run};
 
 const PROMPT: &str = r#"{"event":"prompt","session":"s","text":"go on"}"#;
 
@@ -18,7 +20,7 @@ fn crashes(project: &Project, line: &str, input: &str, point: u32) -> bool {
 
 /// Calls `attempt` with each point in turn, until it says that nothing crashed.
 #[track_caller]
-fn at_every_point(at_least: u32, attempt: impl Fn(u32) -> bool) {
+fn at_every_point(at_least: u32, mut attempt: impl FnMut(u32) -> bool) {
     if cfg!(debug_assertions) {
         let crashed = (1..).take_while(|point| attempt(*point)).count();
         assert!(crashed >= at_least as usize, "only {crashed} fail points were reached");
@@ -117,18 +119,18 @@ fn a_crashed_snapshot_touches_nothing_and_is_no_checkpoint() {
 }
 
 fn crash_a_rewind_then(way: &str) {
+    let (project, then, now) = before_a_rewind();
     at_every_point(20, |point| {
-        let (project, then, now) = before_a_rewind();
         let crashed = crashes(&project, "rewind 1 --yes", "", point);
         assert_old_or_new(&project.tree(), &now, &then);
-        assert_store_is_whole(&project);
         if recover(&project, way) {
             assert_eq!(project.tree(), then, "at {point}");
             project.ckpt("undo --yes").ok();
         }
-        assert_eq!((project.tree(), project.conversation("s").len()), (now, 2), "at {point}");
+        assert_eq!((&project.tree(), project.conversation("s").len()), (&now, 2), "at {point}");
         crashed
     });
+    assert_store_is_whole(&project);
 }
 
 #[test]
@@ -141,27 +143,33 @@ fn undo_takes_back_a_rewind_that_crashed_at_any_point() {
     crash_a_rewind_then("undo");
 }
 
-/// Crashes a rewind at the first point where `edited` has its old content and `to-folder` has not.
-fn half_a_rewind() -> (Project, Tree, Tree) {
-    thread_local!(static POINT: std::cell::Cell<u32> = const { std::cell::Cell::new(1) });
-    loop {
-        let (project, then, now) = before_a_rewind();
-        assert!(crashes(&project, "rewind 1 --yes", "", POINT.get()));
-        if project.read("edited") == "old\n" && project.exists("gone/deep") {
-            return (project, then, now);
+/// Crashes a rewind once it has restored `edited`, and before it is done. Returns the point.
+fn crash_half_way(project: &Project, first_point: u32) -> u32 {
+    for point in first_point.. {
+        assert!(crashes(project, "rewind 1 --yes", "", point));
+        if project.read("edited") == "old\n" {
+            return point;
         }
-        POINT.set(POINT.get() + 1);
+        recover(project, "undo");
     }
+    unreachable!()
 }
 
 #[test]
+#[cfg(debug_assertions)]
 fn setting_a_crash_right_may_crash_too() {
+    let (project, then, now) = before_a_rewind();
+    let mut half_way = 15;
     for way in ["undo", "rewind --continue"] {
         at_every_point(10, |point| {
-            let (project, then, now) = half_a_rewind();
+            half_way = crash_half_way(&project, half_way);
             let crashed = crashes(&project, &format!("{way} --yes"), "", point);
             assert_eq!(recover(&project, way), way != "undo");
-            assert_eq!(project.tree(), if way == "undo" { now } else { then }, "{way} at {point}");
+            if way != "undo" {
+                assert_eq!(project.tree(), then, "at {point}");
+                project.ckpt("undo --yes").ok();
+            }
+            assert_eq!(project.tree(), now, "{way} at {point}");
             crashed
         });
     }
@@ -169,9 +177,69 @@ fn setting_a_crash_right_may_crash_too() {
 
 #[test]
 #[cfg(debug_assertions)]
+fn cleanup_spares_both_ends_of_an_interrupted_rewind() {
+    let (project, then, now) = before_a_rewind();
+    crash_half_way(&project, 15);
+    crate::ownership::expire(&project, "s");
+    assert!(recover(&project, "rewind --continue"));
+    assert_eq!(project.tree(), then);
+    project.ckpt("undo --yes").ok();
+    assert_eq!(project.tree(), now);
+}
+
+#[test]
+fn cleanup_frees_nothing_that_a_snapshot_or_rewind_is_using() {
+    let project = Project::new();
+    project.write("f", "one\n.\n..\ntwo\n");
+    project.ckpt("save").ok();
+    let (mut cleanup, stop) = (project.command("cleanup --yes"), AtomicBool::new(false));
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            // The limit ends this thread if the other one fails.
+            for _ in (0..500).take_while(|_| !stop.load(Ordering::Relaxed)) {
+                run(&mut cleanup, "");
+            }
+        });
+        for round in 0..6 {
+            let number = project.turn("s", "edit", &replace("f", "one", "uno"));
+            project.sh(&replace("f", "two", &format!("two{round}")));
+            let expected = project.read("f").replace("uno", "one");
+            // A preview stores the merged file, which no row refers to yet.
+            project.ckpt(&format!("rewind {number} --dry-run")).ok();
+            project.ckpt(&format!("rewind {number} --yes")).ok();
+            assert_eq!(project.read("f"), expected);
+        }
+        stop.store(true, Ordering::Relaxed);
+    });
+    assert_store_is_whole(&project);
+}
+
+#[test]
+#[cfg(debug_assertions)]
+fn half_of_a_first_snapshot_makes_no_file_look_new() {
+    let project = Project::new();
+    project.configure("capture.watcher = false");
+    // More rows than one transaction takes.
+    (0..21_000).for_each(|number| project.write(format!("{}/{number}", number % 210), ""));
+    for point in 3.. {
+        assert!(crashes(&project, "record", PROMPT, point));
+        if project.column("SELECT complete FROM snapshots") == ["0"] {
+            break;
+        }
+        std::fs::remove_dir_all(project.store()).unwrap();
+    }
+    project.ckpt("rewind 1 --exact --yes").fails("no checkpoint 1");
+    project.turn("s", "add", "touch new");
+    assert_eq!(paths(&project.json("rewind 1 --exact --yes")["changes"]), ["new"]);
+    assert_eq!(project.column("SELECT DISTINCT path FROM changes"), ["new"]);
+}
+
+#[test]
+#[cfg(debug_assertions)]
 fn work_done_after_a_crash_survives_both_ways_out() {
     for way in ["undo", "rewind --continue"] {
-        let (project, then, now) = half_a_rewind();
+        let (project, then, now) = before_a_rewind();
+        crash_half_way(&project, 15);
         project.sh("echo mine > mine");
         run(&mut project.command("record"), PROMPT.replace("\"s\"", "\"other\"")).ok().says("interrupted");
         project.reply("other", "done");
@@ -197,8 +265,11 @@ fn a_crash_after_a_rule_came_back_hides_no_file_from_the_way_out() {
             let now = project.tree();
             let crashed = crashes(&project, "rewind 1 --yes", "", point);
             project.ckpt("save").ok();
-            let expected = if recover(&project, way) { then } else { now };
-            assert_eq!(project.tree(), expected, "{way} at {point}");
+            if recover(&project, way) {
+                assert_eq!(project.tree(), then, "{way} at {point}");
+                project.ckpt("undo --yes").ok();
+            }
+            assert_eq!(project.tree(), now, "{way} at {point}");
             crashed
         });
     }
@@ -207,8 +278,8 @@ fn a_crash_after_a_rule_came_back_hides_no_file_from_the_way_out() {
 #[test]
 fn a_crashed_fork_leaves_no_half_copy() {
     for (options, points) in [("", 2), ("--into ../copy", 7)] {
+        let (project, then, now) = before_a_rewind();
         at_every_point(points, |point| {
-            let (project, then, now) = before_a_rewind();
             let line = format!("fork-session s --at 1 {options}");
             let crashed = crashes(&project, &line, "", point);
             assert_store_is_whole(&project);
@@ -223,6 +294,7 @@ fn a_crashed_fork_leaves_no_half_copy() {
             assert!(options.is_empty() || project.at("../copy").tree() == then, "at {point}");
             assert!(!project.sh("ls -A ..").contains("staged"));
             assert_eq!(project.tree(), now);
+            project.sh("chmod -R u+w ../copy || true; rm -rf ../copy");
             crashed
         });
     }

@@ -132,3 +132,17 @@ fn a_worktree_fork_is_a_real_worktree_with_that_moments_files() {
     project.ckpt("rewind s@1 --exact --force --yes").ok();
     assert_eq!(tree.sh("cat a .env"), "one\nKEY=1\n");
 }
+
+#[test]
+fn removing_a_parent_leaves_its_forks_able_to_rewind() {
+    let (project, trees) = three_turns();
+    project.ckpt("fork-session s --name here").ok();
+    project.ckpt("fork-session s --into ../copy").ok();
+    project.ckpt("forget s --yes").ok();
+    for fork in [project.clone(), project.at("../copy")] {
+        fork.ckpt("revert 3 --yes").ok();
+        assert_eq!(fork.tree(), trees[2]);
+        fork.ckpt("rewind 1 --yes").ok();
+        assert_eq!(fork.tree(), trees[0]);
+    }
+}

@@ -4,16 +4,17 @@
 
 mod disk;
 mod oracle;
+mod upkeep;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use ckpt::{
-    Call, Caller, Ckpt, Event, ForkOptions, Kept, Locations, OnConflict, Place, Point, Request, Restore,
-    Running, Session, Way, Writes,
+    Call, Caller, Ckpt, Event, ForkOptions, Kept, Locations, OnConflict, Point, Request, Restore, Running,
+    Session, Way, Writes,
 };
 
-use self::disk::{Disk, is_ignored};
+use self::disk::Disk;
 use self::oracle::{Act, Case};
 use crate::support::{Node, Project, Tree, run};
 
@@ -58,6 +59,8 @@ struct Game {
     undoable: Vec<(usize, usize)>,
     redoable: Vec<(usize, usize)>,
     forgotten: BTreeSet<PathBuf>,
+    /// The sessions that were forgotten or have expired.
+    removed: BTreeSet<usize>,
     may_ignore: bool,
     story: Vec<String>,
     tally: BTreeMap<&'static str, u64>,
@@ -109,6 +112,7 @@ impl Game {
             undoable: Vec::new(),
             redoable: Vec::new(),
             forgotten: BTreeSet::new(),
+            removed: BTreeSet::new(),
             may_ignore: seed % 2 == 1,
             story: vec![format!("CKPT_TEST_SEED={seed} CKPT_TEST_SEQUENCES=1 replays this:")],
             tally: BTreeMap::new(),
@@ -257,6 +261,8 @@ impl Game {
             restore: Restore::Both,
         });
         (request.exact, request.unsure) = (self.one_in(4), self.one_in(3));
+        // Cleanup may join the user's edits with a removed session's, and then they stay.
+        request.exact |= moment.is_saved && !self.removed.is_empty();
         self.story.push(format!(
             "session {who} rewinds to {}, exact: {}, unsure: {}",
             moment.point(),
@@ -301,7 +307,11 @@ impl Game {
         let request = self.request(way);
         self.story.push(format!("{:?}", request.way));
         let Some(&(act, who)) = if is_undo { &self.undoable } else { &self.redoable }.last() else {
-            return assert!(self.ckpt.rewind(&request).unwrap_err().to_string().starts_with("there is no"));
+            // A removed session takes its rewinds along, which can leave an older undo on top.
+            if is_undo || self.removed.is_empty() {
+                assert!(self.ckpt.rewind(&request).unwrap_err().to_string().starts_with("there is no"));
+            }
+            return;
         };
         let follows_at_once = act == self.now() && self.forgotten.is_empty();
         let went = self.go_back(who, &request, act - 1, |index, _| index == act);
@@ -377,36 +387,6 @@ impl Game {
         let displaced = case.now.keys().filter(differs).cloned().collect();
         self.moments(who).push(Moment { displaced, ..Moment::new(plan.undo.unwrap(), now) });
         true
-    }
-
-    fn keep_house(&mut self, _who: usize) {}
-
-    /// Writes every checkpoint out, which shows too that all that a rewind displaced can be had back.
-    fn restore_every_checkpoint(&mut self) {
-        let mut seen = BTreeSet::new();
-        for (who, player) in &self.players {
-            let session = self.session(*who);
-            for moment in player.moments.iter().filter(|moment| moment.step.is_none()) {
-                if !seen.insert((moment.at, moment.number)) {
-                    continue;
-                }
-                let copy = self.project.at(format!("../copy-{}", seen.len()));
-                let options = ForkOptions {
-                    at: Some(moment.point()),
-                    place: Place::Folder(copy.dir.clone()),
-                    name: None,
-                };
-                self.ckpt.fork(&session, &options).unwrap();
-                let (found, then) = (copy.tree(), &self.history[moment.at].1);
-                for path in found.keys().chain(then.keys()) {
-                    let is_forgotten = self.forgotten.iter().any(|gone| path.starts_with(gone));
-                    let may_lack = is_forgotten || is_ignored(then, path) && !moment.displaced.contains(path);
-                    let is_right = found.get(path) == then.get(path) || may_lack && !found.contains_key(path);
-                    assert!(is_right, "checkpoint {} of session {who} has {path:?} wrong", moment.number);
-                }
-            }
-        }
-        *self.tally.entry("checkpoints restored").or_default() += seen.len() as u64;
     }
 }
 

@@ -15,6 +15,14 @@ pub fn replace(path: &str, old: &str, new: &str) -> String {
     format!("text=$(sed s/{old}/{new}/ {path}); echo \"$text\" > {path}")
 }
 
+/// Ages a session that a harness calls `key`, and has cleanup delete what has expired.
+pub fn expire(project: &Project, key: &str) {
+    let sql = "UPDATE sessions SET last_active_at = ?2, arrived_at = ?2
+               WHERE id = ?1 OR id IN (SELECT session_id FROM transcripts WHERE key = ?1)";
+    assert_eq!(project.db().execute(sql, [key, "2020-01-01T00:00:00.000Z"]), Ok(1));
+    project.ckpt("cleanup --empty-trash --yes").ok();
+}
+
 fn with_text() -> Project {
     let project = Project::new();
     project.write("f", TEXT);
@@ -292,4 +300,32 @@ fn undo_keeps_a_turn_that_another_session_took_since() {
     project.ckpt("undo --yes").ok();
     assert_eq!(project.read("f"), TEXT.replace("one", "uno").replace("three", "tres"));
     assert_eq!(project.conversation("a"), ["edit", "did edit"]);
+}
+
+#[test]
+fn the_changes_of_a_session_that_expired_stay() {
+    let project = with_text();
+    project.turn("a", "first", &replace("f", "one", "uno"));
+    project.ckpt("save").ok();
+    project.turn("b", "between", &format!("touch b; {}", replace("f", "two", "dos")));
+    project.turn("a", "second", &replace("f", "three", "tres"));
+    expire(&project, "b");
+    project.ckpt("log b").fails("no session");
+    for checkpoint in [2, 1] {
+        project.ckpt(&format!("rewind {checkpoint} --yes")).ok().says("another session");
+    }
+    assert_eq!((project.read("f"), project.exists("b")), (TEXT.replace("two", "dos"), true));
+}
+
+#[test]
+fn revert_offers_only_the_unsure_changes_of_its_own_turn() {
+    let project = with_text();
+    project.turn("s", "first", &replace("f", "one", "uno"));
+    project.prompt("s", "second");
+    project.record(&[start("s", "never ends")]);
+    project.sh(&replace("f", "three", "tres"));
+    assert_eq!(kept(&project.json("revert 1 --yes")), ["f: others"]);
+    project.ckpt("revert 2 --yes").fails("--unsure");
+    project.ckpt("revert 2 --unsure --yes").ok();
+    assert_eq!(project.read("f"), TEXT);
 }

@@ -133,6 +133,10 @@ fn an_edit_tools_change_to_an_ignored_file_is_taken_back() {
     project.reply("s", "done");
     project.ckpt("rewind 1 --yes").ok();
     assert_eq!(project.tree(), before);
+    for format in ["md", "html", "json"] {
+        let export = project.ckpt(&format!("export --format {format}")).ok().stdout;
+        assert!(!export.contains("old-key") && !export.contains("new-key"), "{export}");
+    }
     assert_round_trip(&project, "echo it stays captured > config/keys.yml");
 }
 
