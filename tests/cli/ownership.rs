@@ -310,7 +310,7 @@ fn the_changes_of_a_session_that_expired_stay() {
     project.turn("b", "between", &format!("touch b; {}", replace("f", "two", "dos")));
     project.turn("a", "second", &replace("f", "three", "tres"));
     expire(&project, "b");
-    project.ckpt("log b").fails("no session");
+    assert_eq!(project.column("SELECT key FROM transcripts"), ["a"]);
     for checkpoint in [2, 1] {
         project.ckpt(&format!("rewind {checkpoint} --yes")).ok().says("another session");
     }

@@ -43,7 +43,7 @@ impl Game {
     fn forget_path(&mut self) {
         let path = self.disk.any_path();
         self.story.push(format!("forget {path}"));
-        let output = self.project.ckpt(&format!("forget --path /{path} --yes"));
+        let output = self.project.ckpt(&format!("forget --path ./{path} --yes"));
         if !output.stderr.contains("no stored file") {
             output.ok();
             self.forgotten.insert(path.into());
