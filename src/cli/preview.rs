@@ -2,15 +2,15 @@
 
 use anstyle::Style;
 
-use super::text::{self, BOLD, DIM, GREEN, RED, YELLOW, count, name, one_line, pad};
-use crate::model::{Effect, Point, RewindKind, Source, State};
-use crate::ops::plan::{Author, Kept, OnConflict, Plan, Restored, Why};
+use super::text::{self, BOLD, DIM, GREEN, RED, YELLOW, count, name, one_line};
+use crate::model::{Effect, Point, RelPath, RewindKind, Source, State};
+use crate::ops::plan::{Author, Files, Kept, OnConflict, Plan, Restored, Why};
 
 /// One line of a preview, in styled pieces.
 pub type Line = Vec<(Style, String)>;
 
-/// A longer path does not push the other lines' authors aside.
-const PATH_COLUMNS: usize = 36;
+/// A folder that comes or goes with more files than this is listed in their place.
+const FOLDED_ABOVE: usize = 3;
 
 const PLAIN: Style = Style::new();
 
@@ -42,63 +42,41 @@ pub fn title(plan: &Plan) -> String {
     }
 }
 
-/// Describes what happens to files, with at most `limit` paths in each part.
-pub fn files(plan: &Plan, limit: usize) -> Vec<Line> {
+/// Describes what happens to files. With a `limit` on each part's lines, whole folders take one.
+pub fn files(plan: &Plan, limit: Option<usize>) -> Vec<Line> {
     let files = &plan.files;
-    let mut lines = Vec::new();
     let kept = |test: fn(Why) -> bool| {
         files.kept.iter().filter(|kept| test(kept.why)).map(|kept| kept_row(plan, kept)).collect::<Vec<_>>()
     };
-    // A folder that comes or goes with its files needs no line of its own.
-    let holds_changes = |folder: &Restored| {
-        let first_inside =
-            files.changes.partition_point(|file| file.write.path < folder.write.path.join(b""));
-        !(folder.write.old.is_folder() && folder.write.new.is_folder())
-            && files
-                .changes
-                .get(first_inside)
-                .is_some_and(|file| file.write.path.below(&folder.write.path).is_some())
-    };
-    let mut restored: Vec<&Restored> =
-        files.changes.iter().chain(files.folders.iter().filter(|folder| !holds_changes(folder))).collect();
-    restored.sort_by_key(|restored| &restored.write.path);
     let conflicts =
         if plan.on_conflict == OnConflict::Keep { "Kept, because of a conflict" } else { "Conflicts" };
+    let others = if plan.kind == RewindKind::Rewind { "Kept (--exact takes it back too)" } else { "Kept" };
     let parts = [
         (
             YELLOW.bold(),
-            "Kept, because it may be your own work (--unsure takes it back)",
+            "Kept, as it may be your own work (--unsure takes it back)",
             kept(|why| why == Why::Unsure),
         ),
         (RED.bold(), conflicts, files.conflicts.iter().map(|kept| kept_row(plan, kept)).collect()),
-        (BOLD, "Restore", restored.into_iter().map(|restored| restored_row(plan, restored)).collect()),
+        (BOLD, "Restore", restored_rows(plan, limit.is_some())),
         (YELLOW.bold(), "Cannot be brought back", kept(|why| matches!(why, Why::Lost(_) | Why::Outside))),
-        (
-            BOLD,
-            if plan.kind == RewindKind::Rewind { "Kept (--exact takes it back too)" } else { "Kept" },
-            kept(|why| why == Why::Others),
-        ),
+        (BOLD, others, kept(|why| why == Why::Others)),
         (BOLD, "Left alone", kept(|why| why > Why::Others)),
     ];
-    for (style, heading, rows) in parts.into_iter().filter(|(.., rows)| !rows.is_empty()) {
+    let mut lines = Vec::new();
+    for (style, heading, mut rows) in parts.into_iter().filter(|(.., rows)| !rows.is_empty()) {
         lines.push(vec![(style, heading.to_owned())]);
-        let width = rows
-            .iter()
-            .take(limit)
-            .map(|row| unicode_width::UnicodeWidthStr::width(row.path.as_str()))
-            .filter(|width| *width <= PATH_COLUMNS)
-            .max()
-            .unwrap_or(0);
-        let more = rows.len().saturating_sub(limit);
-        lines.extend(rows.into_iter().take(limit).map(|row| {
-            vec![
-                (PLAIN, "  ".into()),
-                row.mark,
-                (PLAIN, pad(&row.path, width)),
-                (DIM, format!("  {}", row.about)),
-            ]
-        }));
-        lines.extend((more > 0).then(|| vec![(DIM, format!("    and {more} more"))]));
+        rows.sort_by(|a, b| (a.turn, &a.cause).cmp(&(b.turn, &b.cause)));
+        let more: usize =
+            rows.drain(limit.unwrap_or(usize::MAX).min(rows.len())..).map(|row| row.files).sum();
+        for group in rows.chunk_by(|a, b| a.cause == b.cause) {
+            lines.push(vec![(PLAIN, "  ".into()), (DIM, group[0].cause.clone())]);
+            lines.extend(group.iter().map(|row| {
+                let note = if row.note.is_empty() { String::new() } else { format!("  {}", row.note) };
+                vec![(PLAIN, "    ".into()), row.mark.clone(), (PLAIN, row.path.clone()), (DIM, note)]
+            }));
+        }
+        lines.extend((more > 0).then(|| vec![(DIM, format!("  and {more} more; --dry-run lists all"))]));
     }
     lines
 }
@@ -126,39 +104,78 @@ pub fn outcome(plan: &Plan) -> String {
     parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
 
+/// A path, which is listed under its cause.
 struct Row {
+    /// The first step that changed it.
+    turn: Option<(Option<u32>, Option<u32>)>,
+    cause: String,
     mark: (Style, String),
     path: String,
-    about: String,
+    note: String,
+    /// How many it stands for.
+    files: usize,
 }
 
-fn restored_row(plan: &Plan, restored: &Restored) -> Row {
-    let write = &restored.write;
-    let mut about = authors(plan, &restored.by);
-    if let (Some(old), Some(new)) = (write.old.mode(), write.new.mode())
-        && old != new
-        && old >> 9 == new >> 9
-    {
-        about = format!("mode {:o} back to {:o}; {about}", old & 0o777, new & 0o777);
+fn restored_rows(plan: &Plan, fold: bool) -> Vec<Row> {
+    let Files { changes, folders, .. } = &plan.files;
+    let (mut rows, mut folded) = (Vec::new(), vec![false; changes.len()]);
+    let mut folded_folders: Vec<&RelPath> = Vec::new();
+    for folder @ Restored { write, .. } in folders {
+        let first = changes.partition_point(|file| file.write.path < write.path.join(b""));
+        let inside = &changes[first
+            ..first + changes[first..].partition_point(|file| file.write.path.below(&write.path).is_some())];
+        if write.path.ancestors().any(|above| folded_folders.binary_search(&&above).is_ok()) {
+            continue;
+        }
+        // One that comes or goes with its files needs no line beside theirs.
+        if inside.is_empty() || write.old.is_folder() && write.new.is_folder() {
+            rows.push(restored_row(plan, folder));
+        } else if fold && inside.len() > FOLDED_ABOVE && inside.iter().all(|file| file.by == folder.by) {
+            rows.push(Row {
+                note: count(inside.len(), "file"),
+                files: inside.len(),
+                ..restored_row(plan, folder)
+            });
+            folded[first..first + inside.len()].fill(true);
+            folded_folders.push(&write.path);
+        }
     }
-    if restored.merged {
-        about = format!("merged; {about}");
-    }
+    rows.extend(
+        changes.iter().zip(folded).filter(|(_, folded)| !folded).map(|(file, _)| restored_row(plan, file)),
+    );
+    rows.sort_by(|a, b| a.path.cmp(&b.path));
+    rows
+}
+
+fn restored_row(plan: &Plan, Restored { write, by, merged }: &Restored) -> Row {
+    let modes =
+        write.old.mode().zip(write.new.mode()).filter(|(old, new)| old != new && old >> 9 == new >> 9);
+    let notes = [
+        merged.then(|| "merged".to_owned()),
+        modes.map(|(old, new)| format!("mode {:o} back to {:o}", old & 0o777, new & 0o777)),
+    ];
     let effect = match (write.old, write.new) {
         (State::Absent, _) => Effect::Added,
         (_, State::Absent) => Effect::Deleted,
         _ => Effect::Modified,
     };
     Row {
+        turn: turn(by),
+        cause: if by.is_empty() {
+            "as planned before".into()
+        } else {
+            format!("changed by {}", authors(plan, by))
+        },
         mark: mark(effect),
         path: name(&write.path) + if write.effect().is_none() { "/" } else { "" },
-        about,
+        note: notes.into_iter().flatten().collect::<Vec<_>>().join(", "),
+        files: 1,
     }
 }
 
 fn kept_row(plan: &Plan, kept: &Kept) -> Row {
-    let about = match kept.why {
-        Why::Unsure | Why::Others => authors(plan, &kept.by),
+    let cause = match kept.why {
+        Why::Unsure | Why::Others => format!("changed by {}", authors(plan, &kept.by)),
         Why::Conflict if kept.by.is_empty() => "changed since".into(),
         Why::Conflict => format!("also changed by {}", authors(plan, &kept.by)),
         Why::InTheWay => "something that stays is in its place".into(),
@@ -166,10 +183,15 @@ fn kept_row(plan: &Plan, kept: &Kept) -> Row {
         Why::Outside => "outside the workspace".into(),
         Why::NotCaptured(reason) => format!("not captured: {}", reason.describe()),
         Why::NotCapturedThen(reason) => format!("not captured then: {}", reason.describe()),
-        Why::InUse => "the folder is still in use".into(),
+        Why::InUse => "a folder that is still in use".into(),
         Why::Repository => "a repository that was made since".into(),
     };
-    Row { mark: (DIM, "  ".into()), path: name(&kept.path), about }
+    let turn = turn(&kept.by).filter(|_| matches!(kept.why, Why::Unsure | Why::Others));
+    Row { turn, cause, mark: (PLAIN, String::new()), path: name(&kept.path), note: String::new(), files: 1 }
+}
+
+fn turn(authors: &[Author]) -> Option<(Option<u32>, Option<u32>)> {
+    authors.first().map(|author| (author.owner.prompt, author.owner.step))
 }
 
 fn authors(plan: &Plan, authors: &[Author]) -> String {
@@ -194,7 +216,7 @@ fn authors(plan: &Plan, authors: &[Author]) -> String {
             who = format!("you or {who}");
         }
         if let Some(command) = command {
-            who += &format!(": {}", one_line(command, 40));
+            who += &format!(": {}", one_line(command, if authors.len() > 1 { 20 } else { 54 }));
         }
         if owner.shared { who + " (shared with another session's command)" } else { who }
     };

@@ -238,9 +238,7 @@ fn show(cx: &mut Context, plan: &Plan, consent: Consent) -> Result<()> {
     ];
     lines.extend(plan.prompt.iter().map(|prompt| paint(DIM, format!("> {}", one_line(prompt, 76)))));
     lines.extend(
-        preview::files(plan, if consent.dry_run { usize::MAX } else { LISTED_PATHS })
-            .iter()
-            .map(preview::painted),
+        preview::files(plan, (!consent.dry_run).then_some(LISTED_PATHS)).iter().map(preview::painted),
     );
     if plan.undo.is_none() {
         let files = if plan.files.changes.is_empty() && plan.files.folders.is_empty() {

@@ -102,7 +102,7 @@ impl Capture<'_> {
             for (file, reading) in round {
                 note(file, reading.and_then(|(_, stat)| Ok((blobs.next().ok_or(State::Absent)?, stat))));
             }
-            if !next.is_empty() && has_passed(self.options.deadline) {
+            if !next.is_empty() && (has_passed(self.options.deadline) || crate::fail_point::pretend("slow")) {
                 return Ok(captured);
             }
             round = next;

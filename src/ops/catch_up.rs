@@ -209,7 +209,12 @@ impl<'a> Growth<'a> {
 
     fn add_line(&mut self, line: Line, blob: Option<BlobId>) -> Result<()> {
         let known = line.key.as_deref().map(|key| self.entry_of(key)).transpose()?.flatten();
-        self.replaying = known.is_some();
+        // A prompt is never dropped for having an id that another line had.
+        let typed = line.message.as_ref().filter(|_| line.prompt.is_some());
+        self.replaying = match known.zip(typed) {
+            Some((seq, typed)) => entries::has_text(self.db, &self.session.id, seq, &typed.text)?,
+            None => known.is_some(),
+        };
         self.tip_key.clone_from(&line.key);
         if self.replaying {
             self.tip = entries::head_at(self.db, &self.session.id, known)?;

@@ -73,6 +73,12 @@ pub fn head_at(db: &Db, session: &str, seq: Option<i64>) -> Result<Head> {
     Ok(Head { seq, prompt: db.first(sql, params![session, seq], |row| row.get(0))?.flatten() })
 }
 
+/// Whether an entry's message is `text`.
+pub fn has_text(db: &Db, session: &str, seq: i64, text: &str) -> Result<bool> {
+    let sql = "SELECT EXISTS (SELECT 1 FROM messages WHERE session_id = ? AND seq = ? AND text = ?)";
+    db.value(sql, params![session, seq, text])
+}
+
 /// Returns the entry before `seq`.
 pub fn parent_of(db: &Db, session: &str, seq: i64) -> Result<Option<i64>> {
     let sql = "SELECT parent_seq FROM entries WHERE session_id = ? AND seq = ?";

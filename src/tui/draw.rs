@@ -59,7 +59,7 @@ pub fn menu(frame: &mut Frame, menu: &mut Menu) {
         return sessions(frame, menu, body);
     }
     let [left, right] = if body.width >= SIDE_BY_SIDE {
-        Layout::horizontal([Constraint::Length((body.width * 9 / 20).min(60)), Constraint::Fill(1)])
+        Layout::horizontal([Constraint::Length((body.width * 2 / 5).clamp(37, 60)), Constraint::Fill(1)])
             .areas(body)
     } else {
         Layout::vertical([Constraint::Percentage(50), Constraint::Fill(1)]).areas(body)
@@ -210,7 +210,7 @@ fn restoring(menu: &Menu, width: usize) -> Vec<preview::Line> {
     };
     let mut lines: Vec<preview::Line> =
         plan.dangers.iter().chain(&plan.warnings).map(|warning| vec![(YELLOW, name(warning))]).collect();
-    let files = preview::files(plan, LISTED_PATHS);
+    let files = preview::files(plan, Some(LISTED_PATHS));
     if plan.files.changes.is_empty() && plan.files.folders.is_empty() {
         lines.push(vec![(DIM, "No file would change.".into())]);
     }

@@ -1,1 +1,397 @@
-//! Tests of claude.
+//! Claude Code's hooks and transcripts, with no agent: the test plays its part.
+
+use std::cell::RefCell;
+use std::fs;
+use std::io::Write;
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use crate::support::{Output, Project, run};
+
+/// One conversation of a pretended Claude Code.
+pub struct Claude<'a> {
+    project: &'a Project,
+    pub key: String,
+    pub path: PathBuf,
+    /// The line that the next one follows.
+    last: RefCell<Value>,
+}
+
+impl<'a> Claude<'a> {
+    pub fn new(project: &'a Project) -> Self {
+        let key = uuid::Uuid::new_v4().to_string();
+        let path = project.home.join(format!(".claude/projects/app/{key}.jsonl"));
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        Self { project, key, path, last: RefCell::default() }
+    }
+
+    /// Goes on in the transcript that `ckpt resume` gives.
+    fn resumed(project: &'a Project, session: &str) -> Self {
+        let key = project.json(&format!("resume {session}"))["agent_session"].as_str().unwrap().to_owned();
+        let path = PathBuf::from(project.sh(&format!("find ~/.claude -name {key}.jsonl")).trim());
+        let claude = Self { project, key, path, last: RefCell::default() };
+        claude.last.replace(claude.lines().pop().unwrap()["uuid"].clone());
+        claude
+    }
+
+    fn lines(&self) -> Vec<Value> {
+        let all = self.project.read(&self.path);
+        all.lines()
+            .map(|line| serde_json::from_str::<Value>(line).unwrap())
+            .filter(|line| line["uuid"].is_string())
+            .collect()
+    }
+
+    /// What the transcript would show the model, a block a string.
+    fn blocks(&self) -> Vec<String> {
+        let describe = |block: &Value| match (&block["text"], &block["id"], &block["tool_use_id"]) {
+            (Value::String(text), ..) => text.clone(),
+            (_, Value::String(id), _) => format!("call {id}"),
+            (.., id) => format!("result {}", id.as_str().unwrap()),
+        };
+        let lines = self.lines();
+        assert!(
+            lines[0]["parentUuid"].is_null()
+                && lines.windows(2).all(|pair| pair[1]["parentUuid"] == pair[0]["uuid"]),
+            "not one chain"
+        );
+        let contents =
+            lines.iter().map(|line| &line["message"]["content"]).filter(|content| !content.is_null());
+        contents
+            .flat_map(|content| {
+                content.as_str().map_or_else(
+                    || content.as_array().unwrap().iter().map(describe).collect(),
+                    |text| vec![text.to_owned()],
+                )
+            })
+            .collect()
+    }
+
+    pub fn hook(&self, event: &str, mut payload: Value) -> Output {
+        let common = json!({"hook_event_name": event, "session_id": self.key, "cwd": self.project.dir, "transcript_path": self.path});
+        payload.as_object_mut().unwrap().extend(common.as_object().unwrap().clone());
+        run(&mut self.project.command("hook claude"), payload.to_string()).ok()
+    }
+
+    pub fn submit(&self, text: &str) -> Output {
+        self.hook("UserPromptSubmit", json!({"prompt": text, "prompt_id": format!("id of {text}")}))
+    }
+
+    pub fn append(&self, bytes: impl AsRef<[u8]>) {
+        fs::File::options()
+            .create(true)
+            .append(true)
+            .open(&self.path)
+            .unwrap()
+            .write_all(bytes.as_ref())
+            .unwrap();
+    }
+
+    /// Adds a line, whose fields replace the usual ones.
+    pub fn line(&self, uuid: &str, fields: Value) {
+        let mut line = json!({"parentUuid": self.last.replace(uuid.into()), "uuid": uuid, "sessionId": self.key, "cwd": self.project.dir});
+        line.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+        self.append(format!("{line}\n"));
+    }
+
+    pub fn typed(&self, text: &str) {
+        self.line(text, json!({"type": "user", "promptId": format!("id of {text}"), "origin": {"kind": "human"}, "message": {"role": "user", "content": text}}));
+    }
+
+    fn block(&self, uuid: &str, reply: &str, block: Value) {
+        self.line(uuid, json!({"type": "assistant", "message": {"id": reply, "role": "assistant", "content": [block], "usage": {"input_tokens": 9}}}));
+    }
+
+    pub fn says(&self, text: &str) {
+        self.block(text, text, json!({"type": "text", "text": text}));
+    }
+
+    fn calls(&self, reply: &str, id: &str) {
+        self.block(
+            id,
+            reply,
+            json!({"type": "tool_use", "id": id, "name": "Bash", "input": {"command": "ls"}}),
+        );
+    }
+
+    fn result(&self, id: &str, parent: &str) {
+        let content = json!([{"type": "tool_result", "tool_use_id": id, "content": "ok"}]);
+        self.line(
+            &format!("result {id}"),
+            json!({"type": "user", "parentUuid": parent, "message": {"role": "user", "content": content}}),
+        );
+    }
+
+    /// A whole turn, in which a shell call runs `script`.
+    pub fn turn(&self, text: &str, script: &str) {
+        assert_eq!(self.submit(text).stdout, "");
+        self.typed(text);
+        let call = json!({"tool_name": "Bash", "tool_use_id": text, "tool_input": {"command": script}, "prompt_id": format!("id of {text}")});
+        assert_eq!(self.hook("PreToolUse", call.clone()).stdout, "");
+        self.project.sh(script);
+        assert_eq!(self.hook("PostToolUse", call).stdout, "");
+        self.hook("Stop", json!({"background_tasks": []}));
+        // The last reply is often written after the hook.
+        self.says(&format!("did {text}"));
+    }
+
+    fn compact(&self, kept: &[&str]) {
+        let preserved = json!({"preservedMessages": {"anchorUuid": "summary", "uuids": kept}});
+        let logical = self.last.borrow().clone();
+        self.line("boundary", json!({"type": "system", "subtype": "compact_boundary", "parentUuid": null, "logicalParentUuid": logical, "compactMetadata": preserved}));
+        self.line("summary", json!({"type": "user", "isCompactSummary": true, "message": {"role": "user", "content": "the gist"}}));
+    }
+}
+
+#[test]
+fn install_is_repeatable_and_leaves_the_users_settings_alone() {
+    let project = Project::new();
+    let home = project.at(&project.home);
+    home.write(".claude/settings.json", "{ \"model\":\t\"opus\" }\r\n");
+    let before = home.tree();
+    project.ckpt("install").ok().says("Claude Code");
+    let installed = home.tree();
+    assert!(
+        home.read(".claude/skills/ckpt/hooks/hooks.json")
+            .contains(&format!("{} hook claude", env!("CARGO_BIN_EXE_ckpt")))
+    );
+    project.ckpt("install Claude").ok();
+    assert_eq!(home.tree(), installed);
+    project.ckpt("uninstall").ok();
+    project.ckpt("uninstall claude").ok();
+    assert_eq!(home.tree(), before);
+
+    home.write(".claude/skills/ckpt/SKILL.md", "my own");
+    project.ckpt("install claude").fails("did not write");
+    assert_eq!(home.read(".claude/skills/ckpt/SKILL.md"), "my own");
+}
+
+#[test]
+fn status_gives_each_problem_its_fix() {
+    let project = Project::new();
+    project.sh("mkdir ~/.claude build; echo build > .gitignore");
+    project.ckpt("status").ok().says("is not protected").says("run `ckpt install claude`");
+    project.ckpt("install claude").ok();
+    Claude::new(&project).turn("one", "touch a");
+    let status = project.json("status");
+    assert_eq!(
+        (&status["protected"], &status["files"], &status["left_out"]),
+        (&json!(true), &json!(2), &json!({"ignored": ["build"]}))
+    );
+    assert!(status["agents"][0]["last_event"].is_string());
+    project.write(project.home.join(".claude/settings.json"), r#"{"disableAllHooks": true}"#);
+    project.ckpt("status").ok().says("is not protected").says("remove \"disableAllHooks\"");
+}
+
+#[test]
+fn a_hook_exits_0_and_tells_the_user_whatever_goes_wrong() {
+    let project = Project::new();
+    let notice = |output: Output| {
+        let reply = output.ok().json();
+        assert_eq!(reply.as_object().unwrap().len(), 1, "{reply}");
+        reply["systemMessage"].as_str().unwrap().to_owned()
+    };
+    for input in ["", "{", "[]", "{\"hook_event_name\": \"UserPromptSubmit\"}"] {
+        assert!(
+            notice(run(&mut project.command("hook claude"), input))
+                .contains("unprotected: the hook's input is malformed")
+        );
+    }
+    assert!(
+        notice(run(&mut project.command("hook claude"), vec![b' '; (64 << 20) + 9])).contains("over 64 MiB")
+    );
+    for line in ["hook", "hook nobody", "hook --nonsense"] {
+        assert_eq!(project.ckpt(line).ok().says("nothing was recorded").stdout, "");
+    }
+    let claude = Claude::new(&project);
+    assert_eq!(claude.hook("SomethingNew", json!({})).stdout, "");
+    project.write(project.store().join("ckpt.db"), "not a database, and long enough to have a header");
+    assert!(notice(claude.submit("one")).contains("unprotected"));
+}
+
+#[test]
+fn in_the_home_folder_only_the_conversation_is_recorded() {
+    let project = Project::new();
+    let home = project.at(&project.home);
+    let claude = Claude::new(&home);
+    claude.submit("one").says("home folder");
+    claude.typed("one");
+    claude.says("did one");
+    claude.turn("two", "touch a");
+    assert_eq!(home.column("SELECT count(*) FROM versions"), ["0"]);
+    home.ckpt("rewind 2 --yes").fails("unprotected");
+    home.ckpt("rewind 2 --conversation --yes").ok();
+    assert_eq!(home.conversation(&claude.key), ["one", "did one"]);
+}
+
+#[test]
+fn a_transcript_is_reused_while_it_matches_and_rebuilt_once_it_is_gone() {
+    let project = Project::new();
+    let claude = Claude::new(&project);
+    claude.turn("one", "touch a");
+    assert_eq!(project.json("resume")["command"], json!(["claude", "--resume", claude.key]));
+    fs::remove_file(&claude.path).unwrap();
+    project.write("mine", "");
+    project.ckpt("resume --no-launch").ok().says("1 file changed since").says("claude --resume");
+    let rebuilt = Claude::resumed(&project, &claude.key);
+    assert_eq!(rebuilt.blocks(), ["one", "did one"]);
+    assert_eq!(project.mode(&rebuilt.path), 0o600);
+    assert!(!project.read(&rebuilt.path).contains("usage"));
+}
+
+#[test]
+fn a_prompt_into_a_superseded_transcript_is_held_back_once() {
+    let project = Project::new();
+    let claude = Claude::new(&project);
+    claude.turn("one", "touch a");
+    claude.turn("two", "touch b");
+    let original = project.read(&claude.path);
+    project.ckpt("rewind 2 --yes").ok();
+    assert_eq!(
+        project.json("resume")["command"].as_array().unwrap()[3..],
+        [json!("--prefill"), json!("two")]
+    );
+    assert_eq!(project.read(&claude.path), original);
+    claude.says("late");
+    assert_eq!(project.conversation(&claude.key), ["one", "did one"]);
+
+    let held = claude.submit("three").json();
+    assert_eq!(held["decision"], "block");
+    assert!(
+        held["reason"]
+            .as_str()
+            .unwrap()
+            .contains(&format!("/resume {}", Claude::resumed(&project, &claude.key).key))
+    );
+    claude.turn("three", "true");
+    assert_eq!(
+        project.conversation(&claude.key),
+        ["one", "did one", "two", "did two", "late", "three", "did three"]
+    );
+}
+
+#[test]
+fn the_model_is_told_once_which_files_were_rewound() {
+    let project = Project::new();
+    let claude = Claude::new(&project);
+    claude.turn("one", "touch a");
+    let answer = claude.submit("/ckpt rewind 1 --code").json();
+    assert!(answer["decision"] == "block" && !project.exists("a"), "{answer}");
+    assert!(
+        claude.submit("two").json()["hookSpecificOutput"]["additionalContext"]
+            .as_str()
+            .unwrap()
+            .contains("\"a\" (removed)")
+    );
+    assert_eq!(claude.submit("three").stdout, "");
+    assert_eq!(claude.submit("/ckptx and ckpt log are prompts").stdout, "");
+    claude.submit("/ckpt rewnd").says("unrecognized subcommand");
+    assert_eq!(project.column("SELECT count(*) FROM prompts"), ["4"]);
+}
+
+#[test]
+fn every_call_gets_its_result_right_after_it() {
+    let project = Project::new();
+    let claude = Claude::new(&project);
+    claude.submit("one");
+    claude.typed("one");
+    ["a", "b"].into_iter().for_each(|id| claude.calls("parallel", id));
+    claude.result("b", "b");
+    claude.result("a", "a");
+    claude.calls("next", "c");
+    claude.line(
+        "meta",
+        json!({"type": "user", "isMeta": true, "message": {"role": "user", "content": "aside"}}),
+    );
+    claude.result("c", "meta");
+    claude.result("stray", "result c");
+    claude.calls("cut", "d");
+    project.ckpt("fork-session --name copy").ok();
+    let expected = [
+        "one", "call a", "call b", "result b", "result a", "call c", "result c", "aside", "call d",
+        "result d",
+    ];
+    assert_eq!(Claude::resumed(&project, "copy").blocks(), expected);
+}
+
+#[test]
+fn a_compacted_conversation_stays_so_and_its_earlier_prompts_stay_reachable() {
+    let project = Project::new();
+    let claude = Claude::new(&project);
+    claude.turn("one", "touch a");
+    claude.turn("dropped", "touch x");
+    project.ckpt("rewind 2 --yes").ok();
+    let session = claude.key.clone();
+    let claude = Claude::resumed(&project, &session);
+    claude.turn("two", "touch b");
+    claude.compact(&["two", "gone", "did two"]);
+    claude.turn("three", "touch c");
+
+    project.ckpt("fork-session --name copy").ok();
+    let blocks = Claude::resumed(&project, "copy").blocks();
+    assert_eq!(
+        (&*blocks[0], &blocks[2..]),
+        ("the gist", &["two", "did two", "three", "did three"].map(String::from)[..])
+    );
+    project.ckpt(&format!("log {session} --abandoned")).ok().says("one").says("dropped");
+    project.ckpt(&format!("rewind {session}@2 --yes")).ok();
+    assert_eq!(Claude::resumed(&project, &session).blocks(), ["one", "did one"]);
+}
+
+#[test]
+fn a_torn_line_loses_nothing_else() {
+    let project = Project::new();
+    let claude = Claude::new(&project);
+    claude.turn("one", "true");
+    let whole = r#"{"parentUuid":"did one","uuid":"slow","type":"assistant","message":{"role":"assistant","content":"half \ud83d"}}"#;
+    claude.append(&whole[..40]);
+    assert_eq!(project.conversation(&claude.key), ["one", "did one"]);
+    claude.append(format!("{}\n{}", &whole[40..], &whole[..30]));
+    claude.last.replace("slow".into());
+    claude.turn("two", "true");
+    assert_eq!(project.conversation(&claude.key), ["one", "did one", "half \u{fffd}", "two", "did two"]);
+    project.write(&claude.path, "");
+    let rebuilt = project.json("resume")["agent_session"].clone();
+    assert_eq!(project.sh(&format!("grep -c '\"message\"' ~/.claude/projects/*/{rebuilt}.jsonl")), "5\n");
+}
+
+#[test]
+fn a_prompt_that_another_hook_blocked_leaves_the_conversation() {
+    let project = Project::new();
+    let claude = Claude::new(&project);
+    claude.turn("one", "true");
+    claude.submit("blocked");
+    claude.turn("two", "true");
+    assert_eq!(project.conversation(&claude.key), ["one", "did one", "two", "did two"]);
+    assert_eq!(project.column("SELECT number FROM prompts WHERE active ORDER BY number"), ["1", "3"]);
+}
+
+#[test]
+fn a_turn_that_the_store_missed_is_unprotected_and_no_older_snapshot_stands_in() {
+    let project = Project::unprivileged();
+    project.sh("mkdir -p ~/.claude/projects/app");
+    let claude = Claude::new(&project);
+    claude.turn("one", "touch a");
+    project.sh("chmod -R a-w ~/.local/share/ckpt");
+    claude.submit("two").says("unprotected");
+    claude.typed("two");
+    project.sh("touch b; chmod -R u+w ~/.local/share/ckpt");
+    claude.turn("three", "touch c");
+    project.ckpt("rewind 2 --yes").fails("unprotected");
+    assert_eq!(project.column("SELECT source FROM file_changes ORDER BY path"), ["agent", "unsure", "agent"]);
+}
+
+#[test]
+fn what_changes_while_a_background_command_runs_is_unsure() {
+    let project = Project::new();
+    let claude = Claude::new(&project);
+    claude.submit("one");
+    claude.hook("Stop", json!({"background_tasks": [{"type": "shell"}]}));
+    project.write("either", "");
+    claude.submit("two");
+    claude.hook("Stop", json!({"background_tasks": []}));
+    project.write("mine", "");
+    claude.submit("three");
+    assert_eq!(project.column("SELECT source FROM file_changes ORDER BY path"), ["unsure", "user"]);
+}

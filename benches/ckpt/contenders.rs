@@ -1,0 +1,245 @@
+//! ckpt, git and jj, each doing the same jobs in a copy of its own.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde_json::json;
+
+use crate::measure::{CKPT, Desk, run, time};
+
+/// Each job returns its milliseconds.
+pub trait Contender {
+    fn desk(&self) -> &Desk;
+    fn name(&self) -> &'static str;
+    /// Where it keeps its history.
+    fn history(&self) -> PathBuf;
+    /// Takes a snapshot with no history at all.
+    fn first_snapshot(&self) -> f64;
+    /// Gets ready for the other jobs, untimed.
+    fn warm_up(&self) {}
+    fn snapshot(&self) -> f64;
+    /// Has `edit` change files, and then brings them back.
+    fn rewind(&self, edit: &dyn Fn()) -> f64;
+    fn fork(&self, into: &Path) -> f64;
+}
+
+pub struct Ckpt {
+    pub desk: Desk,
+    pub watcher: bool,
+    /// Prompts come through Claude Code's hook, or else through `ckpt record`.
+    pub hook: bool,
+}
+
+impl Ckpt {
+    fn record(&self, event: &str) -> f64 {
+        let event = json!({"event": event, "session": "bench", "text": "Make the change"}).to_string();
+        time(|| assert!(!self.desk.ckpt("record", event).contains("\"unprotected\":\"")))
+    }
+
+    /// The agent's transcript grows by a turn each time, as it would.
+    fn hook(&self, event: &str) -> f64 {
+        let (transcript, turn) = (self.desk.home.join("bench.jsonl"), uuid::Uuid::new_v4().to_string());
+        let payload = json!({"hook_event_name": event, "session_id": "bench", "cwd": self.desk.dir, "transcript_path": transcript, "prompt_id": turn, "prompt": "Make the change"});
+        let took = time(|| assert_eq!(self.desk.ckpt("hook claude", payload.to_string()), ""));
+        if event == "UserPromptSubmit" {
+            crate::transcripts::append_short_turn(&transcript, &turn, "Make the change");
+        }
+        took
+    }
+}
+
+impl Contender for Ckpt {
+    fn desk(&self) -> &Desk {
+        &self.desk
+    }
+
+    fn name(&self) -> &'static str {
+        match (self.watcher, self.hook) {
+            (true, true) => "ckpt hook",
+            (true, false) => "ckpt record",
+            (false, _) => "ckpt hook, no watcher",
+        }
+    }
+
+    fn history(&self) -> PathBuf {
+        self.desk.store()
+    }
+
+    fn first_snapshot(&self) -> f64 {
+        // A watcher would start afterwards, in the next contender's time.
+        self.desk.configure("capture.watcher = false");
+        let _ = fs::remove_file(self.desk.home.join("bench.jsonl"));
+        self.record("prompt")
+    }
+
+    fn warm_up(&self) {
+        self.desk.configure(&format!("capture.watcher = {}", self.watcher));
+        self.record("turn_end");
+        for _ in 0..3 {
+            self.snapshot();
+            std::thread::sleep(Duration::from_millis(500));
+        }
+    }
+
+    fn snapshot(&self) -> f64 {
+        let took = if self.hook { self.hook("UserPromptSubmit") } else { self.record("prompt") };
+        if self.hook {
+            self.hook("Stop")
+        } else {
+            self.record("turn_end")
+        };
+        took
+    }
+
+    fn rewind(&self, edit: &dyn Fn()) -> f64 {
+        self.record("prompt");
+        edit();
+        self.record("turn_end");
+        time(|| self.desk.ckpt("rewind last --code --yes", ""))
+    }
+
+    fn fork(&self, into: &Path) -> f64 {
+        time(|| run(self.desk.command(CKPT, ["fork-session", "--at", "last", "--into"]).arg(into), ""))
+    }
+}
+
+/// A shadow repository: default settings for the first snapshot, and the fastest known after it.
+pub struct Git(pub Desk);
+
+const TUNED: &str = "[feature]\nmanyFiles = true\n[index]\nversion = 4\nskipHash = true\n[checkout]\nworkers = 0
+[core]\nuntrackedCache = true\npreloadIndex = true\nfsync = none\ncompression = 1\n[status]\nshowUntrackedFiles = all";
+
+impl Git {
+    fn configure(&self, tuning: &str) {
+        let common = "[user]\nname = bench\nemail = bench@example.invalid\n[gc]\nauto = 0\n[maintenance]\nauto = false\n";
+        fs::write(self.0.home.join(".gitconfig"), [common, tuning].concat()).unwrap();
+    }
+
+    fn command(&self, line: &str) -> std::process::Command {
+        let mut command = self.0.command("git", line.split(' '));
+        command.env("GIT_DIR", self.history()).env("GIT_WORK_TREE", &self.0.dir);
+        command
+    }
+
+    pub fn git(&self, line: &str, input: &str) -> String {
+        run(&mut self.command(line), input)
+    }
+
+    /// The paths that differ from the last snapshot, each ended by a NUL.
+    fn changed(&self) -> String {
+        self.git("status --porcelain -z", "").split_inclusive('\0').map(|line| &line[3..]).collect()
+    }
+}
+
+impl Contender for Git {
+    fn desk(&self) -> &Desk {
+        &self.0
+    }
+
+    fn name(&self) -> &'static str {
+        "git"
+    }
+
+    fn history(&self) -> PathBuf {
+        self.0.home.join("shadow.git")
+    }
+
+    fn first_snapshot(&self) -> f64 {
+        self.configure("");
+        self.git("init -q", "");
+        time(|| (self.git("add -A", ""), self.git("write-tree", "")))
+    }
+
+    fn warm_up(&self) {
+        self.configure(TUNED);
+        self.git("update-index --index-version 4 --untracked-cache", "");
+        self.git("commit -q -m start", "");
+        for _ in 0..2 {
+            std::thread::sleep(Duration::from_millis(1100));
+            self.changed();
+        }
+    }
+
+    fn snapshot(&self) -> f64 {
+        let mut changed = String::new();
+        let took = time(|| {
+            changed = self.changed();
+            if !changed.is_empty() {
+                self.git("update-index --add --remove -z --stdin", &changed);
+                self.git("write-tree", "");
+            }
+        });
+        // The commit is not timed, which favours git.
+        if !changed.is_empty() {
+            self.git("commit -q -m turn", "");
+            self.changed();
+        }
+        took
+    }
+
+    fn rewind(&self, edit: &dyn Fn()) -> f64 {
+        edit();
+        time(|| self.git("checkout-index -f -u -z --stdin", &self.changed()))
+    }
+
+    fn fork(&self, into: &Path) -> f64 {
+        fs::create_dir(into).unwrap();
+        let git = |line| {
+            run(
+                self.command(line)
+                    .env("GIT_WORK_TREE", into)
+                    .env("GIT_INDEX_FILE", into.with_extension("index"))
+                    .current_dir(into),
+                "",
+            )
+        };
+        time(|| (git("read-tree HEAD"), git("checkout-index -a")))
+    }
+}
+
+pub struct Jj(pub Desk);
+
+impl Jj {
+    fn jj(&self, line: &str) -> String {
+        let settings = [
+            "--config=user.name=bench",
+            "--config=user.email=bench@example.invalid",
+            "--config=snapshot.max-new-file-size=0",
+        ];
+        run(self.0.command("jj", settings).args(line.split(' ')), "")
+    }
+}
+
+impl Contender for Jj {
+    fn desk(&self) -> &Desk {
+        &self.0
+    }
+
+    fn name(&self) -> &'static str {
+        "jj"
+    }
+
+    fn history(&self) -> PathBuf {
+        self.0.dir.join(".jj")
+    }
+
+    fn first_snapshot(&self) -> f64 {
+        self.jj("git init --no-colocate");
+        self.snapshot()
+    }
+
+    fn snapshot(&self) -> f64 {
+        time(|| self.jj("util snapshot"))
+    }
+
+    fn rewind(&self, edit: &dyn Fn()) -> f64 {
+        self.jj("new");
+        edit();
+        time(|| self.jj("restore"))
+    }
+
+    fn fork(&self, into: &Path) -> f64 {
+        time(|| self.jj(&format!("workspace add -r @ {}", into.display())))
+    }
+}

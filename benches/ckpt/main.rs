@@ -1,0 +1,38 @@
+//! Times whole processes, with ckpt and its peers taking turns. It prints Markdown tables.
+//!
+//! `cargo bench` runs the usual suites, and `cargo bench -- NAME...` those named. jj takes part if
+//! it is on the PATH. CKPT_BENCH_TREES names another folder than target/trees.
+
+mod contenders;
+mod measure;
+mod transcripts;
+mod trees;
+
+use std::path::PathBuf;
+
+const USUAL: [&str; 7] = ["flask", "django", "linux", "transcripts", "history", "storage", "checkpoints"];
+const ON_REQUEST: [&str; 3] = ["ignored", "wide", "huge"];
+
+fn main() {
+    let mut suites: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    if suites.is_empty() {
+        suites = USUAL.map(String::from).into();
+    }
+    let folder = std::env::var_os("CKPT_BENCH_TREES")
+        .map_or(PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("target/trees"), PathBuf::from);
+    let downloaded = |name: &str| {
+        assert!(folder.join(name).is_dir(), "{name} is not in {}; run benches/fetch-trees", folder.display());
+        folder.join(name)
+    };
+    for suite in &suites {
+        println!("\n## {suite}\n");
+        let scratch = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        let scratch = scratch.path();
+        match suite.as_str() {
+            "flask" | "django" | "linux" => trees::compare(&downloaded(suite), scratch),
+            "ignored" | "wide" | "huge" => trees::compare(&trees::generate(suite, scratch), scratch),
+            "transcripts" => transcripts::run(scratch),
+            _ => panic!("there is no suite {suite}; choose from {USUAL:?} and {ON_REQUEST:?}"),
+        }
+    }
+}
