@@ -3,8 +3,11 @@
 //! `cargo bench` runs the usual suites, and `cargo bench -- NAME...` those named. jj takes part if
 //! it is on the PATH. CKPT_BENCH_TREES names another folder than target/trees.
 
+mod commands;
 mod contenders;
+mod history;
 mod measure;
+mod storage;
 mod transcripts;
 mod trees;
 
@@ -32,6 +35,9 @@ fn main() {
             "flask" | "django" | "linux" => trees::compare(&downloaded(suite), scratch),
             "ignored" | "wide" | "huge" => trees::compare(&trees::generate(suite, scratch), scratch),
             "transcripts" => transcripts::run(scratch),
+            "history" => commands::many_sessions(scratch),
+            "checkpoints" => commands::many_checkpoints(scratch),
+            "storage" => storage::run(&downloaded("django"), scratch),
             _ => panic!("there is no suite {suite}; choose from {USUAL:?} and {ON_REQUEST:?}"),
         }
     }

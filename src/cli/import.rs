@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::Context;
-use super::text::count;
+use super::text::{count, safe};
 use crate::error::{Error, OnPath, Result};
 
 /// Bring in the agents' existing transcripts, a bundle or a backup
@@ -37,6 +37,7 @@ impl Import {
         for failure in &imported.failed {
             cx.warn(format!("skipped {}: {}", failure.path.display(), failure.error))?;
         }
+        imported.notes.iter().try_for_each(|note| cx.note(safe(note)))?;
         if cx.json {
             cx.print_json(&imported)?;
         }

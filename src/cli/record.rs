@@ -22,7 +22,11 @@ use crate::ops::record::RecordOptions;
   {"event":"tool_end","session":"s1","id":"t1"}
   {"event":"message","session":"s1","role":"assistant","text":"Done."}
   {"event":"turn_end","session":"s1"}"#)]
-pub struct Record {}
+pub struct Record {
+    /// Answer every event with a line, so that a tool can wait for its snapshot
+    #[arg(long)]
+    ack: bool,
+}
 
 #[derive(Deserialize)]
 struct Input {
@@ -63,7 +67,7 @@ impl Record {
             if (&mut stdin).take(MAX_EVENT_BYTES + 1).read_until(b'\n', &mut line)? == 0 {
                 break;
             }
-            record_line(cx, &line).map_err(|error| {
+            record_line(cx, &line, self.ack).map_err(|error| {
                 let hint = error.hint().unwrap_or("`ckpt record --help` shows each event").to_owned();
                 error
                     .context(format!("line {number}"))
@@ -74,7 +78,7 @@ impl Record {
     }
 }
 
-fn record_line(cx: &mut Context, line: &[u8]) -> Result<()> {
+fn record_line(cx: &mut Context, line: &[u8], acknowledge: bool) -> Result<()> {
     if line.len() as u64 > MAX_EVENT_BYTES {
         return Err(Error::new("the event is over 64 MiB").with_hint("shorten its text or input"));
     }
@@ -130,7 +134,8 @@ fn record_line(cx: &mut Context, line: &[u8]) -> Result<()> {
     recorded.notices.iter().try_for_each(|notice| cx.warn(notice))?;
     if let Some(checkpoint) = recorded.checkpoint {
         cx.print_json(&json!({"session": recorded.session, "checkpoint": checkpoint, "unprotected": problem, "context": recorded.context}))?;
-        cx.out.flush()?;
+    } else if acknowledge {
+        cx.print_json(&json!({"session": recorded.session, "unprotected": problem}))?;
     }
-    Ok(())
+    Ok(cx.out.flush()?)
 }

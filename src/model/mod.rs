@@ -15,6 +15,7 @@ macro_rules! named_enum {
             }
 
             /// The variant with this spelling.
+            #[allow(dead_code, reason = "not every one is read back from SQL")]
             pub fn parse(text: &str) -> Option<Self> {
                 match text { $($text => Some(Self::$variant),)* _ => None }
             }

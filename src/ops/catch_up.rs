@@ -400,8 +400,13 @@ impl<'a> Growth<'a> {
             };
             steps::save(db, id, &call.key, &step)?;
         }
+        // Not every agent's hooks say whether a call failed.
+        let hooks_tell =
+            agents::named(&self.transcript.agent).is_some_and(|agent| agent.hooks_report_failures());
         for key in &line.failures {
-            if let Some(step) = steps::with_key(db, id, key)?.filter(|step| step.snapshot.is_none()) {
+            if let Some(step) =
+                steps::with_key(db, id, key)?.filter(|step| step.snapshot.is_none() || !hooks_tell)
+            {
                 steps::save(db, id, key, &Step { failed: Some(true), ..step })?;
             }
         }

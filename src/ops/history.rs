@@ -162,14 +162,22 @@ impl Ckpt {
     /// Returns the first lines that a plan would change. A file starts with its path after a `:`.
     pub(crate) fn patch_of(&self, plan: &super::plan::Plan) -> Result<Vec<String>> {
         const MAX_LINES: usize = 300;
-        let (db, mut lines) = (&self.store.db, Vec::new());
-        let writes = plan.files.changes.iter().map(|restored| &restored.write).filter(|write| write.old.blob() != write.new.blob());
+        let (db, privacy, mut lines) = (&self.store.db, self.privacy(&plan.session.workspace)?, Vec::new());
+        let writes = plan
+            .files
+            .changes
+            .iter()
+            .map(|restored| &restored.write)
+            .filter(|write| write.old.blob() != write.new.blob());
         // Edits say more than whole files do.
-        let (edits, whole): (Vec<_>, Vec<_>) = writes.partition(|write| write.effect() == Some(Effect::Modified));
+        let (edits, whole): (Vec<_>, Vec<_>) =
+            writes.partition(|write| write.effect() == Some(Effect::Modified));
         let mut writes = edits.into_iter().chain(whole);
         while let Some(Transition { path, old, new }) = writes.next().filter(|_| lines.len() < MAX_LINES) {
             lines.push(format!(":{path}"));
-            if !old.blob().into_iter().chain(new.blob()).all(|blob| is_small(db, blob)) {
+            if privacy.covers(path)
+                || !old.blob().into_iter().chain(new.blob()).all(|blob| is_small(db, blob))
+            {
                 continue;
             }
             let (old, new) = (reader::get_or_empty(db, old.blob())?, reader::get_or_empty(db, new.blob())?);

@@ -31,6 +31,8 @@ pub struct Imported {
     pub other_files: usize,
     /// The files that could not be imported.
     pub failed: Vec<Failure>,
+    /// Where a bundle's sessions went, and what is left to do.
+    pub notes: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -76,6 +78,7 @@ impl Ckpt {
                 Ok(unbundled) => {
                     imported.sessions.extend(unbundled.added);
                     imported.unchanged += unbundled.known;
+                    imported.notes.extend(unbundled.notes);
                 }
                 Err(error) if paths.len() == 1 => return Err(error),
                 Err(error) => imported.fail(path, &error),

@@ -44,7 +44,6 @@ use crate::workspace::os;
 /// An open store, with the user's settings.
 pub struct Ckpt {
     pub(crate) store: Store,
-    pub(crate) locations: Locations,
     pub(crate) settings: Settings,
     /// Why the defaults stand in for the settings. Nothing is deleted meanwhile.
     pub(crate) settings_problem: Option<Error>,
@@ -85,14 +84,7 @@ impl Ckpt {
             Ok(settings) => (settings, None),
             Err(problem) => (Settings::default(), Some(problem)),
         };
-        Ok(Self {
-            store,
-            locations,
-            settings,
-            settings_problem,
-            program: None,
-            progress: Box::new(|_, _| {}),
-        })
+        Ok(Self { store, settings, settings_problem, program: None, progress: Box::new(|_, _| {}) })
     }
 
     fn lock_file(&self, name: impl AsRef<std::path::Path>) -> PathBuf {

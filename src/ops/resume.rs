@@ -99,6 +99,10 @@ impl Ckpt {
     fn transcript_for(&self, session: &Session, agent: &dyn Agent) -> Result<Transcript> {
         let db = &self.store.db;
         let mut session = sessions::get(db, &session.id)?;
+        if !session.workspace.path.is_dir() {
+            return Err(Error::new(format!("the session's folder {} is gone", session.workspace.path.display()))
+                .with_hint(format!("if it was moved, run `ckpt relink OLD_PATH` there; `ckpt fork-session {} --at last --into DIR` rebuilds it", session.id)));
+        }
         let matching = transcripts::of_session(db, &session.id)?.into_iter().find(|transcript| {
             transcript.agent == agent.name()
                 && transcript.tip.is_some()
@@ -108,10 +112,6 @@ impl Ckpt {
         if let Some(transcript) = matching {
             session.transcript = Some(transcript.id);
             return self.store.write(|db| sessions::save(db, &session)).map(|()| transcript);
-        }
-        if !session.workspace.path.is_dir() {
-            return Err(Error::new(format!("the session's folder {} is gone", session.workspace.path.display()))
-                .with_hint(format!("if it was moved, run `ckpt relink OLD_PATH` there; `ckpt fork-session {} --at last --into DIR` rebuilds it", session.id)));
         }
         let conversation: Vec<Entry> =
             self.store.read(|db| entries::path_to(db, &session.id, session.head.seq, true))?;

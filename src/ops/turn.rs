@@ -208,7 +208,8 @@ impl<'a> Turns<'a> {
         if !ended.is_empty() && self.session.turn.running {
             claims::insert(self.db, &self.claim(ClaimKind::Afterwards, &step))?;
         }
-        steps::save(self.db, &self.session.id, key, &Step { failed: Some(failed), ..step })
+        // The transcript may have reported a failure already.
+        steps::save(self.db, &self.session.id, key, &Step { failed: step.failed.max(Some(failed)), ..step })
     }
 
     fn turn_end(&mut self, running: Running) -> Result<()> {

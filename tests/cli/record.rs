@@ -37,6 +37,14 @@ fn an_event_that_is_sent_again_is_recorded_once_however_it_is_saved() {
 }
 
 #[test]
+fn on_request_every_event_is_answered() {
+    let (project, input) =
+        (Project::new(), format!("{PROMPT}\n{}", json!({"event": "turn_end", "session": "s"})));
+    assert_eq!(run(&mut project.command("record"), &input).ok().stdout.lines().count(), 1);
+    assert_eq!(run(&mut project.command("record --ack"), &input).ok().stdout.lines().count(), 2);
+}
+
+#[test]
 fn a_turn_without_tool_events_is_one_call() {
     let project = Project::new();
     project.prompt("s", "one");

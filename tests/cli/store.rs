@@ -75,14 +75,14 @@ fn a_busy_workspace_does_not_hold_up_another() {
 
 #[test]
 fn a_store_that_is_newer_foreign_or_damaged_is_refused_and_left_as_it_is() {
-    let cases: [(&dyn Fn(&Project), &str); 3] = [
-        (&|project| project.db().execute_batch("PRAGMA user_version = 999").unwrap(), "upgrade ckpt"),
+    let cases: [(fn(&Project), _); 3] = [
+        (|project| project.db().execute_batch("PRAGMA user_version = 999").unwrap(), "upgrade ckpt"),
         (
-            &|project| project.db().execute_batch("PRAGMA application_id = 7").unwrap(),
+            |project| project.db().execute_batch("PRAGMA application_id = 7").unwrap(),
             "another program's database",
         ),
         (
-            &|project| {
+            |project| {
                 drop(project.sh("cd ~/.local/share/ckpt; rm -f ckpt.db-*; echo 'this was overwritten by something else' > ckpt.db"))
             },
             "damaged",

@@ -338,3 +338,13 @@ impl Project {
             .collect()
     }
 }
+
+/// Compares a generated page under docs/ with `text`, or with `UPDATE_DOCS=1` rewrites it.
+#[track_caller]
+pub fn assert_page_is(name: &str, text: &str) {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("docs").join(name);
+    if std::env::var_os("UPDATE_DOCS").is_some_and(|value| value == "1") {
+        fs::write(&path, text).unwrap();
+    }
+    assert_eq!(fs::read_to_string(path).unwrap(), text, "run the tests with UPDATE_DOCS=1");
+}

@@ -64,13 +64,19 @@ fn write_unseen(project: &Project, path: &str) {
 #[test]
 fn snapshots_are_the_same_with_and_without_it_under_random_changes() {
     for seed in 0..4 {
-        let (project, mut random, mut history) = (Project::new(), fastrand::Rng::with_seed(seed), String::new());
+        let (project, mut random, mut history) =
+            (Project::new(), fastrand::Rng::with_seed(seed), String::new());
         project.sh("mkdir -p a/b/c b/a c; touch a/f a/b/g a/b/c/f b/a/f; git init -q");
         let (_watcher, plain) = (Watcher::start(&project, ""), unwatched(&project));
         for round in 0..40 {
             let mut script = String::from("set +e\n");
             for _ in 0..random.usize(1..6) {
-                let mut folder = || (0..random.usize(1..4)).map(|_| ["a", "b", "c"][random.usize(..3)]).collect::<Vec<_>>().join("/");
+                let mut folder = || {
+                    (0..random.usize(1..4))
+                        .map(|_| ["a", "b", "c"][random.usize(..3)])
+                        .collect::<Vec<_>>()
+                        .join("/")
+                };
                 let (one, other, file) = (folder(), folder(), ["f", "g"][random.usize(..2)]);
                 script += &match random.u8(..16) {
                     0..=3 => format!("mkdir -p {one}; echo {round} >> {one}/{file}"),
@@ -81,7 +87,9 @@ fn snapshots_are_the_same_with_and_without_it_under_random_changes() {
                     9 => format!("rm -rf {one}/{file} {other}"),
                     10 => format!("chmod 7{}0 {one} {other}/{file}", [0, 5][round % 2]),
                     11 => format!("echo {} > {one}/.gitignore", ["f", "a/", "!g", ""][round % 4]),
-                    12 => format!("mv -T {one} ../outside || {{ echo {round} > ../outside/f; mv -T ../outside {other}; }}"),
+                    12 => format!(
+                        "mv -T {one} ../outside || {{ echo {round} > ../outside/f; mv -T ../outside {other}; }}"
+                    ),
                     13 => format!("git add -f {one}/{file}"),
                     14 => format!("echo {} > .git/info/exclude", ["g", "c", ""][round % 3]),
                     _ => format!("cp -a {one} {other}"),

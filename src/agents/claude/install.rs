@@ -1,13 +1,13 @@
 //! Installs ckpt as a plugin folder, which Claude Code loads without any edit to its settings.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
 use super::Claude;
-use crate::agents::{self, Agent, HOOK_SECONDS, Hooks, Installed, PROMPT_HOOK_SECONDS, jsonl};
-use crate::error::{Error, OnPath, Result};
+use crate::agents::plugin::{self, HOOKS};
+use crate::agents::{self, Agent, HOOK_SECONDS, Hooks, Installed, PROMPT_HOOK_SECONDS, read_json};
+use crate::error::{Error, Result};
 use crate::workspace::os;
 
 const EVENTS: [&str; 10] = [
@@ -23,7 +23,6 @@ const EVENTS: [&str; 10] = [
     "SessionEnd",
 ];
 
-const HOOKS: &str = "hooks/hooks.json";
 const MANIFEST: &str = ".claude-plugin/plugin.json";
 const SKILL: &str = "SKILL.md";
 
@@ -42,15 +41,8 @@ fn folder() -> Result<PathBuf> {
     Ok(Claude.home()?.join("skills/ckpt"))
 }
 
-fn read_json(path: &Path) -> Value {
-    fs::read(path).ok().and_then(|json| jsonl::parse(&json).ok()).unwrap_or_default()
-}
-
 fn installed_program(folder: &Path) -> Option<PathBuf> {
-    agents::hooked_program(
-        read_json(&folder.join(HOOKS))["hooks"]["UserPromptSubmit"][0]["hooks"][0]["command"].as_str()?,
-        &Claude,
-    )
+    plugin::installed_program(folder, "UserPromptSubmit", &Claude)
 }
 
 pub fn install(program: &Path) -> Result<Installed> {
@@ -89,16 +81,7 @@ pub fn uninstall() -> Result<Option<PathBuf>> {
     if installed_program(&folder).is_none() {
         return Ok(None);
     }
-    for path in [SKILL, MANIFEST, HOOKS].map(|name| folder.join(name)).iter().filter(|path| path.exists()) {
-        fs::remove_file(path).cannot("remove", path)?;
-    }
-    // A folder stays if the user has put anything in it.
-    for empty in
-        [folder.join("hooks"), folder.join(".claude-plugin"), folder.clone(), folder.with_file_name("")]
-    {
-        let _ = fs::remove_dir(empty);
-    }
-    Ok(Some(folder))
+    plugin::remove(&folder, &[SKILL, MANIFEST, HOOKS]).map(|()| Some(folder))
 }
 
 pub fn hooks() -> Result<Hooks> {

@@ -8,7 +8,7 @@ mod write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{Agent, Batch, Hook, Hooks, Installed, Origin, Reply, Seed, Written, jsonl};
 use crate::error::{Error, Result};
@@ -61,18 +61,7 @@ impl Agent for Claude {
     }
 
     fn render_reply(&self, reply: &Reply) -> Option<String> {
-        let fields = [
-            reply.notice.as_ref().map(|notice| ("systemMessage", json!(notice))),
-            reply.context.as_ref().map(|text| {
-                (
-                    "hookSpecificOutput",
-                    json!({"hookEventName": "UserPromptSubmit", "additionalContext": text}),
-                )
-            }),
-            reply.block.as_ref().map(|_| ("decision", json!("block"))),
-            reply.block.as_ref().map(|reason| ("reason", json!(reason))),
-        ];
-        fields.iter().any(Option::is_some).then(|| Value::from_iter(fields.into_iter().flatten()).to_string())
+        reply.to_json("UserPromptSubmit", "block")
     }
 
     fn read_transcript(&self, path: &Path, cursor: Option<&str>) -> Result<Option<Batch>> {

@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use super::hook;
 use crate::agents::jsonl::{self, Position};
-use crate::agents::{Batch, Origin};
+use crate::agents::{Batch, Origin, list};
 use crate::error::Result;
 use crate::model::{Item, Line, Message, Role, Time, Typed, excerpt};
 
@@ -253,11 +253,6 @@ impl Cursor {
     }
 }
 
-/// The blocks of a message's content.
-pub fn blocks(content: &Value) -> &[Value] {
-    content.as_array().map_or(&[], Vec::as_slice)
-}
-
 fn text_of(content: &Value) -> String {
     let text = |block: &'_ Value| match block["type"].as_str() {
         Some("image") => Some("[image]".to_owned()),
@@ -265,13 +260,13 @@ fn text_of(content: &Value) -> String {
     };
     content
         .as_str()
-        .map_or_else(|| blocks(content).iter().filter_map(text).collect::<Vec<_>>().join("\n"), String::from)
+        .map_or_else(|| list(content).iter().filter_map(text).collect::<Vec<_>>().join("\n"), String::from)
 }
 
 /// Says what a line means to a person.
 fn describe(record: &Record) -> Line {
     let content = &record.message["content"];
-    let of_type = |kind: &'static str| blocks(content).iter().filter(move |block| block["type"] == kind);
+    let of_type = |kind: &'static str| list(content).iter().filter(move |block| block["type"] == kind);
     let (mut line, mut text) = (Line::default(), text_of(content));
     let role = if record.kind == "assistant" {
         let call = |block: &Value| {

@@ -8,9 +8,9 @@ use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
 use super::Claude;
-use super::read::{Cursor, blocks};
+use super::read::Cursor;
 use crate::agents::jsonl::{self, Position};
-use crate::agents::{ACKNOWLEDGEMENT, Agent, Seed, Written};
+use crate::agents::{ACKNOWLEDGEMENT, Agent, Seed, Written, list};
 use crate::error::Result;
 use crate::model::{Entry, Role, Time};
 use crate::workspace::os;
@@ -58,7 +58,7 @@ impl Draft {
 
     /// The `field` of each block whose type ends with `kind`, which takes in a server's tools.
     fn ids(&self, kind: &str, field: &str) -> Vec<String> {
-        let all = blocks(&self.value["message"]["content"]).iter();
+        let all = list(&self.value["message"]["content"]).iter();
         let matching = all.filter(|block| block["type"].as_str().is_some_and(|found| found.ends_with(kind)));
         matching.filter_map(|block| block[field].as_str().map(String::from)).collect()
     }

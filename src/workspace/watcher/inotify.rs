@@ -34,6 +34,9 @@ impl<'a> Watches<'a> {
     pub fn new(root: &'a Path, cookie: &Path) -> Result<Self> {
         let fd = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?;
         let cookie = inotify::add_watch(&fd, cookie, WatchFlags::ATTRIB | WatchFlags::MODIFY)?;
+        // Only to wake up if the workspace goes. Its own watch says nothing while a shell is in it.
+        root.parent()
+            .map(|above| inotify::add_watch(&fd, above, WatchFlags::DELETE | WatchFlags::MOVED_FROM));
         let (folders, descriptors, dirty) = Default::default();
         Ok(Self { fd, root, cookie, folders, descriptors, dirty, saw_cookie: false, overflowed: false })
     }

@@ -1,0 +1,113 @@
+//! How the store grows, and how it shrinks again.
+
+use std::fs;
+use std::path::Path;
+use std::process::Stdio;
+
+use serde_json::json;
+
+use crate::commands::replace_lines;
+use crate::contenders::{Contender, Git};
+use crate::history;
+use crate::measure::{CKPT, Desk, disk_megabytes, duration, settle, time};
+
+pub fn run(django: &Path, scratch: &Path) {
+    println!("| | |\n|---|---|");
+    small_edits(django, &scratch.join("edits"));
+    big_file(&scratch.join("big"));
+    expiry(&scratch.join("expiry"));
+}
+
+fn event(desk: &Desk, event: &str) -> f64 {
+    time(|| {
+        desk.ckpt(
+            "record",
+            json!({"event": event, "session": "bench", "text": "Make the change"}).to_string(),
+        )
+    })
+}
+
+fn size_after_cleanup(desk: &Desk) -> f64 {
+    desk.ckpt("cleanup --yes", "");
+    disk_megabytes(&desk.store())
+}
+
+/// 200 turns, each editing 5 of 30 Django files.
+fn small_edits(django: &Path, root: &Path) {
+    let (git, mut random) = (Git(Desk::new(root, None)), fastrand::Rng::with_seed(1));
+    let desk = git.desk();
+    let sources = ["django/db/models", "django/forms", "django/utils"]
+        .into_iter()
+        .flat_map(|folder| fs::read_dir(django.join(folder)).unwrap());
+    let mut sources: Vec<_> = sources
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| (8_000..90_000).contains(&path.metadata().unwrap().len()))
+        .collect();
+    sources.sort();
+    let files: Vec<_> = (0..30).map(|index| desk.dir.join(format!("{index}.py"))).collect();
+    assert_eq!(sources.iter().zip(&files).map(|(from, to)| fs::copy(from, to).unwrap()).count(), files.len());
+    git.first_snapshot();
+    event(desk, "prompt");
+    let before = (disk_megabytes(&git.history()), size_after_cleanup(desk));
+    for _ in 0..200 {
+        event(desk, "prompt");
+        random.choose_multiple(&files, 5).into_iter().for_each(|file| replace_lines(file, &mut random));
+        event(desk, "turn_end");
+        git.git("add -A", "");
+        git.git("write-tree", "");
+    }
+    let (loose, stored) = (disk_megabytes(&git.history()) - before.0, size_after_cleanup(desk) - before.1);
+    println!("| Growth over 200 turns: shadow git | {loose:.1} MB |");
+    println!("| The same: ckpt, after cleanup | {stored:.2} MB ({:.0}x less) |", loose / stored);
+}
+
+fn big_file(root: &Path) {
+    let (desk, mut bytes) = (Desk::new(root, None), vec![0; 200_000_000]);
+    fastrand::Rng::with_seed(1).fill(&mut bytes);
+    fs::write(desk.dir.join("big"), &bytes).unwrap();
+    event(&desk, "prompt");
+    let before = size_after_cleanup(&desk);
+    bytes.splice(77_000_000..77_000_000, [7; 100]);
+    fs::write(desk.dir.join("big"), &bytes).unwrap();
+    let took = event(&desk, "turn_end");
+    println!(
+        "| 100 bytes inserted into a 200 MB file | {:.2} MB, {} |",
+        size_after_cleanup(&desk) - before,
+        duration(took)
+    );
+}
+
+/// Deletes half of the sessions of a long history, while prompts keep coming.
+fn expiry(root: &Path) {
+    let desk = Desk::new(root, None);
+    history::build(CKPT.as_ref(), &desk.home, &desk.dir);
+    desk.configure("retention.ttl = 'never'");
+    desk.ckpt("cleanup --yes", "");
+    desk.configure("retention.ttl = '3650d'");
+    let db = rusqlite::Connection::open(desk.store().join("ckpt.db")).unwrap();
+    let long_ago = "UPDATE sessions SET last_active_at = ?1, arrived_at = ?1, trashed_at = ?1, announced_at = ?1, pinned = 0 WHERE rowid % 2";
+    let expired = db.execute(long_ago, ["2000-01-01T00:00:00.000Z"]).unwrap();
+    let count = || db.query_row("SELECT count(*) FROM sessions", [], |row| row.get::<_, i64>(0)).unwrap();
+    event(&desk, "prompt");
+    let (all, mut slowest) = (count(), 0.0f64);
+    settle();
+    let took = time(|| {
+        let mut cleanup = desk
+            .command(CKPT, ["cleanup", "--yes"])
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
+        while cleanup.try_wait().unwrap().is_none() {
+            slowest = slowest.max(event(&desk, "prompt"));
+            std::thread::sleep(std::time::Duration::from_millis(50));
+        }
+        assert!(cleanup.wait().unwrap().success());
+    });
+    assert_eq!(all - count(), expired as i64);
+    println!(
+        "| Deleting {expired} of {all} sessions, with half a million messages | {} |\n| The slowest prompt meanwhile | {} |",
+        duration(took),
+        duration(slowest)
+    );
+}
