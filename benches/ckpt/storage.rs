@@ -45,7 +45,7 @@ fn small_edits(django: &Path, root: &Path) {
         .collect();
     sources.sort();
     let files: Vec<_> = (0..30).map(|index| desk.dir.join(format!("{index}.py"))).collect();
-    assert_eq!(sources.iter().zip(&files).map(|(from, to)| fs::copy(from, to).unwrap()).count(), files.len());
+    sources[..files.len()].iter().zip(&files).for_each(|(from, to)| _ = fs::copy(from, to).unwrap());
     git.first_snapshot();
     event(desk, "prompt");
     let before = (disk_megabytes(&git.history()), size_after_cleanup(desk));

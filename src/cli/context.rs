@@ -206,6 +206,12 @@ impl Context {
 
     /// Prints `value` as one line of JSON.
     pub fn print_json(&mut self, value: &impl Serialize) -> Result<()> {
+        self.write_json(value)?;
+        Ok(writeln!(self.out)?)
+    }
+
+    /// Prints `value` as JSON, and does not end the line.
+    pub fn write_json(&mut self, value: &impl Serialize) -> Result<()> {
         let json = serde_json::to_string(value)?;
         // JSON escapes most control characters, but not these, which a terminal obeys too.
         let is_control = |c: char| c.is_control();
@@ -214,7 +220,7 @@ impl Context {
             write!(self.out, "{}\\u{:04x}", &rest[..at], control as u32)?;
             rest = &rest[at + control.len_utf8()..];
         }
-        Ok(writeln!(self.out, "{rest}")?)
+        Ok(write!(self.out, "{rest}")?)
     }
 
     /// Sends the data that follows through the user's pager, on a terminal.

@@ -86,6 +86,8 @@ impl Ckpt {
         }
         let sources = find_sources(&roots, &mut imported);
         self.import_sources(&sources, dir, workspace, &mut imported)?;
+        // Otherwise the first search does it.
+        let _ = self.index_for_search();
         Ok(imported)
     }
 

@@ -33,6 +33,8 @@ impl Ckpt {
             self.store.write(|db| {
                 if claim.is_running() {
                     changes::disown(db, claim, Source::Unsure)?;
+                } else if claim.kind == ClaimKind::Afterwards {
+                    changes::doubt_since(db, claim)?;
                 }
                 claims::lose(db, claim)
             })?;

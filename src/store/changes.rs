@@ -19,8 +19,9 @@ macro_rules! select_changes {
         )
     };
 }
+pub(super) use select_changes;
 
-fn change(row: &Row) -> rusqlite::Result<Change> {
+pub(super) fn change(row: &Row) -> rusqlite::Result<Change> {
     let owner = Owner {
         source: row.get(8)?,
         session: row.get(9)?,
@@ -113,6 +114,17 @@ pub fn disown(db: &Db, claim: &Claim, to: Source) -> Result<()> {
             prompt_number = iif(?4 = 'user', NULL, prompt_number)
          WHERE session_id = ?1 AND prompt_number IS ?2 AND step IS ?3 AND source = 'agent'",
         params![claim.session, claim.prompt, claim.step, to],
+    )
+    .map(drop)
+}
+
+/// Makes unsure what was credited to a call after its end, in a turn that never reported its own.
+pub fn doubt_since(db: &Db, claim: &Claim) -> Result<()> {
+    db.run(
+        "UPDATE changes AS c SET source = 'unsure'
+         WHERE session_id = ? AND prompt_number IS ? AND step IS ? AND source = 'agent'
+           AND (SELECT created_at FROM snapshots s WHERE s.workspace_id = c.workspace_id AND s.id = c.snapshot_id) > ?",
+        params![claim.session, claim.prompt, claim.step, claim.created_at],
     )
     .map(drop)
 }

@@ -1,7 +1,7 @@
 //! Gets content out of the store. Nothing is handed over before its hash has been checked.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use blake3::Hash;
 use rayon::prelude::*;
@@ -13,6 +13,9 @@ use crate::model::BlobId;
 
 /// How many plain bytes are fetched before they are decompressed together.
 const ROUND_BYTES: usize = 16 << 20;
+
+/// How many plain bytes a [`Cache`] keeps: twice the longest chain of deltas.
+const CACHED_BYTES: usize = 32 << 20;
 
 /// No frame or blob that ckpt writes is larger, so a bigger claim is damage.
 const MAX_BYTES: usize = 1 << 30;
@@ -36,6 +39,33 @@ struct Fetched {
     base: Vec<u8>,
 }
 
+/// Reads many blobs one by one, keeping the frames that it decompressed last. Without it, each
+/// version of a file costs its whole chain of deltas, and each small file its whole frame.
+#[derive(Default)]
+pub struct Cache {
+    frames: HashMap<i64, Vec<u8>>,
+    bytes: usize,
+}
+
+impl Cache {
+    /// Returns a blob's bytes, or none for no blob.
+    pub fn get_or_empty(&mut self, db: &Db, blob: Option<BlobId>) -> Result<Vec<u8>> {
+        blob.map_or(Ok(Vec::new()), |blob| get_nested(db, blob, 0, self))
+    }
+
+    fn frame(&mut self, db: &Db, frame: i64, depth: u32) -> Result<&[u8]> {
+        if !self.frames.contains_key(&frame) {
+            let plain = fetch(db, frame, depth, self)?.decompress();
+            if self.bytes > CACHED_BYTES {
+                *self = Self::default();
+            }
+            self.bytes += plain.len();
+            self.frames.insert(frame, plain);
+        }
+        Ok(&self.frames[&frame])
+    }
+}
+
 /// Looks a blob up.
 pub fn place(db: &Db, blob: BlobId) -> Result<Place> {
     let place = db.first("SELECT hash, size, frame_id, start FROM blobs WHERE id = ?", [blob], |row| {
@@ -52,28 +82,27 @@ pub fn place(db: &Db, blob: BlobId) -> Result<Place> {
 
 /// Returns a blob's bytes.
 pub fn get(db: &Db, blob: BlobId) -> Result<Vec<u8>> {
-    get_nested(db, blob, 0)
+    get_nested(db, blob, 0, &mut Cache::default())
 }
 
 /// Returns a blob's bytes, or none for no blob.
 pub fn get_or_empty(db: &Db, blob: Option<BlobId>) -> Result<Vec<u8>> {
-    blob.map_or(Ok(Vec::new()), |blob| get(db, blob))
+    Cache::default().get_or_empty(db, blob)
 }
 
-fn get_nested(db: &Db, blob: BlobId, depth: u32) -> Result<Vec<u8>> {
+fn get_nested(db: &Db, blob: BlobId, depth: u32, cache: &mut Cache) -> Result<Vec<u8>> {
     let place = place(db, blob)?;
     if depth > MAX_DEPTH || place.size > MAX_BYTES {
         return Err(place.damaged());
     }
     if let Some((frame, _)) = place.frame {
-        let plain = fetch(db, frame, depth)?.decompress();
-        return Ok(place.slice_of(&plain)?.to_vec());
+        return Ok(place.slice_of(cache.frame(db, frame, depth)?)?.to_vec());
     }
     let chunks: Vec<BlobId> =
         db.all("SELECT chunk_id FROM chunks WHERE blob_id = ? ORDER BY seq", [blob], |row| row.get(0))?;
     let mut bytes = Vec::with_capacity(place.size);
     for chunk in chunks {
-        bytes.extend(get_nested(db, chunk, depth + 1)?);
+        bytes.extend(get_nested(db, chunk, depth + 1, cache)?);
         if bytes.len() > place.size {
             return Err(place.damaged());
         }
@@ -102,12 +131,12 @@ pub fn each<S: Default>(
             },
         }
     }
-    let mut frames = by_frame.into_iter().peekable();
+    let (mut frames, mut bases) = (by_frame.into_iter().peekable(), Cache::default());
     while frames.peek().is_some() {
         let (mut round, mut bytes) = (Vec::new(), 0);
         while let Some((frame, places)) = frames.next_if(|_| bytes < ROUND_BYTES) {
             // A frame that cannot be fetched shows up below as damage to each of its blobs.
-            let fetched = fetch(db, frame, 0).ok();
+            let fetched = fetch(db, frame, 0, &mut bases).ok();
             bytes += fetched.as_ref().map_or(0, |frame| frame.size + frame.base.len());
             round.push((fetched, places));
         }
@@ -131,12 +160,12 @@ pub fn get_all(db: &Db, blobs: &[BlobId]) -> Result<Vec<Vec<u8>>> {
     Ok(slots.into_iter().filter_map(std::sync::OnceLock::into_inner).collect())
 }
 
-fn fetch(db: &Db, frame: i64, depth: u32) -> Result<Fetched> {
+fn fetch(db: &Db, frame: i64, depth: u32, cache: &mut Cache) -> Result<Fetched> {
     let found = db.first("SELECT size, data, base_blob FROM frames WHERE id = ?", [frame], |row| {
         Ok((row.get::<_, u32>(0)? as usize, row.get(1)?, row.get(2)?))
     })?;
     let (size, data, base) = found.ok_or_else(|| Error::damaged(format!("frame {frame} is missing")))?;
-    let base = Option::map(base, |base| get_nested(db, base, depth + 1)).transpose()?;
+    let base = Option::map(base, |base| get_nested(db, base, depth + 1, cache)).transpose()?;
     Ok(Fetched { size: size.min(MAX_BYTES), data, base: base.unwrap_or_default() })
 }
 
