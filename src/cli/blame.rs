@@ -66,6 +66,8 @@ impl Blame {
         let margins: Vec<String> = blame.origins.iter().map(margin).collect();
         cx.page();
         for (Line { line, text, .. }, (_, origin)) in lines.zip(&blame.lines) {
+            // The margin would shift a tab's stops.
+            let text = if cx.is_terminal { text.replace('\t', "    ").into() } else { text };
             cx.say(format!(
                 "{} {} {}",
                 margins[*origin],

@@ -197,3 +197,22 @@ fn log_lists_what_changed_a_path_across_sessions() {
     project.ckpt("log -- src/f").ok().says("remove (abandoned)").says("src/f +2");
     project.ckpt("log -- typo").ok().says("No change");
 }
+
+#[test]
+fn blame_is_the_same_after_cleanup_and_outlives_a_session() {
+    let project = Project::new();
+    project.sh("seq 1000 1200 > f");
+    project.prompt("stays", "hold the start");
+    project.reply("stays", "done");
+    for turn in 1..=3 {
+        project.turn("s", &format!("turn{turn}"), &format!("echo {turn} >> f"));
+    }
+    let before = blame(&project, "f");
+    assert_eq!(before[200..], ["1200 before", "1 turn1", "2 turn2", "3 turn3"]);
+    project.ckpt("cleanup --yes").ok();
+    assert_ne!(project.column("SELECT count(base_blob) FROM frames"), ["0"]);
+    assert_eq!(blame(&project, "f"), before);
+    project.ckpt("forget s --yes").ok();
+    assert_eq!(blame(&project, "f")[200..], ["1200 before", "1 agent", "2 agent", "3 agent"]);
+    project.ckpt("blame f").ok().says("a deleted session");
+}

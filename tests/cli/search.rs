@@ -251,3 +251,51 @@ fn a_store_that_cannot_be_written_is_still_searched() {
     project.sh("chmod a-w ~/.local/share/ckpt/ckpt.db");
     project.ckpt("search frozen").ok().says("without the index").says("did frozen words");
 }
+
+#[test]
+fn a_prompt_is_one_hit_before_and_after_its_transcript_line_arrives() {
+    let project = Project::new();
+    let transcript = project.beside("chat.jsonl");
+    let hook = json!({
+        "hook_event_name": "UserPromptSubmit", "session_id": "chat", "cwd": project.dir,
+        "transcript_path": transcript, "prompt": "feed the otter",
+    });
+    run(&mut project.command("hook claude"), hook.to_string()).ok();
+    assert_eq!(found(&project, "otter"), ["feed the otter"]);
+    let line = |role: &str, parent: Option<&str>, text: &str| {
+        let message = json!({"role": role, "content": [{"type": "text", "text": text}]});
+        json!({"type": role, "uuid": role, "parentUuid": parent, "sessionId": "chat", "message": message})
+    };
+    let (prompt, reply) =
+        (line("user", None, "feed the otter"), line("assistant", Some("user"), "otter fed"));
+    project.write(&transcript, format!("{prompt}\n{reply}\n"));
+    assert_eq!(found(&project, "otter"), ["feed the otter", "otter fed"]);
+}
+
+/// Whether the index itself has this piece of a word.
+fn is_indexed(project: &Project, piece: &str) -> bool {
+    project.column(&format!("SELECT count(*) FROM search_index('{piece}')")) != ["0"]
+}
+
+#[test]
+fn forgotten_text_leaves_the_index_and_the_rest_is_still_found() {
+    let project = Project::new();
+    project.turn("s", "the key is zqxjvwk99", "true zqxjvwk99");
+    assert_eq!((found(&project, "zqxjvwk99").len(), is_indexed(&project, "zqxj")), (3, true));
+    project.ckpt("forget --text zqxjvwk99 --yes").ok();
+    assert_eq!((found(&project, "zqxjvwk99").len(), is_indexed(&project, "zqxj")), (0, false));
+    assert_eq!(found(&project, "the key").len(), 2);
+}
+
+#[test]
+fn a_deleted_session_is_never_found_and_cleanup_drops_its_pieces() {
+    let project = Project::new();
+    project.turn("kept", "about herons", "true");
+    project.turn("doomed", "about dodos", "true dodos");
+    assert_eq!(found(&project, "dodos").len(), 3);
+    let delete = "DELETE FROM sessions WHERE id IN (SELECT session_id FROM prompts WHERE text LIKE '%dodos')";
+    project.db().execute_batch(delete).unwrap();
+    assert_eq!((found(&project, "dodos").len(), is_indexed(&project, "dodo")), (0, true));
+    project.ckpt("cleanup --yes").ok();
+    assert_eq!((found(&project, "about").len(), is_indexed(&project, "dodo")), (2, false));
+}

@@ -82,8 +82,13 @@ impl Words {
         let shown_after = text[at..].chars().take(length).count();
         let lead_in = LEAD_IN.min(length / 4).max(length.saturating_sub(shown_after + 1));
         let start = text[..at].char_indices().nth_back(lead_in).map_or(0, |(start, _)| {
-            // At a word's start, if there is one.
-            start + text[start..at].find(' ').map_or(0, |space| space + 1)
+            // At a word's start, if one is near.
+            start
+                + text[start..at]
+                    .bytes()
+                    .take(LEAD_IN / 2)
+                    .position(|byte| byte == b' ')
+                    .map_or(0, |space| space + 1)
         });
         let mut chars = (start > 0).then_some('…').into_iter().chain(text[start..].chars());
         let snippet: String = chars.by_ref().take(length).collect();
