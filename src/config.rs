@@ -123,6 +123,19 @@ impl Settings {
                 .map_err(|cause| invalid(path, &text, cause.span(), cause.message())),
         }
     }
+
+    /// What stands in for a file that is not valid. It never captures more than the file might allow.
+    #[allow(dead_code)]
+    pub fn salvage(path: &Path) -> Self {
+        #[derive(Deserialize)]
+        struct Part {
+            #[serde(default)]
+            capture: Capture,
+        }
+        let part = read(path).ok().and_then(|text| toml_edit::de::from_str::<Part>(&text).ok());
+        let cautious = Capture { include: Vec::new(), ..Capture::default() };
+        Self { capture: part.map_or(cautious, |part| part.capture), ..Self::default() }
+    }
 }
 
 /// Returns the text of the settings file, which is empty if there is none.

@@ -63,6 +63,7 @@ impl Cleanup {
         if !cx.confirm(self.consent, "Clean up?")? {
             return Ok(());
         }
+        cx.out.flush()?;
         let done = ckpt.clean_up(plan)?;
         if cx.json {
             print_json(cx, &done, true)?;

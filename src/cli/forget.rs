@@ -64,6 +64,7 @@ impl Forget {
         if !cx.confirm(self.consent, "This cannot be undone. Forget it?")? {
             return Ok(());
         }
+        cx.out.flush()?;
         let done = ckpt.forget(&mut subject)?;
         if cx.json {
             print_json(cx, &done, true)?;

@@ -258,3 +258,15 @@ fn a_forget_that_is_cut_short_is_finished_by_the_next_cleanup() {
     project.ckpt("cleanup --yes").ok();
     assert!(!holds(&project, SECRET));
 }
+
+#[test]
+fn forget_does_not_report_success_while_a_reader_keeps_the_log() {
+    let project = Project::new();
+    project.turn("s", SECRET, "true");
+    let reader = project.db();
+    reader.execute_batch("BEGIN; SELECT count(*) FROM prompts").unwrap();
+    project.ckpt("forget s --yes").fails("not yet wiped").says("another program keeps reading");
+    drop(reader);
+    project.ckpt("cleanup --yes").ok();
+    assert!(!holds(&project, SECRET));
+}

@@ -1,6 +1,8 @@
 //! Expiry, the trash, and giving space back.
 
 use std::fs;
+use std::io::{BufRead, BufReader, Read};
+use std::process::Stdio;
 
 use serde_json::{Value, json};
 
@@ -518,4 +520,54 @@ fn a_renamed_folder_keeps_its_history_through_a_cleanup() {
     moved.sh("cp -a . ../copy");
     moved.ckpt("rewind s@1 --yes").ok();
     assert!(!moved.exists("s.txt") && moved.exists("../copy/s.txt") && !project.dir.exists());
+}
+
+#[test]
+fn history_that_is_imported_in_front_of_a_trimmed_timeline_survives_cleanup() {
+    let project = Project::new();
+    project.small_edit("travelled", 0);
+    let first = project.tree();
+    project.small_edit("travelled", 1);
+    project.ckpt("export travelled --format bundle -o ../bundle").ok();
+    project.small_edit("kept", 2);
+    let second = project.tree();
+    project.small_edit("kept", 3);
+    project.expire("travelled");
+    project.ckpt("import ../bundle").ok();
+    project.ckpt("cleanup --yes").ok();
+    project.ckpt("check").ok();
+    project.assert_restores("travelled@2", &first);
+    project.assert_restores("kept@2", &second);
+}
+
+#[test]
+fn damaged_content_is_reported_and_keeps_nothing_else_from_being_freed() {
+    let project = with_sessions(&["kept", "also"]);
+    project.db().execute("UPDATE frames SET data = x'00' WHERE id = 1", []).unwrap();
+    project.bulky_session("old", 2 * MB, 1);
+    project.make_older("old", 31);
+    project.ckpt("cleanup --empty-trash --yes").fails("damaged").says("Deleted 1 session");
+    assert!(project.store_bytes() < 2 * MB);
+    assert_eq!(project.number("SELECT count(*) FROM blobs"), 2);
+}
+
+#[test]
+fn a_session_that_is_pinned_or_used_while_cleanup_waits_stays() {
+    let project = with_sessions(&["left", "pinned", "prompted"]);
+    ["left", "pinned", "prompted"].iter().for_each(|session| project.make_older(session, 31));
+    let other_cleanup = fs::File::create(project.store().join("locks/cleanup")).unwrap();
+    other_cleanup.lock().unwrap();
+    let mut cleanup = project
+        .command("cleanup --empty-trash --yes")
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
+    let mut plan = BufReader::new(cleanup.stdout.take().unwrap());
+    assert_eq!(plan.by_ref().lines().next().unwrap().unwrap(), "Delete for good: 3 sessions");
+    project.ckpt("pin pinned").ok();
+    project.prompt("prompted", "still here");
+    other_cleanup.unlock().unwrap();
+    assert!(cleanup.wait().unwrap().success());
+    assert_eq!(project.keys_where("1"), ["pinned", "prompted"]);
 }

@@ -1,5 +1,6 @@
 //! Gives space back: frees unused content, packs the rest tighter, and shrinks the file.
 
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use super::steps::{self, Guard};
@@ -70,49 +71,58 @@ impl Ckpt {
     /// Turns each version that was replaced since the last time into a delta against its successor.
     fn make_deltas(&self, workspace: i64) -> Result<()> {
         let (db, memo) = (&self.store.db, Memo::Compacted(workspace));
-        let since = memo.get(db)?.unwrap_or(SnapshotId(0));
+        let since = memo.get(db)?.unwrap_or(SnapshotId(i64::MIN));
         let Some(until) = snapshots::last_complete(db, workspace)?.filter(|until| *until > since) else {
             return Ok(());
         };
         let replaced = content::replaced_versions(db, workspace, since)?;
         for round in self.rounds(&replaced, |pair| pair.bytes) {
             let blobs: Vec<BlobId> = round.iter().flat_map(|pair| [pair.old, pair.new]).collect();
-            // Damage is for `check` to report. These versions just stay whole.
-            let Ok(contents) = reader::get_all(db, &blobs) else { continue };
-            let deltas = round.iter().zip(contents.as_chunks().0);
-            let deltas =
-                deltas.map(|(pair, [old, new])| Frame::new(vec![pair.old], old, Some(pair.new), new));
-            self.in_steps(Guard::Content, deltas.collect::<Result<_>>()?, |db, delta| {
-                delta.store_if_better(db)
-            })?;
+            let mut deltas = Vec::new();
+            for (pair, contents) in round.iter().zip(self.read_readable(&blobs)?.as_chunks().0) {
+                // Damage is for `check` to report. Such a version just stays as it is.
+                if let [Some(old), Some(new)] = contents {
+                    deltas.push(Frame::new(vec![pair.old], old, Some(pair.new), new)?);
+                }
+            }
+            self.in_steps(Guard::Content, deltas, |db, delta| delta.store_if_better(db))?;
         }
         self.store.write(|db| memo.set(db, until))
     }
 
-    /// Joins small frames, and leaves dead bytes behind. Returns how many frames cannot be read.
+    /// Joins small frames, and leaves dead bytes behind. Returns how many blobs cannot be read.
     fn repack(&self, any_dead: bool) -> Result<usize> {
         let (db, mut damaged) = (&self.store.db, 0);
-        let loose = content::loose_frames(db, any_dead)?;
-        let mut groups = batches(&loose, FRAME_BYTES, |frame| frame.live);
-        groups.retain(|group| group.len() > 1 || group[0].has_dead);
-        for round in self.rounds(&groups, |group| group.iter().map(|frame| frame.live).sum()) {
+        let loose = content::loosely_packed(db, any_dead)?;
+        let groups = batches(&loose, FRAME_BYTES, |(_, size)| *size);
+        for round in self.rounds(&groups, |group| group.iter().map(|(_, size)| size).sum()) {
+            let blobs: Vec<BlobId> = round.iter().copied().flatten().map(|(blob, _)| *blob).collect();
+            let mut contents = blobs.iter().zip(self.read_readable(&blobs)?);
             let mut packed = Vec::new();
             for group in round {
-                let (mut members, mut plain) = (Vec::new(), Vec::new());
-                for frame in *group {
-                    let blobs = content::members(db, frame.id)?;
-                    match reader::get_all(db, &blobs) {
-                        Ok(contents) => (members.extend(blobs), plain.extend(contents.concat())).0,
-                        Err(_) => damaged += 1,
-                    }
-                }
+                let readable =
+                    contents.by_ref().take(group.len()).filter_map(|(blob, bytes)| Some((*blob, bytes?)));
+                let (members, plain): (Vec<_>, Vec<_>) = readable.unzip();
+                damaged += group.len() - members.len();
                 if !members.is_empty() {
-                    packed.push(Frame::new(members, &plain, None, &[])?);
+                    packed.push(Frame::new(members, &plain.concat(), None, &[])?);
                 }
             }
             self.in_steps(Guard::Content, packed, |db, frame| frame.store(db))?;
         }
         Ok(damaged)
+    }
+
+    /// Returns the bytes of each blob, or `None` for one that is damaged.
+    fn read_readable(&self, blobs: &[BlobId]) -> Result<Vec<Option<Vec<u8>>>> {
+        let slots: Vec<_> = blobs.iter().map(|_| OnceLock::new()).collect();
+        self.store.read(|db| {
+            reader::each(db, blobs, |(), index, bytes| {
+                let _ = bytes.map(|bytes| slots[index].set(bytes.to_vec()));
+                Ok(())
+            })
+        })?;
+        Ok(slots.into_iter().map(OnceLock::into_inner).collect())
     }
 
     /// Splits work into rounds, and reports progress as each is taken.

@@ -38,8 +38,8 @@ pub enum Guard<'a> {
 }
 
 impl Ckpt {
-    /// Waits until no other cleanup or `forget` is running. Only its holder frees or moves content.
-    pub(super) fn lock_upkeep(&self) -> Result<Option<File>> {
+    /// Waits until no cleanup, `forget` or import is running. Only its holder frees or moves content.
+    pub(crate) fn lock_upkeep(&self) -> Result<Option<File>> {
         lock::acquire(&self.lock_file("cleanup"), Access::Exclusive, None)
     }
 

@@ -162,34 +162,22 @@ pub fn replaced_versions(db: &Db, workspace: i64, since: SnapshotId) -> Result<V
     )
 }
 
-/// A frame that is worth writing anew.
-pub struct Loose {
-    pub id: i64,
-    /// The plain bytes that its blobs still use.
-    pub live: usize,
-    /// It also holds bytes that belong to no blob.
-    pub has_dead: bool,
-}
-
-/// Returns the frames that are small, or a quarter dead. With `any_dead`, one dead byte is enough.
+/// Returns the blobs, with their sizes, of the frames that are small or a quarter dead.
+/// With `any_dead`, one dead byte is enough.
 ///
-/// Conversations come apart from files, since each compresses best among its own kind.
-pub fn loose_frames(db: &Db, any_dead: bool) -> Result<Vec<Loose>> {
+/// They come in the order that compresses best: conversations, and then files by path.
+pub fn loosely_packed(db: &Db, any_dead: bool) -> Result<Vec<(BlobId, usize)>> {
     db.all(
-        "SELECT f.id, sum(b.size) AS live, f.size FROM frames f CROSS JOIN blobs b ON frame_id = f.id
-         WHERE base_blob IS NULL GROUP BY f.id HAVING f.size < ?1 OR live < iif(?2, f.size, f.size * 3 / 4)
-         ORDER BY EXISTS (SELECT 1 FROM entries WHERE blob = b.id), f.id",
+        "WITH loose AS (
+            SELECT f.id, sum(b.size) < f.size AS has_dead FROM frames f CROSS JOIN blobs b ON frame_id = f.id
+            WHERE base_blob IS NULL GROUP BY f.id
+            HAVING f.size < ?1 OR sum(b.size) < iif(?2, f.size, f.size * 3 / 4))
+         SELECT b.id, size FROM loose CROSS JOIN blobs b ON frame_id = loose.id
+         WHERE (SELECT count(*) > 1 OR max(has_dead) FROM loose)
+         ORDER BY (SELECT path FROM versions WHERE blob = b.id), b.id",
         params![SMALL_FRAME_BYTES as i64, any_dead],
-        |row| {
-            let (live, size): (u32, u32) = (row.get(1)?, row.get(2)?);
-            Ok(Loose { id: row.get(0)?, live: live as usize, has_dead: live < size })
-        },
+        |row| Ok((row.get(0)?, row.get::<_, u32>(1)? as usize)),
     )
-}
-
-/// Returns the blobs in a frame, in their order there.
-pub fn members(db: &Db, frame: i64) -> Result<Vec<BlobId>> {
-    db.all("SELECT id FROM blobs WHERE frame_id = ? ORDER BY start", [frame], |row| row.get(0))
 }
 
 /// Returns the keys of the cached line counts whose blobs are gone.
