@@ -125,7 +125,6 @@ impl Settings {
     }
 
     /// What stands in for a file that is not valid. It never captures more than the file might allow.
-    #[allow(dead_code)]
     pub fn salvage(path: &Path) -> Self {
         #[derive(Deserialize)]
         struct Part {

@@ -114,7 +114,7 @@ impl Context {
         if self.ckpt.is_none() {
             let ckpt = self.ckpt_quietly()?;
             if let Some(problem) = &ckpt.settings_problem {
-                self.warn(format!("using the default settings, because {problem}"))?;
+                self.warn(format!("some settings are not in force, because {problem}"))?;
             }
             if ckpt.has_unfinished_rewind(&self.dir)? {
                 self.warn(UNFINISHED)?;

@@ -45,7 +45,7 @@ use crate::workspace::os;
 pub struct Ckpt {
     pub(crate) store: Store,
     pub(crate) settings: Settings,
-    /// Why the defaults stand in for the settings. Nothing is deleted meanwhile.
+    /// Why some settings are not in force. Nothing is deleted meanwhile.
     pub(crate) settings_problem: Option<Error>,
     /// The ckpt program, if background work may be started with it.
     pub(crate) program: Option<PathBuf>,
@@ -82,7 +82,7 @@ impl Ckpt {
         let store = Store::open(&locations.store, os::open_private)?;
         let (settings, settings_problem) = match Settings::load(&locations.settings) {
             Ok(settings) => (settings, None),
-            Err(problem) => (Settings::default(), Some(problem)),
+            Err(problem) => (Settings::salvage(&locations.settings), Some(problem)),
         };
         Ok(Self { store, settings, settings_problem, program: None, progress: Box::new(|_, _| {}) })
     }

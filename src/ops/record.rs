@@ -126,7 +126,7 @@ impl Ckpt {
             Ok(())
         })?;
         if let Some(problem) = self.settings_problem.as_ref().filter(|_| is_prompt) {
-            recorded.notices.push(format!("using the default settings, because {problem}"));
+            recorded.notices.push(format!("some settings are not in force, because {problem}"));
         }
         drop(lock);
         if is_prompt {

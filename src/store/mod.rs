@@ -65,12 +65,14 @@ impl Store {
 
     /// Runs `work` on one consistent view. It must be brief, as it keeps the WAL from shrinking.
     pub fn read<T>(&self, work: impl FnOnce(&Db) -> Result<T>) -> Result<T> {
-        if !self.db.is_autocommit() {
-            return work(&self.db);
-        }
-        let transaction = Transaction::new_unchecked(&self.db, TransactionBehavior::Deferred)?;
-        work(&transaction)
+        in_one_view(&self.db, work)
     }
+}
+
+fn in_one_view<T>(db: &Db, work: impl FnOnce(&Db) -> Result<T>) -> Result<T> {
+    let begin = || Transaction::new_unchecked(db, TransactionBehavior::Deferred);
+    let _view = db.is_autocommit().then(begin).transpose()?;
+    work(db)
 }
 
 /// The three shapes of a statement, each prepared once per connection.

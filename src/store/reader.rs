@@ -50,7 +50,8 @@ pub struct Cache {
 impl Cache {
     /// Returns a blob's bytes, or none for no blob.
     pub fn get_or_empty(&mut self, db: &Db, blob: Option<BlobId>) -> Result<Vec<u8>> {
-        blob.map_or(Ok(Vec::new()), |blob| get_nested(db, blob, 0, self))
+        // Cleanup may move a blob between the look-up of its frame and the frame's.
+        blob.map_or(Ok(Vec::new()), |blob| super::in_one_view(db, |db| get_nested(db, blob, 0, self)))
     }
 
     fn frame(&mut self, db: &Db, frame: i64, depth: u32) -> Result<&[u8]> {
@@ -82,7 +83,7 @@ pub fn place(db: &Db, blob: BlobId) -> Result<Place> {
 
 /// Returns a blob's bytes.
 pub fn get(db: &Db, blob: BlobId) -> Result<Vec<u8>> {
-    get_nested(db, blob, 0, &mut Cache::default())
+    get_or_empty(db, Some(blob))
 }
 
 /// Returns a blob's bytes, or none for no blob.
@@ -119,6 +120,9 @@ pub fn each<S: Default>(
     blobs: &[BlobId],
     visit: impl Fn(&mut S, usize, Result<&[u8]>) -> Result<()> + Sync,
 ) -> Result<()> {
+    if db.is_autocommit() {
+        return super::in_one_view(db, |db| each(db, blobs, visit));
+    }
     let mut by_frame: BTreeMap<i64, Vec<(usize, Place)>> = BTreeMap::new();
     for (index, &blob) in blobs.iter().enumerate() {
         match place(db, blob) {
