@@ -37,6 +37,7 @@ for_every_agent! {
     the_agent_writes_its_own_summaries,
     earlier_history_is_imported_once_and_resumes,
     a_session_moves_to_each_other_agent_and_back,
+    a_bundle_resumes_without_what_is_private,
 }
 
 const WRECK: &str =
@@ -331,4 +332,19 @@ fn a_session_moves_to_each_other_agent_and_back(agent: Agent) {
         assert!(rig.exists("a") && !rig.exists("b"));
         assert_eq!(rig.column("SELECT count(*) FROM sessions"), ["1"]);
     }
+}
+
+fn a_bundle_resumes_without_what_is_private(agent: Agent) {
+    let rig = Rig::with(agent);
+    rig.sh("printf '.env\\nkeys.yml\\n' > .gitignore; echo plain private words > .env; echo public words > notes");
+    rig.ask(&[agent.name()], "one ;; THINK: ;; RUN: cat .env ;; RUN: cat notes");
+    rig.resume("", "two ;; PARALLEL: ;; RUN: cat notes ;; RUN: head ./.env");
+    rig.ckpt("export -o ../work.ckpt").ok();
+    rig.sh("rm -r ~/.local/share/ckpt");
+    let other = rig.at("../other");
+    other.ckpt("import ../work.ckpt").ok();
+    let request = other.resume("", "three");
+    assert!(request.mentions("public words") && request.mentions("reply to two"));
+    assert!(!request.mentions("private words"));
+    assert_eq!(request.texts("call").len(), request.texts("result").len());
 }

@@ -123,7 +123,7 @@ class Anthropic(Api):
         events: list[Json] = [{"type": "message_start", "message": message | {"content": []}}]
         for index, block in enumerate(blocks):
             if block["type"] == "tool_use":
-                start = block | {"input": {}}
+                start: Json = block | {"input": {}}
                 deltas = [{"type": "input_json_delta", "partial_json": json.dumps(block["input"])}]
             else:
                 keys = [key for key in block if key != "type"]
