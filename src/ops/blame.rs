@@ -16,13 +16,10 @@ use super::snapshot::SnapshotOptions;
 use crate::error::{Error, Result};
 use crate::model::*;
 use crate::store::query::paths;
-use crate::store::{Db, changes, prompts, reader, versions};
+use crate::store::reader::{self, Cache};
+use crate::store::{Db, changes, prompts, versions};
 use crate::workspace::text;
 use track::Track;
-
-/// How many versions are read at a time, and how many bytes of them.
-const VERSIONS_PER_ROUND: usize = 64;
-const BYTES_PER_ROUND: usize = 16 << 20;
 
 /// Who made a change. Everything is `None` for what is older than the record.
 #[derive(Default, Serialize)]
@@ -70,8 +67,9 @@ impl Ckpt {
         self.store.read(|db| {
             let blob = text_file(db, workspace, path)?;
             let log = log_through_moves(db, workspace.id, path)?;
-            let mut track = replay(db, &log)?.remove(path).unwrap_or_default();
-            catch_up(db, &mut track, Some(blob))?;
+            let mut cache = Cache::default();
+            let mut track = replay(db, &mut cache, &log)?.remove(path).unwrap_or_default();
+            catch_up(db, &mut cache, &mut track, Some(blob))?;
 
             let (mut describer, mut origins, mut indexes) =
                 (Describer::new(db, workspace), Vec::new(), HashMap::new());
@@ -180,19 +178,14 @@ fn log_through_moves(db: &Db, workspace: i64, path: &RelPath) -> Result<Vec<Logg
 }
 
 /// Plays `log` forward. The lines' origins are indexes into it.
-fn replay(db: &Db, log: &[Logged]) -> Result<HashMap<RelPath, Track>> {
+fn replay(db: &Db, cache: &mut Cache, log: &[Logged]) -> Result<HashMap<RelPath, Track>> {
     let mut tracks: HashMap<RelPath, Track> = HashMap::new();
-    let mut contents = Vec::new().into_iter();
     for (index, (change, from)) in log.iter().enumerate() {
-        if change.new.blob().is_some() && contents.len() == 0 {
-            contents = read_ahead(db, &log[index..])?.into_iter();
-        }
-        let content = change.new.blob().and_then(|_| contents.next()).unwrap_or_default();
         let (blob, is_rewind) = (change.new.blob(), change.owner.source == Source::Rewind);
         let moved = from.as_ref().and_then(|from| tracks.get(from)?.lines_of(blob?));
         let track = tracks.entry(change.path.clone()).or_default();
         if change.old.left_out().is_none() {
-            catch_up(db, track, change.old.blob())?;
+            catch_up(db, cache, track, change.old.blob())?;
         }
         if change.new.left_out().is_some() || blob == track.blob {
             continue;
@@ -201,6 +194,7 @@ fn replay(db: &Db, log: &[Logged]) -> Result<HashMap<RelPath, Track>> {
             track.adopt(blob, lines);
             continue;
         }
+        let content = cache.get_or_empty(db, blob)?;
         // Nobody knows who wrote what a file holds when it enters capture.
         track.write(blob, &track::split(&content), change.old.left_out().is_none().then_some(index));
         // Lines that the path had already keep their origin, as after `sed … > tmp` and `mv tmp file`.
@@ -217,24 +211,11 @@ fn replay(db: &Db, log: &[Logged]) -> Result<HashMap<RelPath, Track>> {
 }
 
 /// Brings a track to a version that no logged change led to, such as the first.
-fn catch_up(db: &Db, track: &mut Track, blob: Option<BlobId>) -> Result<()> {
+fn catch_up(db: &Db, cache: &mut Cache, track: &mut Track, blob: Option<BlobId>) -> Result<()> {
     if track.blob != blob {
-        track.write(blob, &track::split(&reader::get_or_empty(db, blob)?), None);
+        track.write(blob, &track::split(&cache.get_or_empty(db, blob)?), None);
     }
     Ok(())
-}
-
-/// Returns the new contents of the first few changes that have one.
-fn read_ahead(db: &Db, log: &[Logged]) -> Result<Vec<Vec<u8>>> {
-    let (mut blobs, mut bytes) = (Vec::new(), 0);
-    for blob in log.iter().filter_map(|(change, _)| change.new.blob()).take(VERSIONS_PER_ROUND) {
-        blobs.push(blob);
-        bytes += reader::place(db, blob)?.size;
-        if bytes > BYTES_PER_ROUND {
-            break;
-        }
-    }
-    reader::get_all(db, &blobs)
 }
 
 /// Looks up what is shown about changes, and each turn's prompt only once.

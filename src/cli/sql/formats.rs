@@ -64,8 +64,8 @@ pub fn print_json(
     cx.out.write_all(b"[")?;
     for (index, row) in rows.enumerate() {
         let object = Object(&keys, row?);
-        cx.out.write_all(if index == 0 { b"" } else { b"," })?;
-        cx.print_json(&object)?;
+        cx.out.write_all(if index == 0 { b"" } else { b",\n " })?;
+        cx.write_json(&object)?;
     }
     cx.say("]")
 }

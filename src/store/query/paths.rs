@@ -1,39 +1,30 @@
 //! The changes to given paths, across sessions.
+//!
+//! Each query names its index, as SQLite would otherwise walk the workspace's whole log.
 
-use rusqlite::{Row, params};
+use rusqlite::params;
 
 use crate::error::Result;
-use crate::model::{Change, Owner, RelPath, State};
-use crate::store::columns::{range_below, state};
+use crate::model::{Change, RelPath, State, Time};
+use crate::store::changes::{change, select_changes};
+use crate::store::columns::range_below;
 use crate::store::{Db, Statements};
-
-/// The columns that [`change`] reads. Left to itself, SQLite would walk the workspace's whole log.
-macro_rules! select_by_path {
-    ($rest:literal) => {
-        concat!(
-            "SELECT snapshot_id, path, old_mode, old_blob, old_left_out, new_mode, new_blob, new_left_out,
-                    source, session_id, prompt_number, step, shared, rewind_id
-             FROM changes INDEXED BY changes_by_path WHERE workspace_id = ? AND ",
-            $rest
-        )
-    };
-}
-
-fn change(row: &Row) -> rusqlite::Result<Change> {
-    let (source, session, prompt, step) = (row.get(8)?, row.get(9)?, row.get(10)?, row.get(11)?);
-    let owner = Owner { source, session, prompt, step, shared: row.get(12)?, rewind: row.get(13)? };
-    Ok(Change { snapshot: row.get(0)?, path: row.get(1)?, old: state(row, 2)?, new: state(row, 5)?, owner })
-}
 
 /// Returns the changes to one path, oldest first.
 pub fn changes_to(db: &Db, workspace: i64, path: &RelPath) -> Result<Vec<Change>> {
-    db.all(select_by_path!("path = ? ORDER BY snapshot_id"), params![workspace, path], change)
+    db.all(select_changes!("FROM changes c INDEXED BY changes_by_path WHERE workspace_id = ? AND path = ? ORDER BY snapshot_id"), params![workspace, path], change)
 }
 
 /// Returns the changes below a folder.
 pub fn changes_below(db: &Db, workspace: i64, folder: &RelPath) -> Result<Vec<Change>> {
     let (after, before) = range_below(folder);
-    db.all(select_by_path!("path > ? AND path < ?"), params![workspace, after, before], change)
+    db.all(
+        select_changes!(
+            "FROM changes c INDEXED BY changes_by_path WHERE workspace_id = ? AND path > ? AND path < ?"
+        ),
+        params![workspace, after, before],
+        change,
+    )
 }
 
 /// Returns the path that went away just when `change` brought the same content.
@@ -49,7 +40,7 @@ pub fn moved_from(db: &Db, workspace: i64, change: &Change) -> Result<Option<Rel
 }
 
 /// Returns when a change was noticed.
-pub fn time_of(db: &Db, workspace: i64, change: &Change) -> Result<crate::model::Time> {
+pub fn time_of(db: &Db, workspace: i64, change: &Change) -> Result<Time> {
     db.value(
         "SELECT created_at FROM snapshots WHERE workspace_id = ? AND id = ?",
         params![workspace, change.snapshot],
