@@ -419,7 +419,9 @@ fn a_mutated_bundle_is_refused_or_harmless() {
             forge_rows(&file, &mut random);
         }
         let survives = |line: &str| {
-            let output = other.ckpt(line);
+            // An endless loop ends by a signal.
+            let output =
+                run(other.program("/bin/sh").args(["-c", &format!("ulimit -t 20; exec ckpt {line}")]), "");
             assert!(matches!(output.code, Some(0 | 1)), "seed {seed}, {line}: {}", output.stderr);
             output.code == Some(0)
         };
@@ -438,5 +440,6 @@ fn a_mutated_bundle_is_refused_or_harmless() {
             "seed {seed}"
         );
     }
-    assert!(0 < taken && taken < rounds, "{taken} of {rounds} were taken");
+    println!("{taken} of {rounds} were taken");
+    assert!(0 < taken && taken < rounds);
 }

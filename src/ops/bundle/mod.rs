@@ -7,6 +7,7 @@ mod unpack;
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
 use history::Joined;
 
@@ -17,6 +18,9 @@ use crate::store::bundle::conversation::{self, Conversation, EntryRow};
 use crate::store::{Store, sessions};
 use crate::workspace::lock::{self, Access};
 use crate::workspace::os;
+
+/// The name of [`Scratch`]'s folder, and of its lock.
+const SCRATCH: &str = "bundle";
 
 /// Whether `path` is a bundle, a backup or a store, going by SQLite's header.
 pub fn is_bundle(path: &Path) -> bool {
@@ -36,14 +40,23 @@ struct Scratch {
 impl Ckpt {
     fn scratch(&self) -> Result<Scratch> {
         let _locks = (
-            lock::acquire(&self.lock_file("bundle"), Access::Exclusive, None)?,
+            lock::acquire(&self.lock_file(SCRATCH), Access::Exclusive, None)?,
             self.lock_content(Access::Shared, None)?,
         );
-        let dir = self.store.dir.join("bundle");
+        let dir = self.store.dir.join(SCRATCH);
         // Only a crash leaves it behind.
         let _ = fs::remove_dir_all(&dir);
         os::create_private_folder(&dir)?;
         Ok(Scratch { dir, _locks })
+    }
+
+    /// Removes the content that a crashed export or import left in the store's folder.
+    pub(crate) fn remove_stale_scratch(&self) -> Result<()> {
+        if let Some(_lock) = lock::acquire(&self.lock_file(SCRATCH), Access::Exclusive, Some(Instant::now()))?
+        {
+            let _ = fs::remove_dir_all(self.store.dir.join(SCRATCH));
+        }
+        Ok(())
     }
 }
 

@@ -19,8 +19,8 @@ use crate::model::*;
 use crate::ops::save::check_name;
 use crate::ops::{Ckpt, locate};
 use crate::store::bundle::conversation::{self, Conversation, EntryRow};
+use crate::store::upkeep::Memo;
 use crate::store::{Store, bundle, sessions, transcripts, workspaces};
-use crate::workspace::lock::{self, Access};
 use crate::workspace::rules::Patterns;
 use crate::workspace::scan::MAX_FILE_BYTES;
 use crate::workspace::{git, os};
@@ -61,7 +61,7 @@ impl Ckpt {
         workspace: Option<&Path>,
     ) -> Result<Unbundled> {
         // Cleanup would take snapshots whose sessions are still to come for unused.
-        let _upkeep = lock::acquire(&self.lock_file("cleanup"), Access::Exclusive, None)?;
+        let _upkeep = self.lock_upkeep()?;
         let scratch = self.scratch()?;
         copy_database(path, &Store::file_in(&scratch.dir))?;
         let mut done = Unbundled::default();
@@ -208,6 +208,8 @@ impl Ckpt {
             session.last_active_at = session.last_active_at.min(Time::now());
             transfer.add(session, rows, &keys)?;
         }
+        // The next cleanup then compacts what has arrived.
+        to.write(|db| Memo::Compacted(workspace.id).clear(db))?;
         Ok(note)
     }
 }
