@@ -6,7 +6,7 @@ use std::process::{Child, Command, Stdio};
 
 use serde_json::{Value, json};
 
-use crate::support::{Output, Project, run};
+use crate::support::{Output, Project, assert_page_is, run};
 
 const ENDLESS: &str = "WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT i FROM n";
 
@@ -218,11 +218,7 @@ fn the_schema_page_is_what_the_program_prints() {
          ```sql\n{}```\n",
         Project::new().ckpt("sql --schema").ok().stdout
     );
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/schema.md");
-    if std::env::var_os("UPDATE_DOCS").is_some_and(|value| value == "1") {
-        std::fs::write(path, &page).unwrap();
-    }
-    assert_eq!(std::fs::read_to_string(path).unwrap(), page, "run the tests with UPDATE_DOCS=1");
+    assert_page_is("schema.md", &page);
 }
 
 /// The title and text of each query in the manual.
