@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::Write;
 use std::path::Path;
+use std::sync::{Mutex, PoisonError};
 
 use bstr::ByteSlice;
 use rayon::prelude::*;
@@ -35,6 +36,8 @@ pub struct Applier<'a> {
     root: OwnedFd,
     /// Sorted by path, so that each folder comes before what is in it.
     writes: &'a [Transition],
+    /// Staged files that wait to be synced together, which lets them share the disk's flushes.
+    unsynced: Mutex<Vec<File>>,
 }
 
 impl<'a> Applier<'a> {
@@ -45,7 +48,7 @@ impl<'a> Applier<'a> {
         {
             return Err(Error::damaged(format!("it holds the unsafe path \"{}\"", bad.path)));
         }
-        Ok(Self { root: os::open_root(root)?, writes })
+        Ok(Self { root: os::open_root(root)?, writes, unsynced: Mutex::default() })
     }
 
     /// Reads each file that is to be replaced. Returns its fingerprint if it is what the plan
@@ -98,8 +101,11 @@ impl<'a> Applier<'a> {
             let folder = self.folder(last, self.home(write))?;
             let file = create(folder, temporary_name(write).as_bytes(), write.new, bytes)?;
             fail_point::reach();
-            file.filter(|_| self.writes.len() <= SYNCED_SINGLY || !cfg!(target_os = "linux"))
-                .map_or(Ok(()), |file| file.sync_all())
+            if self.writes.len() <= SYNCED_SINGLY {
+                self.unsynced.lock().unwrap_or_else(PoisonError::into_inner).extend(file);
+                return Ok(());
+            }
+            file.filter(|_| !cfg!(target_os = "linux")).map_or(Ok(()), |file| file.sync_all())
         };
         stage().cannot("write", &write.path)
     }
@@ -116,6 +122,8 @@ impl<'a> Applier<'a> {
 
     /// Puts everything in place, unless a file has changed since [`Self::verify`] gave `fingerprints`.
     pub fn commit(&self, fingerprints: &[Option<u64>]) -> Result<()> {
+        let unsynced = std::mem::take(&mut *self.unsynced.lock().unwrap_or_else(PoisonError::into_inner));
+        unsynced.into_par_iter().try_for_each(|file| file.sync_all()).cannot("sync", "the new content")?;
         let synced_at_once = self.writes.len() > SYNCED_SINGLY && os::sync_file_system(&self.root)?;
         let writes = || self.writes.iter().zip(fingerprints);
         for (write, expected) in writes().rev().filter(|(write, _)| is_removed_first(write)) {
