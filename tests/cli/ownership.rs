@@ -329,3 +329,14 @@ fn revert_offers_only_the_unsure_changes_of_its_own_turn() {
     project.ckpt("revert 2 --unsure --yes").ok();
     assert_eq!(project.read("f"), TEXT);
 }
+
+#[test]
+fn the_preview_names_the_user_however_many_steps_came_first() {
+    let project = Project::new();
+    project.prompt("s", "edit");
+    (0..4).for_each(|_| project.call("s", "echo more >> f"));
+    project.reply("s", "done");
+    project.write("f", "mine");
+    let report = project.json("rewind 1 --exact --dry-run");
+    assert!(report["changes"][0]["by"].as_array().unwrap().iter().any(|by| by["source"] == "user"));
+}

@@ -103,7 +103,7 @@ impl Ckpt {
         }
         if !exposed.is_empty() {
             plan.warnings.push(format!(
-                "this removes the ignore rule for {}, which stays on disk and is no longer ignored",
+                "this removes the ignore rule for {}; that stays on disk, where git and later snapshots will see it",
                 some_of(exposed.iter())
             ));
         }

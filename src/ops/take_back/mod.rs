@@ -263,8 +263,11 @@ impl TakeBack<'_> {
             edits.iter().filter(|edit| edit.taken == taken).map(|edit| &edit.change).collect();
         changes.sort_by_key(|change| !(change.owner.source == Source::Unsure && (self.owns)(change)));
         for change in changes {
-            if authors.len() < AUTHORS && authors.iter().all(|author| author.owner != change.owner) {
-                let Owner { session, prompt, step, .. } = &change.owner;
+            // One session's rewinds are one author, and the user is never crowded out.
+            let owner = Owner { rewind: None, ..change.owner.clone() };
+            let has_room = authors.len() < AUTHORS || owner == Owner::USER;
+            if has_room && authors.iter().all(|author| author.owner != owner) {
+                let Owner { session, prompt, step, .. } = &owner;
                 let call = match (session, prompt, step) {
                     (Some(session), Some(prompt), Some(step)) => {
                         steps::get(&self.store.db, session, *prompt, *step)?
@@ -278,7 +281,7 @@ impl TakeBack<'_> {
                         call.summary
                     }
                 });
-                authors.push(Author { owner: change.owner.clone(), own: (self.owns)(change), command });
+                authors.push(Author { owner, own: (self.owns)(change), command });
             }
         }
         Ok(authors)
