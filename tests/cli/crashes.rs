@@ -21,10 +21,8 @@ fn crashes(project: &Project, line: &str, input: &str, point: u32) -> bool {
 /// Calls `attempt` with each point in turn, until it says that nothing crashed.
 #[track_caller]
 fn at_every_point(at_least: u32, mut attempt: impl FnMut(u32) -> bool) {
-    if cfg!(debug_assertions) {
-        let crashed = (1..).take_while(|point| attempt(*point)).count();
-        assert!(crashed >= at_least as usize, "only {crashed} fail points were reached");
-    }
+    let crashed = (1..).take_while(|point| attempt(*point)).count();
+    assert!(crashed >= at_least as usize, "only {crashed} fail points were reached");
 }
 
 #[track_caller]
@@ -81,6 +79,7 @@ fn recover(project: &Project, way: &str) -> bool {
 }
 
 #[test]
+#[cfg_attr(not(debug_assertions), ignore = "only a debug build has fail points")]
 fn a_crashed_migration_is_done_again() {
     at_every_point(6, |point| {
         let project = Project::new();
@@ -96,6 +95,7 @@ fn a_crashed_migration_is_done_again() {
 }
 
 #[test]
+#[cfg_attr(not(debug_assertions), ignore = "only a debug build has fail points")]
 fn a_crashed_snapshot_touches_nothing_and_is_no_checkpoint() {
     at_every_point(6, |point| {
         let project = Project::new();
@@ -134,11 +134,13 @@ fn crash_a_rewind_then(way: &str) {
 }
 
 #[test]
+#[cfg_attr(not(debug_assertions), ignore = "only a debug build has fail points")]
 fn continue_finishes_a_rewind_that_crashed_at_any_point() {
     crash_a_rewind_then("rewind --continue");
 }
 
 #[test]
+#[cfg_attr(not(debug_assertions), ignore = "only a debug build has fail points")]
 fn undo_takes_back_a_rewind_that_crashed_at_any_point() {
     crash_a_rewind_then("undo");
 }
@@ -156,7 +158,7 @@ fn crash_half_way(project: &Project, first_point: u32) -> u32 {
 }
 
 #[test]
-#[cfg(debug_assertions)]
+#[cfg_attr(not(debug_assertions), ignore = "only a debug build has fail points")]
 fn setting_a_crash_right_may_crash_too() {
     let (project, then, now) = before_a_rewind();
     let mut half_way = 15;
@@ -176,7 +178,7 @@ fn setting_a_crash_right_may_crash_too() {
 }
 
 #[test]
-#[cfg(debug_assertions)]
+#[cfg_attr(not(debug_assertions), ignore = "only a debug build has fail points")]
 fn cleanup_spares_both_ends_of_an_interrupted_rewind() {
     let (project, then, now) = before_a_rewind();
     crash_half_way(&project, 15);
@@ -215,7 +217,7 @@ fn cleanup_frees_nothing_that_a_snapshot_or_rewind_is_using() {
 }
 
 #[test]
-#[cfg(debug_assertions)]
+#[cfg_attr(not(debug_assertions), ignore = "only a debug build has fail points")]
 fn half_of_a_first_snapshot_makes_no_file_look_new() {
     let project = Project::new();
     project.configure("capture.watcher = false");
@@ -235,7 +237,7 @@ fn half_of_a_first_snapshot_makes_no_file_look_new() {
 }
 
 #[test]
-#[cfg(debug_assertions)]
+#[cfg_attr(not(debug_assertions), ignore = "only a debug build has fail points")]
 fn work_done_after_a_crash_survives_both_ways_out() {
     for way in ["undo", "rewind --continue"] {
         let (project, then, now) = before_a_rewind();
@@ -254,6 +256,7 @@ fn work_done_after_a_crash_survives_both_ways_out() {
 }
 
 #[test]
+#[cfg_attr(not(debug_assertions), ignore = "only a debug build has fail points")]
 fn a_crash_after_a_rule_came_back_hides_no_file_from_the_way_out() {
     for way in ["undo", "rewind --continue"] {
         at_every_point(8, |point| {
@@ -276,6 +279,7 @@ fn a_crash_after_a_rule_came_back_hides_no_file_from_the_way_out() {
 }
 
 #[test]
+#[cfg_attr(not(debug_assertions), ignore = "only a debug build has fail points")]
 fn a_crashed_fork_leaves_no_half_copy() {
     for (options, points) in [("", 2), ("--into ../copy", 7)] {
         let (project, then, now) = before_a_rewind();
