@@ -74,8 +74,10 @@ impl Ckpt {
         })?;
         let files = history.join(from, bundle, workspace.id, false)?;
         let transfer = Transfer { from, to: bundle, workspace: &workspace, files };
-        for mut session in sessions {
-            let mut rows = from.read(|db| conversation::load(db, &session.id))?;
+        for Session { id, .. } in &sessions {
+            // Read together, as the session may be going on.
+            let (mut session, mut rows) =
+                from.read(|db| Ok((sessions::get(db, id)?, conversation::load(db, id)?)))?;
             let mut pass = screen.pass(&rows);
             transfer.copy_lines(&mut rows.entries, |entry, line| {
                 pass.admits(entry, &line).then(|| screen.mask_line(line))?
