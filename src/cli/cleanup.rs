@@ -103,10 +103,14 @@ fn show_plan(cx: &mut Context, ckpt: &Ckpt, plan: &cleanup::Cleanup) -> Result<(
         cx.say(format!("{heading}: {}", count(sessions.len(), "session")))?;
         sessions.iter().try_for_each(|session| show_session(cx, ckpt, session))?;
     }
+    let later = match plan.freed_later {
+        0 => String::new(),
+        later => format!(", and {} more once the trash is deleted", bytes(later)),
+    };
     cx.say(format!(
-        "This frees about {} of the store's {}, and then compacts the rest.",
-        bytes(plan.freed),
-        bytes(plan.size + plan.freed)
+        "Of the store's {}, this frees about {}{later}. It also compacts the rest.",
+        bytes(plan.size + plan.freed),
+        bytes(plan.freed)
     ))
 }
 

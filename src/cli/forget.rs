@@ -109,6 +109,7 @@ fn show_plan(cx: &mut Context, ckpt: &Ckpt, subject: &Subject, plan: &Forgotten)
             ))?;
             show_session(cx, ckpt, session)?;
         }
+        (Subject::Path(..), None) => cx.say("No version of it is stored, and none will be.")?,
         (_, None) => {
             cx.say("No conversation or file in the store holds it. Only traces of deleted rows are wiped.")?
         }

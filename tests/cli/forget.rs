@@ -92,6 +92,10 @@ fn a_glob_is_read_as_in_a_gitignore_from_the_current_folder() {
 fn a_glob_that_matches_nothing_is_refused_and_a_copy_is_named() {
     let project = Project::new();
     project.turn("s", "copy", "echo key > key; cp key backup");
+    project.sh("echo later > .gitignore; echo ignored for now > later; ckpt save");
+    project.ckpt("forget --path later --yes").ok().says("No version of it is stored");
+    project.sh("rm .gitignore; ckpt save");
+    assert!(!holds(&project, "ignored for now"));
     project.ckpt("forget --path KEY --yes").fails("no stored file");
     project.ckpt("forget --path . --yes").fails("names no file");
     project.ckpt("forget --path ../elsewhere --yes").fails("outside the workspace");

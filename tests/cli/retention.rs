@@ -218,7 +218,12 @@ fn nothing_changes_without_a_yes_and_a_dry_run_knows_the_bytes() {
     let project = with_sessions(&["kept"]);
     project.bulky_session("old", 6 * MB, 1);
     project.make_older("old", 31);
-    project.ckpt("cleanup --dry-run").ok().says("Move to the trash: 1 session").says("make it");
+    project
+        .ckpt("cleanup --dry-run")
+        .ok()
+        .says("Move to the trash: 1 session")
+        .says("make it")
+        .says("MB more once the trash is deleted");
     project.ckpt("cleanup --empty-trash").fails("--yes");
     let estimate = project.json("cleanup --empty-trash --dry-run")["freed_bytes"].as_u64().unwrap();
     assert_eq!(project.keys_where("trashed_at IS NULL"), ["kept", "old"]);
@@ -570,4 +575,16 @@ fn a_session_that_is_pinned_or_used_while_cleanup_waits_stays() {
     other_cleanup.unlock().unwrap();
     assert!(cleanup.wait().unwrap().success());
     assert_eq!(project.keys_where("1"), ["pinned", "prompted"]);
+}
+
+#[test]
+fn a_folder_that_was_scanned_but_got_no_prompt_goes_after_a_day() {
+    let project = Project::new();
+    project.write("file", "content");
+    project.ckpt("background scan .").ok();
+    project.ckpt("cleanup --yes").ok();
+    assert_eq!(project.number("SELECT count(*) FROM blobs"), 1);
+    project.db().execute("UPDATE snapshots SET created_at = '2001-01-01T00:00:00.000Z'", []).unwrap();
+    project.ckpt("cleanup --yes").ok();
+    assert_eq!(project.column("SELECT id FROM workspaces UNION ALL SELECT id FROM frames"), [""; 0]);
 }

@@ -37,6 +37,8 @@ pub struct Cleanup {
     pub restored: Vec<Session>,
     /// The bytes that it frees. In a plan this is an estimate.
     pub freed: u64,
+    /// About how many more go when the sessions that it trashes are deleted. Only a plan has this.
+    pub freed_later: u64,
     /// The size of the store afterwards.
     pub size: u64,
     /// Why it could not do everything.
@@ -82,7 +84,12 @@ impl Ckpt {
             }
             plan.over_limit = self.over_limit(db, &plan.deleted, removable)?;
             if !options.unasked {
-                plan.freed = space::freeable(db, &ids(&plan.deleted, &plan.over_limit))?;
+                let going = ids(&plan.deleted, &plan.over_limit);
+                plan.freed = space::freeable(db, &going)?;
+                if !plan.trashed.is_empty() {
+                    let all = [going, ids(&plan.trashed, &[])].concat();
+                    plan.freed_later = space::freeable(db, &all)?.saturating_sub(plan.freed);
+                }
                 plan.size = space::size(db)? - plan.freed;
             }
             Ok(plan)

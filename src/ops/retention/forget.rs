@@ -167,10 +167,12 @@ impl Ckpt {
     fn survey_path(&self, workspace: &Workspace, glob: &RelPath) -> Result<Forgotten> {
         let (db, patterns) = (&self.store.db, Patterns::from_lines([glob]));
         let covered = forget::states(db, workspace.id, |path| patterns.covers(path))?;
+        let is_known =
+            !covered.is_empty() || workspaces::marked(db, workspace.id, Mark::Forgotten)?.contains(glob);
         let files = by_file(
             covered.into_iter().filter_map(|(path, state)| Some((workspace.clone(), path, state.blob()?))),
         );
-        if files.is_empty() && !workspaces::marked(db, workspace.id, Mark::Forgotten)?.contains(glob) {
+        if !is_known {
             return Err(Error::new(format!("no stored file of {} matches {glob}", workspace.path.display()))
                 .with_hint(
                     "check the name and its letter case; a .ckptignore keeps a file from being captured",
