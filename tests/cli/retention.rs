@@ -407,7 +407,10 @@ fn what_interrupted_checkpoints_stored_is_given_back() {
         assert_eq!(run(project.command("save").env("CKPT_FAIL_AT", point), "").code, None);
     }
     assert!(project.store_bytes() > 5 * MB);
+    let left_by_an_export = project.store().join("bundle/ckpt.db");
+    project.write(&left_by_an_export, "half written");
     project.ckpt("cleanup --yes").ok();
+    assert!(!left_by_an_export.exists());
     assert!(project.number("SELECT page_count FROM pragma_page_count") <= before + 2);
     assert!(project.store_bytes() < 2 * MB);
 }

@@ -26,6 +26,7 @@ impl Ckpt {
     /// Frees all that no session uses, and finishes a `forget`. The caller holds the upkeep lock.
     pub(super) fn reclaim(&self) -> Result<()> {
         let db = &self.store.db;
+        self.remove_stale_scratch()?;
         let forgetting = Memo::Forgetting.is_set(db)?;
         // One busy workspace is no reason to leave the others as they are.
         let trimmed: Vec<_> = removal::workspaces(db)?.iter().map(|workspace| self.trim(workspace)).collect();
