@@ -3,7 +3,7 @@
 use anstyle::Style;
 
 use super::text::{self, BOLD, DIM, GREEN, RED, YELLOW, count, name, one_line};
-use crate::model::{Effect, Point, RelPath, RewindKind, Source, State};
+use crate::model::{Effect, LeftOut, Point, RelPath, RewindKind, Source, State};
 use crate::ops::plan::{Author, Files, Kept, OnConflict, Plan, Restored, Why};
 
 /// One line of a preview, in styled pieces.
@@ -32,10 +32,12 @@ pub fn mark(effect: Effect) -> (Style, String) {
 pub fn title(plan: &Plan) -> String {
     match (plan.kind, &plan.reverses) {
         _ if plan.continues.is_some() => format!("Finish the interrupted {}", plan.kind),
-        (RewindKind::Undo, Some(other)) if other.reverses.is_none() => {
-            format!("Undo the {} {}", other.kind, other.target)
-        }
-        (RewindKind::Undo, _) => "Undo again".into(),
+        (RewindKind::Undo, Some(other)) => match other.kind {
+            RewindKind::Rewind => format!("Undo the rewind to checkpoint {}", other.target),
+            RewindKind::Revert => format!("Undo the revert of {}", other.target),
+            RewindKind::Summary => format!("Undo the summary {}", other.target),
+            kind => format!("Undo the {kind}"),
+        },
         (RewindKind::Redo, _) => "Redo what was undone".into(),
         (RewindKind::Revert, _) => format!("Revert {}", plan.target),
         _ => format!("Rewind to checkpoint {}", plan.target),
@@ -70,7 +72,8 @@ pub fn files(plan: &Plan, limit: Option<usize>) -> Vec<Line> {
         let more: usize =
             rows.drain(limit.unwrap_or(usize::MAX).min(rows.len())..).map(|row| row.files).sum();
         for group in rows.chunk_by(|a, b| a.cause == b.cause) {
-            lines.push(vec![(PLAIN, "  ".into()), (DIM, group[0].cause.clone())]);
+            let cause = Some(group[0].cause.clone()).filter(|cause| !cause.is_empty());
+            lines.extend(cause.map(|cause| vec![(PLAIN, "  ".into()), (DIM, cause)]));
             lines.extend(group.iter().map(|row| {
                 let note = if row.note.is_empty() { String::new() } else { format!("  {}", row.note) };
                 vec![(PLAIN, "    ".into()), row.mark.clone(), (PLAIN, row.path.clone()), (DIM, note)]
@@ -161,8 +164,9 @@ fn restored_row(plan: &Plan, Restored { write, by, merged }: &Restored) -> Row {
     };
     Row {
         turn: turn(by),
-        cause: if by.is_empty() {
-            "as planned before".into()
+        // The title of an undo says whose changes these are.
+        cause: if by.is_empty() || plan.reverses.is_some() {
+            String::new()
         } else {
             format!("changed by {}", authors(plan, by))
         },
@@ -181,13 +185,18 @@ fn kept_row(plan: &Plan, kept: &Kept) -> Row {
         Why::InTheWay => "something that stays is in its place".into(),
         Why::Lost(reason) => format!("never captured: {}", reason.describe()),
         Why::Outside => "outside the workspace".into(),
-        Why::NotCaptured(reason) => format!("not captured: {}", reason.describe()),
+        Why::NotCaptured(LeftOut::Ignored) => {
+            "ignored by git, so not restored (--on-conflict overwrite restores an earlier version)".into()
+        }
+        Why::NotCaptured(reason) => format!("not captured, so not restored: {}", reason.describe()),
         Why::NotCapturedThen(reason) => format!("not captured then: {}", reason.describe()),
         Why::InUse => "a folder that is still in use".into(),
         Why::Repository => "a repository that was made since".into(),
     };
     let turn = turn(&kept.by).filter(|_| matches!(kept.why, Why::Unsure | Why::Others));
-    Row { turn, cause, mark: (PLAIN, String::new()), path: name(&kept.path), note: String::new(), files: 1 }
+    let is_merged = plan.files.changes.binary_search_by(|file| file.write.path.cmp(&kept.path)).is_ok();
+    let note = if is_merged { "those lines only" } else { "" }.into();
+    Row { turn, cause, mark: (PLAIN, String::new()), path: name(&kept.path), note, files: 1 }
 }
 
 fn turn(authors: &[Author]) -> Option<(Option<u32>, Option<u32>)> {

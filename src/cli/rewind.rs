@@ -198,6 +198,7 @@ pub fn go(cx: &mut Context, mut request: Request, consent: Consent) -> Result<Pl
         }
         if std::mem::take(&mut may_offer_unsure)
             && plan.files.keeps_unsure()
+            && !plan.files.conflicts.iter().any(|conflict| conflict.by.iter().all(|by| !by.own))
             && cx.ask("Take back the unsure changes too?", false)?
         {
             request.unsure = true;
@@ -246,10 +247,12 @@ fn show(cx: &mut Context, plan: &Plan, consent: Consent) -> Result<()> {
         } else {
             ""
         };
-        lines.push(format!(
-            "{files}The conversation {}.",
-            if plan.head.is_some() { "goes back to that moment" } else { "stays" }
-        ));
+        let conversation = match (plan.head, &plan.reverses) {
+            (None, _) => "stays",
+            (_, None) => "goes back to that moment",
+            _ => "returns to where it was",
+        };
+        lines.push(format!("{files}The conversation {conversation}."));
     }
     for line in lines {
         match cx.json {

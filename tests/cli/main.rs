@@ -11,6 +11,8 @@ mod export;
 mod files;
 mod forget;
 mod fork;
+mod formats;
+mod fuzz;
 mod gemini;
 mod git;
 mod import;
