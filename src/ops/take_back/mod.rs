@@ -121,7 +121,10 @@ impl TakeBack<'_> {
         }
         let passed = history.iter().find_map(|change| change.old.left_out());
         let not_captured = match (now.left_out(), passed) {
-            (Some(reason), _) if goal.is_some() || took_out => Some(Why::NotCaptured(reason)),
+            // Whoever hid a path that was captured then, the session may have changed it since.
+            (Some(reason), _) if goal.is_some() || took_out || first.old.mode().is_some() => {
+                Some(Why::NotCaptured(reason))
+            }
             (None, Some(reason))
                 if now == State::Absent && first.old.left_out().is_some() && (self.takes)(last) =>
             {

@@ -155,3 +155,13 @@ fn ckptignore_outranks_every_other_rule() {
         [".ckptignore", ".gitignore", "dist/js/app"]
     );
 }
+
+#[test]
+fn a_file_that_the_user_hid_since_is_named_as_not_restored() {
+    let project = Project::new();
+    project.write("data/a", "old");
+    project.turn("s", "think", "true");
+    project.write(".gitignore", "data\n");
+    project.turn("s", "edit", "echo new > data/a");
+    assert_eq!(kept(&project.json("rewind 1 --yes")), [".gitignore: others", "data: not_captured"]);
+}
