@@ -56,7 +56,7 @@ fn an_edit_between_two_turns_is_all_that_is_left() {
     project.turn("s", "first", &replace("f", "one", "uno"));
     project.sh(&replace("f", "two", "mine"));
     project.turn("s", "second", &replace("f", "three", "tres"));
-    project.ckpt("rewind 1 --yes").ok().says("merged; step 1.1").says("--exact");
+    project.ckpt("rewind 1 --yes").ok().says("merged").says("step 1.1").says("--exact");
     assert_eq!(project.read("f"), TEXT.replace("two", "mine"));
 }
 
