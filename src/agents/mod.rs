@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 
 use crate::error::{Error, Result};
 use crate::model::{Caller, Entry, Event, Item, Message, Role, Transcript};
+use crate::workspace::os;
 
 /// Every agent that ckpt supports.
 pub const ALL: &[&dyn Agent] = &[&claude::Claude, &codex::Codex, &gemini::Gemini];
@@ -41,6 +42,11 @@ pub trait Agent: Sync {
 
     /// The folder of its user-wide settings, which exists once it has been used.
     fn home(&self) -> Result<PathBuf>;
+
+    /// Whether the user seems to have it.
+    fn is_present(&self) -> bool {
+        self.home().is_ok_and(|home| home.is_dir()) || os::on_path(self.name()).next().is_some()
+    }
 
     /// Makes it call `program` as a hook. Doing so again changes nothing.
     fn install(&self, program: &Path) -> Result<Installed>;

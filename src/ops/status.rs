@@ -12,7 +12,6 @@ use crate::agents::{self, Agent, Hooks};
 use crate::error::{Error, Result};
 use crate::model::{LeftOut, RelPath, SnapshotId, Time, Workspace, serialize_path};
 use crate::store::{Store, rewinds, sessions, snapshots, versions};
-use crate::workspace::os;
 
 /// How long the trial snapshot may take.
 const TRIAL_TIME: Duration = Duration::from_secs(16);
@@ -64,13 +63,6 @@ impl From<&Error> for Problem {
             problem: error.to_string(),
             fix: error.hint().unwrap_or("remove the cause, then try again").to_owned(),
         }
-    }
-}
-
-impl dyn Agent + '_ {
-    /// Whether the user seems to have it.
-    pub fn is_present(&self) -> bool {
-        self.home().is_ok_and(|home| home.is_dir()) || os::on_path(self.name()).next().is_some()
     }
 }
 
