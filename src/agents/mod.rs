@@ -263,32 +263,6 @@ fn home_folder(variable: &str, name: &str) -> Result<PathBuf> {
     }
 }
 
-/// The process that runs this hook, for an agent that does not name it: the nearest above that is no shell.
-fn hooking_process() -> Option<u32> {
-    const SHELLS: [&str; 8] = ["sh", "bash", "dash", "zsh", "fish", "ksh", "tcsh", "nu"];
-    let mut pid = std::os::unix::process::parent_id();
-    loop {
-        let (name, parent) = name_and_parent(pid)?;
-        if !SHELLS.contains(&name.as_str()) {
-            // The first process adopts a hook whose agent has gone.
-            return Some(pid).filter(|pid| *pid > 1);
-        }
-        pid = parent;
-    }
-}
-
-fn name_and_parent(pid: u32) -> Option<(String, u32)> {
-    if cfg!(target_os = "linux") {
-        let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
-        let (name, fields) = stat.split_once('(')?.1.rsplit_once(") ")?;
-        return Some((name.to_owned(), fields.split(' ').nth(1)?.parse().ok()?));
-    }
-    let listed =
-        Command::new("/bin/ps").args(["-co", "ppid=,comm=", "-p", &pid.to_string()]).output().ok()?;
-    let (parent, name) = str::from_utf8(&listed.stdout).ok()?.trim().split_once(' ')?;
-    Some((name.trim().to_owned(), parent.parse().ok()?))
-}
-
 /// The JSON in a file, or null if there is none.
 fn read_json(path: &Path) -> Value {
     std::fs::read(path).ok().and_then(|json| jsonl::parse(&json).ok()).unwrap_or_default()

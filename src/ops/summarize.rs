@@ -17,6 +17,7 @@ use crate::model::{
 use crate::store::entries::{self, NewEntry};
 use crate::store::{changes, prompts, sessions, steps};
 use crate::workspace::lock::has_passed;
+use crate::workspace::os;
 
 /// One request carries at most this much text, about 50,000 tokens.
 const PART_BYTES: usize = 200_000;
@@ -219,10 +220,7 @@ impl Ckpt {
     }
 
     fn ask(&self, writer: &Writer, instructions: &str, text: String) -> Result<String> {
-        let scratch = tempfile::Builder::new()
-            .prefix("ckpt-summary-")
-            .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700))
-            .tempdir()?;
+        let scratch = os::temporary_folder("ckpt-summary-")?;
         let [folder, input, output, errors] =
             ["work", "input", "output", "errors"].map(|name| scratch.path().join(name));
         fs::create_dir(&folder)?;

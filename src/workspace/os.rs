@@ -246,3 +246,35 @@ pub fn on_path(program: &str) -> impl Iterator<Item = PathBuf> {
         .map(move |folder| folder.join(program))
         .filter(|path| path.is_absolute() && path.is_file())
 }
+
+/// The process that had this one started: the nearest above it that is no shell.
+pub fn calling_process() -> Option<u32> {
+    const SHELLS: [&str; 8] = ["sh", "bash", "dash", "zsh", "fish", "ksh", "tcsh", "nu"];
+    let mut pid = std::os::unix::process::parent_id();
+    loop {
+        let (program, parent) = program_and_parent(pid)?;
+        if !SHELLS.contains(&program.trim()) {
+            // The first process adopts one whose caller has gone.
+            return Some(pid).filter(|pid| *pid > 1);
+        }
+        pid = parent;
+    }
+}
+
+fn program_and_parent(pid: u32) -> Option<(String, u32)> {
+    if cfg!(target_os = "linux") {
+        let program = fs::read(format!("/proc/{pid}/comm")).ok()?;
+        let parent = process_fields(pid)?.split(' ').nth(1)?.parse().ok()?;
+        return Some((String::from_utf8_lossy(&program).into_owned(), parent));
+    }
+    let listed =
+        Command::new("/bin/ps").args(["-co", "ppid=,comm=", "-p", &pid.to_string()]).output().ok()?;
+    let (parent, program) = str::from_utf8(&listed.stdout).ok()?.trim().split_once(' ')?;
+    Some((program.to_owned(), parent.parse().ok()?))
+}
+
+/// Makes an owner-only folder among the system's temporary files, which goes when it is dropped.
+pub fn temporary_folder(prefix: &str) -> Result<tempfile::TempDir> {
+    let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
+    Ok(tempfile::Builder::new().prefix(prefix).permissions(private).tempdir()?)
+}

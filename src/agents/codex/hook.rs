@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::agents::{self, Hook, jsonl, list};
+use crate::agents::{Hook, jsonl, list};
 use crate::error::{Error, Result};
 use crate::model::{Call, Caller, Event, Role, Running, Writes};
+use crate::workspace::os;
 
 pub const PROMPT_EVENT: &str = "UserPromptSubmit";
 
@@ -79,7 +80,7 @@ pub fn parse(payload: &[u8]) -> Result<Hook> {
     let is_current = !in_subagent && !matches!(events[..], [Event::End]);
     let caller = Caller {
         transcript: payload.transcript_path.filter(|_| is_current),
-        pid: agents::hooking_process(),
+        pid: os::calling_process(),
         turn: payload.turn_id,
         ..Caller::new("codex", payload.session_id, payload.cwd)
     };

@@ -6,9 +6,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::message;
-use crate::agents::{self, Hook, jsonl};
+use crate::agents::{Hook, jsonl};
 use crate::error::{Error, Result};
 use crate::model::{Call, Caller, Event, Running, Writes, excerpt};
+use crate::workspace::os;
 
 pub const PROMPT_EVENT: &str = "BeforeAgent";
 
@@ -71,7 +72,7 @@ pub fn parse(payload: &[u8]) -> Result<Hook> {
     };
     let caller = Caller {
         transcript: payload.transcript_path.filter(|path| !path.as_os_str().is_empty()),
-        pid: agents::hooking_process(),
+        pid: os::calling_process(),
         ..Caller::new("gemini", payload.session_id, payload.cwd)
     };
     Ok(Hook { caller, events: Vec::from_iter(event) })
