@@ -6,7 +6,7 @@ use std::sync::mpsc;
 use serde::Serialize;
 
 use super::{Ckpt, bundle};
-use crate::error::{Error, OnPath, Result};
+use crate::error::{Error, Result};
 use crate::model::BlobId;
 use crate::store::{Store, check, reader};
 use crate::workspace::os;
@@ -68,9 +68,7 @@ impl Ckpt {
                 .with_hint("name a new file"));
         }
         self.catch_up_on_all()?;
-        let copy = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path)).cannot("write", path)?;
-        check::copy_to(&self.store.db, copy.path()).cannot("write", path)?;
-        copy.as_file().sync_all().cannot("write", path)?;
-        Ok(copy.persist(path).map_err(|failure| failure.error).cannot("write", path)?.metadata()?.len())
+        let copy = os::write_whole(path, |file| check::copy_to(&self.store.db, file.path()))?;
+        Ok(copy.metadata()?.len())
     }
 }

@@ -278,3 +278,14 @@ pub fn temporary_folder(prefix: &str) -> Result<tempfile::TempDir> {
     let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
     Ok(tempfile::Builder::new().prefix(prefix).permissions(private).tempdir()?)
 }
+
+/// Has `fill` write an owner-only file beside `path`, which then takes its place, whole and synced.
+pub fn write_whole(path: &Path, fill: impl FnOnce(&tempfile::NamedTempFile) -> Result<()>) -> Result<File> {
+    let write = || {
+        let file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+        fill(&file)?;
+        file.as_file().sync_all()?;
+        Result::<File>::Ok(file.persist(path).map_err(|failure| failure.error)?)
+    };
+    write().cannot("write", path)
+}

@@ -147,14 +147,12 @@ impl Ckpt {
             return Err(Error::new(format!("{} is inside the store", path.display()))
                 .with_hint("name a file elsewhere"));
         }
-        let fill = || {
-            let mut file = BufWriter::new(tempfile::NamedTempFile::new_in(real.parent().unwrap_or(&real))?);
+        let written = os::write_whole(&real, |file| {
+            let mut file = BufWriter::new(file.as_file());
             write(&mut file)?;
-            let file = file.into_inner().map_err(|failure| failure.into_error())?;
-            file.as_file().sync_all()?;
-            Result::<()>::Ok(file.persist(&real).map(drop).map_err(|failure| failure.error)?)
-        };
-        fill().cannot("write", path)
+            Ok(file.flush()?)
+        });
+        written.map(drop)
     }
 }
 
