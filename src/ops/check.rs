@@ -67,6 +67,14 @@ impl Ckpt {
             return Err(Error::new(format!("{} exists, and is not an earlier backup", path.display()))
                 .with_hint("name a new file"));
         }
+        // SQLite would replay the old file's log onto the new one.
+        if bundle::log_of(path).metadata().is_ok_and(|log| log.len() > 0) {
+            return Err(Error::new(format!(
+                "{} has been used as a store, and its log is still beside it",
+                path.display()
+            ))
+            .with_hint("name a new file, or delete it together with its -wal and -shm files"));
+        }
         self.catch_up_on_all()?;
         let copy = os::write_whole(path, |file| check::copy_to(&self.store.db, file.path()))?;
         Ok(copy.metadata()?.len())

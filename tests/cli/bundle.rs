@@ -443,3 +443,13 @@ fn a_mutated_bundle_is_refused_or_harmless() {
     println!("{taken} of {rounds} were taken");
     assert!(0 < taken && taken < rounds);
 }
+
+#[test]
+fn a_backup_is_not_put_under_the_log_of_another_store() {
+    let project = Project::new();
+    project.turn("s", "one", "touch one");
+    project.sh("mkdir ../copy; ckpt backup ../copy/ckpt.db; CKPT_HOME=../copy ckpt save there");
+    project.turn("s", "two", "seq 100000 > two");
+    project.ckpt("backup ../copy/ckpt.db").fails("has been used as a store");
+    project.sh("export CKPT_HOME=../copy; ckpt check; ckpt show there:one");
+}

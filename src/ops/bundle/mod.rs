@@ -31,6 +31,11 @@ pub fn is_bundle(path: &Path) -> bool {
     is_read && header.starts_with(b"SQLite format 3\0") && is_ours
 }
 
+/// Where SQLite keeps the write-ahead log of the database at `path`.
+pub fn log_of(path: &Path) -> PathBuf {
+    [path.as_os_str(), "-wal".as_ref()].join("".as_ref()).into()
+}
+
 /// A folder inside the store for the one bundle that is being written or read.
 struct Scratch {
     dir: PathBuf,

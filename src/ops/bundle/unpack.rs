@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fs::{self, File};
 use std::hash::Hash;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde_json::Value;
 
@@ -231,9 +231,8 @@ fn saved(number: u32, snapshot: SnapshotId, session: &Session) -> Checkpoint {
 
 /// Copies a database, so that it cannot change once it is checked and SQLite writes nothing beside it.
 fn copy_database(from: &Path, to: &Path) -> Result<()> {
-    let with_log = |path: &Path| PathBuf::from_iter([[path.as_os_str(), "-wal".as_ref()].join("".as_ref())]);
     // A store that was moved aside has its latest commits in its log.
-    let log = Some((with_log(from), with_log(to))).filter(|(log, _)| log.is_file());
+    let log = Some((super::log_of(from), super::log_of(to))).filter(|(log, _)| log.is_file());
     for (from, to) in [(from.to_owned(), to.to_owned())].into_iter().chain(log) {
         io::copy(&mut File::open(&from).cannot("read", &from)?, &mut os::open_private(&to)?)
             .cannot("copy", &from)?;
