@@ -2,9 +2,11 @@
 
 use std::path::Path;
 
+use rusqlite::types::{ToSqlOutput, ValueRef};
+
 use super::{Db, Statements};
 use crate::error::Result;
-use crate::model::{BlobId, path_to_text};
+use crate::model::BlobId;
 
 /// Returns what is wrong with the database itself, in SQLite's words and then in ckpt's.
 pub fn faults(db: &Db) -> Result<Vec<String>> {
@@ -62,5 +64,6 @@ pub fn users_of(db: &Db, blob: BlobId) -> Result<Vec<String>> {
 
 /// Writes a consistent copy of the store to `path`, which must be an empty file.
 pub fn copy_to(db: &Db, path: &Path) -> Result<()> {
-    db.run("VACUUM INTO ?", [path_to_text(path)]).map(drop)
+    let name = ValueRef::Text(path.as_os_str().as_encoded_bytes());
+    db.run("VACUUM INTO ?", [ToSqlOutput::Borrowed(name)]).map(drop)
 }

@@ -453,3 +453,10 @@ fn a_backup_is_not_put_under_the_log_of_another_store() {
     project.ckpt("backup ../copy/ckpt.db").fails("has been used as a store");
     project.sh("export CKPT_HOME=../copy; ckpt check; ckpt show there:one");
 }
+
+#[test]
+fn a_backup_goes_into_a_folder_whose_name_sql_would_escape() {
+    let project = Project::new();
+    project.turn("s", "one", "touch one");
+    project.sh(r"mkdir '../a\xb'; ckpt backup '../a\xb/ckpt.db'; CKPT_HOME='../a\xb' ckpt log s");
+}
