@@ -91,6 +91,20 @@ fn install_and_uninstall_leave_the_users_hooks_byte_for_byte() {
 }
 
 #[test]
+fn another_programs_hook_command_is_not_taken_for_ckpts() {
+    let project = Project::new();
+    let path = project.home.join(".codex/hooks.json");
+    let theirs = json!([{"hooks": [{"type": "command", "command": "other hook codex"}]}]);
+    let before = json!({"hooks": {"UserPromptSubmit": theirs, "PreToolUse": theirs}}).to_string();
+    project.write(&path, &before);
+    project.ckpt("uninstall codex").ok().says("had no hooks of ckpt");
+    project.ckpt("install codex").ok();
+    assert_eq!(project.read(&path).matches("other hook codex").count(), 2);
+    project.ckpt("uninstall codex").ok();
+    assert_eq!(project.read(&path), before);
+}
+
+#[test]
 fn install_never_approves_its_own_hooks() {
     let project = Project::new();
     project.ckpt("install codex").ok().says("once you have approved them");

@@ -65,11 +65,21 @@ struct Place {
     command: String,
 }
 
+/// Other programs have a `hook codex` command too, and theirs must stay.
+fn is_ckpt(program: &Path) -> bool {
+    program.file_name().is_some_and(|name| name.to_string_lossy().starts_with("ckpt"))
+        || std::env::current_exe().is_ok_and(|own| own == program)
+}
+
 fn find(file: &Value, event: &str) -> Option<Place> {
     list(&file["hooks"][event]).iter().enumerate().find_map(|(group, handlers)| {
         list(&handlers["hooks"]).iter().enumerate().find_map(|(handler, hook)| {
             let command = hook["command"].as_str()?;
-            agents::hooked_program(command, &Codex).map(|_| Place { group, handler, command: command.into() })
+            agents::hooked_program(command, &Codex).filter(|program| is_ckpt(program)).map(|_| Place {
+                group,
+                handler,
+                command: command.into(),
+            })
         })
     })
 }
