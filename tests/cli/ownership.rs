@@ -340,3 +340,12 @@ fn the_preview_names_the_user_however_many_steps_came_first() {
     let report = project.json("rewind 1 --exact --dry-run");
     assert!(report["changes"][0]["by"].as_array().unwrap().iter().any(|by| by["source"] == "user"));
 }
+
+#[test]
+fn a_command_still_counts_as_running_after_another_has_ended() {
+    let project = Project::new();
+    project.ckpt("run -- sh -c 'touch made; ckpt run -- true; ckpt rewind 1 --yes'").fails("still running");
+    assert!(project.exists("made"));
+    project.ckpt("rewind 1 --yes").ok();
+    assert!(!project.exists("made"));
+}

@@ -6,15 +6,19 @@ use crate::model::*;
 use crate::ops::Ckpt;
 use crate::ops::plan::Plan;
 use crate::store::{claims, reader, sessions, snapshots, versions, workspaces};
+use crate::workspace::os;
 use crate::workspace::rules::Patterns;
 
 impl Ckpt {
     /// Says so if the session's agent is still at work.
     pub(in crate::ops) fn running_turn(&self, session: &Session) -> Result<Option<String>> {
+        // Several `ckpt run`s share a session, which knows only the process that reported last.
+        let is_alive =
+            |claim: &Claim| session.is_open() || claim.process.as_deref().is_some_and(os::is_alive);
         let calls = claims::on(&self.store.db, session.workspace.id)?
             .iter()
-            .any(|claim| claim.session == session.id && claim.is_running());
-        Ok((session.is_open() && (session.turn.running || calls))
+            .any(|claim| claim.session == session.id && claim.is_running() && is_alive(claim));
+        Ok((calls || session.is_open() && session.turn.running)
             .then(|| format!("a turn of session {} is still running", session.label())))
     }
 
