@@ -59,7 +59,7 @@ impl Resume {
         if self.fork_session {
             session = ckpt.fork(&session, &ForkOptions::default())?;
         } else if session.is_open() && launches {
-            cx.warn("this session is still open in another terminal; quit it there")?;
+            cx.warn("this session may still be open in another terminal; if so, quit it there")?;
         }
         let mut resumption = ckpt.resume(&session, agent)?;
         resumption.command.iter_mut().for_each(|command| command.extend(self.args.iter().cloned()));

@@ -12,6 +12,7 @@ use crate::error::Result;
 use crate::model::*;
 use crate::store::content::{Hashed, Packed};
 use crate::store::entries::{self, NewEntry};
+use crate::store::fork;
 use crate::store::{Db, changes, checkpoints, claims, prompts, sessions, steps, transcripts};
 use crate::workspace::lock::{Access, has_passed};
 
@@ -49,6 +50,9 @@ impl Ckpt {
             if batch.is_none() && transcript.path.as_ref() == Some(&path) {
                 return Ok(());
             }
+            if let Some(first) = batch.as_ref().filter(|_| transcript.tip.is_none()) {
+                self.follow_agents_fork(transcript, first)?;
+            }
             let more = batch.as_ref().is_some_and(|batch| batch.more);
             let raced = self.add_batch(transcript, &path, batch, deadline)?.is_none();
             if !(more || raced) || has_passed(deadline) {
@@ -85,30 +89,37 @@ impl Ckpt {
         })
     }
 
-    /// Returns the transcript that the caller's is a copy of, as after the agent's own fork.
-    pub(super) fn original_of(&self, caller: &Caller, workspace: &Workspace) -> Result<Option<Transcript>> {
-        let (Some(agent), Some(path)) = (agents::named(caller.agent), &caller.transcript) else {
-            return Ok(None);
-        };
-        let Ok(Some(batch)) = agent.read_transcript(path, None) else { return Ok(None) };
-        self.sharing_lines(&batch, caller.agent, workspace)
-    }
-
-    /// Returns a transcript that holds lines of `batch`, the first of another transcript.
-    pub(super) fn sharing_lines(
-        &self,
-        batch: &Batch,
-        agent: &str,
-        workspace: &Workspace,
-    ) -> Result<Option<Transcript>> {
-        let keys = batch.items.iter().filter_map(|item| match item {
+    /// Makes a new session a fork, if its transcript starts as a copy of another's.
+    ///
+    /// No hook names the parent, and the copy may not be on disk before the first prompt.
+    fn follow_agents_fork(&self, transcript: &Transcript, first: &Batch) -> Result<()> {
+        let keys = first.items.iter().filter_map(|item| match item {
             Item::Line(line) => line.key.as_deref(),
             _ => None,
         });
-        let mut keys: Vec<&str> = keys.collect();
+        let keys: Vec<&str> = keys.collect();
         // The last lines tell it from its relatives, and the first is shared with them all.
-        keys.drain(keys.len().min(1)..keys.len().saturating_sub(8).max(keys.len().min(1)));
-        transcripts::sharing_lines(&self.store.db, workspace.id, agent, &keys)
+        let telling = keys.iter().rev().take(8).chain(keys.first()).copied();
+        let workspace = sessions::get(&self.store.db, &transcript.session)?.workspace.id;
+        let Some(original) =
+            transcripts::sharing_lines(&self.store.db, workspace, &transcript.agent, telling)?
+        else {
+            return Ok(());
+        };
+        self.store.write(|db| {
+            let (mut session, parent) =
+                (sessions::get(db, &transcript.session)?, sessions::get(db, &original.session)?);
+            if session.id == parent.id
+                || session.parent.is_some()
+                || checkpoints::next_number(db, &session.id)? > 2
+            {
+                return Ok(());
+            }
+            let head = fork::insert_parent(db, &mut session, &parent)?;
+            entries::move_head(db, &mut session, head)?;
+            transcripts::copy_keys(db, original.id, transcript.id)?;
+            sessions::save(db, &session)
+        })
     }
 }
 

@@ -206,12 +206,7 @@ fn add_worktree(workspace: &Workspace, commit: &str, folder: &Path) -> Result<()
 }
 
 /// Forks a session within its own folder.
-pub(super) fn in_place(
-    db: &Db,
-    parent: &Session,
-    at: Option<&Checkpoint>,
-    name: Option<&str>,
-) -> Result<Session> {
+fn in_place(db: &Db, parent: &Session, at: Option<&Checkpoint>, name: Option<&str>) -> Result<Session> {
     let (fork, extent) = copy(db, parent, &parent.workspace, at, name)?;
     fork::inherit_changes(db, parent, &fork.id, &extent).map(|()| fork)
 }

@@ -169,7 +169,6 @@ impl Ckpt {
             return Ok(None);
         }
         let workspace = self.ensure_workspace(&top)?;
-        let original = self.original_of(caller, &workspace)?;
         self.store.write(|db| {
             if let Some(transcript) = find(&workspace)? {
                 return Ok(Some(transcript));
@@ -180,17 +179,9 @@ impl Ckpt {
                     && session.workspace == workspace
                     && [Some(&session.id), session.name.as_ref()].contains(&Some(&caller.key))
             });
-            let mut session = match (named, &original) {
-                (Some(session), _) => session,
-                (None, Some(original)) => {
-                    super::fork::in_place(db, &sessions::get(db, &original.session)?, None, None)?
-                }
-                (None, None) => sessions::create(db, caller.agent, &workspace, Time::now())?,
-            };
+            let create = || sessions::create(db, caller.agent, &workspace, Time::now());
+            let mut session = named.map_or_else(create, Ok)?;
             let transcript = transcripts::create(db, &session.id, caller.agent, &caller.key)?;
-            if let Some(original) = &original {
-                transcripts::copy_keys(db, original.id, transcript.id)?;
-            }
             session.transcript = Some(transcript.id);
             sessions::save(db, &session).map(|()| Some(transcript))
         })

@@ -4,7 +4,7 @@ use rusqlite::params;
 
 use super::{Db, Statements};
 use crate::error::Result;
-use crate::model::{Session, SnapshotId, Time};
+use crate::model::{Head, Session, SnapshotId, Time};
 
 /// How much of a session a fork gets.
 pub struct Extent {
@@ -58,6 +58,35 @@ pub fn copy_conversation(
         params![from, fork, entry],
     )
     .map(drop)
+}
+
+/// Puts all of `parent` in front of a session that has one checkpoint at most, which is renumbered.
+/// Returns the session's head by its new numbers, for the caller to set afresh.
+pub fn insert_parent(db: &Db, session: &mut Session, parent: &Session) -> Result<Head> {
+    let numbers = super::checkpoints::next_number(db, &parent.id)? - 1;
+    let seqs: i64 =
+        db.value("SELECT coalesce(max(seq), 0) FROM entries WHERE session_id = ?", [&parent.id])?;
+    for (table, number, seq) in [
+        ("checkpoints", "number", Some("entry_seq")),
+        ("prompts", "number", Some("entry_seq")),
+        ("steps", "prompt_number", Some("entry_seq")),
+        ("entries", "prompt_number", Some("seq")),
+        ("messages", "prompt_number", Some("seq")),
+        ("changes", "prompt_number", None),
+        ("claims", "prompt_number", None),
+    ] {
+        let also = seq.map(|seq| format!(", {seq} = {seq} + {seqs}")).unwrap_or_default();
+        db.run(
+            &format!("UPDATE {table} SET {number} = {number} + {numbers}{also} WHERE session_id = ?"),
+            [&session.id],
+        )?;
+    }
+    copy_conversation(db, parent, &session.id, session.name.as_deref(), &Extent::ALL)?;
+    inherit_changes(db, parent, &session.id, &Extent::ALL)?;
+    deactivate(db, &session.id)?;
+    session.turn.prompt = session.turn.prompt.map(|number| number + numbers);
+    let Head { seq, prompt } = std::mem::take(&mut session.head);
+    Ok(Head { seq: seq.map(|seq| seq + seqs), prompt: prompt.map(|number| number + numbers) })
 }
 
 /// Marks all of a session's conversation inactive, so that its head can be set afresh.

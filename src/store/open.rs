@@ -17,7 +17,7 @@ const VERSION: u32 = 1;
 const APPLICATION_ID: u32 = u32::from_be_bytes(*b"ckpt");
 
 /// Each process that opens the store reads the whole WAL first, so it is kept small.
-const MAX_IDLE_WAL_BYTES: u64 = 768 << 10;
+const MAX_IDLE_WAL_BYTES: u64 = 512 << 10;
 
 /// How long a writer waits for another, in naps of a millisecond.
 const PATIENCE_NAPS: i32 = 8_000;
@@ -82,6 +82,8 @@ fn configure(db: &mut Db) -> Result<()> {
         naps < PATIENCE_NAPS
     }))?;
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+    // Otherwise SQLite plans a statement anew each time that a value is bound to it.
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     db.set_prepared_statement_cache_capacity(96);
     Ok(db.execute_batch(
         "PRAGMA synchronous = NORMAL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY;
@@ -119,9 +121,13 @@ pub(super) fn migrate(db: &mut Db) -> Result<()> {
     if version(db)? == VERSION {
         return Ok(());
     }
+    // An empty file has nothing for a rollback journal to protect, and each sync shows in the first hook.
+    if db.value::<u32>("PRAGMA page_count", [])? == 0 {
+        db.execute_batch("PRAGMA journal_mode = MEMORY")?;
+    }
     // None of these work inside a transaction, and the first two only before any table exists.
     db.execute_batch(
-        "PRAGMA page_size = 8192; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;
+        "PRAGMA page_size = 4096; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;
          PRAGMA foreign_keys = OFF",
     )?;
     fail_point::reach();

@@ -50,9 +50,14 @@ pub fn of_session(db: &Db, session: &str) -> Result<Vec<Transcript>> {
     db.all(select_transcripts!("WHERE session_id = ? ORDER BY id DESC"), [session], transcript)
 }
 
-/// Returns the transcript in a workspace that has all the most recent of the lines in `keys`.
-pub fn sharing_lines(db: &Db, workspace: i64, agent: &str, keys: &[&str]) -> Result<Option<Transcript>> {
-    for key in keys.iter().rev() {
+/// Returns a transcript in a workspace that has one of these lines, the earliest in `keys` if it can.
+pub fn sharing_lines<'a>(
+    db: &Db,
+    workspace: i64,
+    agent: &str,
+    keys: impl Iterator<Item = &'a str>,
+) -> Result<Option<Transcript>> {
+    for key in keys {
         let found = db.first(
             select_transcripts!(
                 "JOIN sessions s ON s.id = session_id WHERE workspace_id = ? AND t.agent = ?

@@ -123,7 +123,7 @@ impl<'a> Applier<'a> {
     /// Puts everything in place, unless a file has changed since [`Self::verify`] gave `fingerprints`.
     pub fn commit(&self, fingerprints: &[Option<u64>]) -> Result<()> {
         let unsynced = std::mem::take(&mut *self.unsynced.lock().unwrap_or_else(PoisonError::into_inner));
-        unsynced.into_par_iter().try_for_each(|file| file.sync_all()).cannot("sync", "the new content")?;
+        os::sync_together(&unsynced).cannot("sync", "the new content")?;
         let synced_at_once = self.writes.len() > SYNCED_SINGLY && os::sync_file_system(&self.root)?;
         let writes = || self.writes.iter().zip(fingerprints);
         for (write, expected) in writes().rev().filter(|(write, _)| is_removed_first(write)) {
@@ -141,9 +141,11 @@ impl<'a> Applier<'a> {
         }
         let changed: BTreeSet<RelPath> = self.writes.iter().map(|write| write.path.parent()).collect();
         // One that cannot be opened was removed, which its parent's sync covers.
-        changed
-            .par_iter()
-            .try_for_each(|path| self.open(path).map_or(Ok(()), rustix::fs::fsync).cannot("sync", path))
+        let changed: Vec<RelPath> = changed.into_iter().collect();
+        changed.chunks(SYNCED_SINGLY).try_for_each(|paths| {
+            let folders: Vec<File> = paths.iter().flat_map(|path| self.open(path)).map(File::from).collect();
+            os::sync_together(&folders).cannot("sync", "the changed folders")
+        })
     }
 
     /// Makes the folders in a new, empty root, where nothing needs staging.

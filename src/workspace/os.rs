@@ -169,6 +169,19 @@ fn is_network(about: &rustix::fs::StatFs) -> bool {
     about.f_flags & MNT_LOCAL == 0
 }
 
+/// Syncs files at the same time, so that they share the disk's flushes. The threads only wait.
+pub fn sync_together(files: &[File]) -> std::io::Result<()> {
+    std::thread::scope(|scope| {
+        let start = |file| {
+            std::thread::Builder::new().stack_size(64 << 10).spawn_scoped(scope, move || File::sync_all(file))
+        };
+        let threads: Vec<_> = files.iter().map(start).collect::<Result<_, _>>()?;
+        threads
+            .into_iter()
+            .try_for_each(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    })
+}
+
 /// Syncs the whole file system that holds `file`, where the system can. Returns whether it did.
 pub fn sync_file_system(file: impl AsFd) -> Result<bool> {
     #[cfg(target_os = "linux")]

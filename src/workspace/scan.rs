@@ -36,6 +36,8 @@ pub const MAX_BYTES: u64 = 20 << 30;
 const MAX_DEPTH: usize = 100;
 /// Fewer files than this are stat'ed sooner than another core can take them over.
 const FILES_PER_TASK: usize = 256;
+/// Likewise for the folders of a whole workspace.
+const FEW_FOLDERS: usize = 100;
 
 /// The folders that can have changed.
 #[derive(Default)]
@@ -129,6 +131,8 @@ struct Walk<'a, 'b> {
     found: Mutex<Found<'a>>,
     files: AtomicU64,
     bytes: AtomicU64,
+    /// There are enough folders to be worth starting threads for.
+    parallel: bool,
 }
 
 /// One open folder.
@@ -143,7 +147,8 @@ struct Place<'a> {
 impl<'a> Scan<'a> {
     /// Walks the workspace on all cores.
     pub fn run(&self, root: BorrowedFd, rules: &Rules) -> Result<Found<'a>, Halt> {
-        let walk = Walk { scan: self, found: Mutex::default(), files: 0.into(), bytes: 0.into() };
+        let parallel = self.hints.is_none() && !(1..=FEW_FOLDERS).contains(&self.listings.len());
+        let walk = Walk { scan: self, parallel, found: Mutex::default(), files: 0.into(), bytes: 0.into() };
         let stat = rustix::fs::fstat(root).cannot("read", self.root)?;
         if let Some(reason) =
             walk.folder(&Place { fd: root, path: &RelPath::ROOT, rules, recheck: self.recheck }, &stat)?
@@ -276,7 +281,7 @@ impl<'a> Walk<'a, '_> {
             other => Some(other.map(|outcome| (index, outcome))),
         };
         let (folders, mut files): (Vec<_>, Vec<_>) =
-            slots.iter_mut().enumerate().partition(|(_, slot)| slot.is_folder && self.scan.hints.is_none());
+            slots.iter_mut().enumerate().partition(|(_, slot)| slot.is_folder && self.parallel);
         let examine_files = |files: &mut [(usize, &mut Slot)]| {
             let mut bytes = 0;
             let outcomes: Vec<_> =

@@ -206,7 +206,7 @@ fn the_agents_own_rewind_is_followed_and_its_leftovers_are_reported() {
     claude.wait_until("the rewind", |screen| !screen.contains("reply to two"));
     claude.press("C-u");
     ask(&rig, &claude, "instead ;; RUN: touch new");
-    claude.wait_for("`ckpt revert 2`");
+    claude.wait_for("still on disk");
     assert_eq!(rig.column("SELECT number FROM prompts WHERE active ORDER BY number"), ["1", "4"]);
     claude.send("/ckpt revert 2");
     claude.wait_for("Done:");

@@ -340,6 +340,23 @@ fn a_compacted_conversation_stays_so_and_its_earlier_prompts_stay_reachable() {
 }
 
 #[test]
+fn the_agents_own_fork_gets_its_parent_even_if_its_file_comes_after_the_first_prompt() {
+    let project = Project::new();
+    let (original, copy) = (Claude::new(&project), Claude::new(&project));
+    original.turn("one", "touch a");
+    project.ckpt("log").ok();
+    copy.submit("two");
+    project.write(&copy.path, project.read(&original.path));
+    copy.last.replace("did one".into());
+    copy.typed("two");
+    copy.turn("three", "touch b");
+    assert_eq!(project.conversation(&copy.key), ["one", "did one", "two", "three", "did three"]);
+    assert_eq!(project.column("SELECT number || text FROM prompts JOIN sessions ON id = session_id WHERE parent_id NOT NULL AND active ORDER BY 1"), ["1one", "2two", "3three"]);
+    project.ckpt(&format!("rewind {}@1 --yes", copy.key)).ok();
+    assert!(project.tree().is_empty());
+}
+
+#[test]
 fn a_torn_line_loses_nothing_else() {
     let project = Project::new();
     let claude = Claude::new(&project);

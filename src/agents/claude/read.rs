@@ -75,6 +75,8 @@ struct Record {
     origin: Value,
     prompt_source: Value,
     prompt_id: Value,
+    /// A fork overwrites `promptId` in the lines that it copies, but not this.
+    turn_prompt_id: Value,
     message: Value,
     attachment: Value,
     compact_metadata: Value,
@@ -311,7 +313,10 @@ fn describe(record: &Record) -> Line {
         Role::Tool
     } else if is_typed(record, &text) {
         text = as_typed(text);
-        line.prompt = Some(Typed { turn: record.prompt_id.as_str().map(String::from), mid_turn: false });
+        line.prompt = Some(Typed {
+            turn: record.turn_prompt_id.as_str().or(record.prompt_id.as_str()).map(String::from),
+            mid_turn: false,
+        });
         Role::User
     } else {
         Role::Tool
