@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::{Call, Time};
 
 /// How much of a tool's input or output is kept as plain text, in bytes.
-const EXCERPT_BYTES: usize = 500;
+const EXCERPT_BYTES: usize = 300;
 
 named_enum! {
     /// Who a message is from.

@@ -54,7 +54,7 @@ impl Ckpt {
                 self.follow_agents_fork(transcript, first)?;
             }
             let more = batch.as_ref().is_some_and(|batch| batch.more);
-            let raced = self.add_batch(transcript, &path, batch, deadline)?.is_none();
+            let raced = self.add_batch(transcript, &path, batch.map(pack).transpose()?, deadline)?.is_none();
             if !(more || raced) || has_passed(deadline) {
                 return Ok(());
             }
@@ -67,24 +67,19 @@ impl Ckpt {
         &self,
         transcript: &mut Transcript,
         path: &Path,
-        mut batch: Option<Batch>,
+        batch: Option<(Batch, Packed)>,
         deadline: Option<Instant>,
     ) -> Result<Option<usize>> {
         let _content = self.lock_content(Access::Shared, deadline)?;
-        let lines = batch.iter_mut().flat_map(|batch| &mut batch.items).filter_map(|item| match item {
-            Item::Line(line) => Some(Hashed::new(std::mem::take(&mut line.bytes))),
-            _ => None,
-        });
-        let lines: Vec<Hashed> = lines.collect();
-        let packed = self.store.read(|db| Packed::new(db, &lines))?;
         self.store.write(|db| {
             let Some(stored) = transcripts::get(db, transcript.id)? else { return Ok(Some(0)) };
             if std::mem::replace(transcript, stored).cursor != transcript.cursor {
                 return Ok(None);
             }
             transcript.path = Some(path.to_owned());
-            let added = batch
-                .map_or(Ok(0), |batch| Growth::new(db, transcript)?.add_all(batch, packed.insert(db)?))?;
+            let added = batch.map_or(Ok(0), |(batch, packed)| {
+                Growth::new(db, transcript)?.add_all(batch, packed.insert(db)?)
+            })?;
             transcripts::save(db, transcript).map(|()| Some(added))
         })
     }
@@ -121,6 +116,16 @@ impl Ckpt {
             sessions::save(db, &session)
         })
     }
+}
+
+/// Takes a batch's lines out and compresses them, which needs no store.
+pub(super) fn pack(mut batch: Batch) -> Result<(Batch, Packed)> {
+    let lines = batch.items.iter_mut().filter_map(|item| match item {
+        Item::Line(line) => Some(Hashed::new(std::mem::take(&mut line.bytes))),
+        _ => None,
+    });
+    let packed = Packed::all(&lines.collect::<Vec<_>>())?;
+    Ok((batch, packed))
 }
 
 /// One batch of a transcript on its way into the tree.
@@ -236,11 +241,14 @@ impl<'a> Growth<'a> {
         let prompt = typed.map(|(typed, message)| self.prompt_for(typed, &message.text, time)).transpose()?;
         let after = Head { prompt: prompt.as_ref().map(|prompt| prompt.number).or(before.prompt), ..before };
         let original = blob.map(|blob| (self.transcript.agent.as_str(), blob));
-        self.tip = entries::add(
-            self.db,
-            &self.session.id,
-            &NewEntry { after, message: line.message.as_ref(), original, time },
-        )?;
+        let entry = NewEntry { after, message: line.message.as_ref(), original, time };
+        let follows =
+            self.session.transcript == Some(self.transcript.id) && before.seq == self.session.head.seq;
+        self.tip = if follows && prompt.as_ref().is_none_or(|prompt| !prompt.hooked) {
+            entries::extend(self.db, &mut self.session, &entry)?
+        } else {
+            entries::add(self.db, &self.session.id, &entry)?
+        };
         self.added += 1;
         if let Some(key) = &line.key {
             self.name_tip(key)?;

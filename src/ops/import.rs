@@ -9,10 +9,12 @@ use std::sync::mpsc;
 use rayon::prelude::*;
 use serde::Serialize;
 
+use super::catch_up::pack;
 use super::{Ckpt, bundle};
 use crate::agents::{self, Agent, Batch, Origin};
 use crate::error::{Error, OnPath, Result};
 use crate::model::{Item, Time, Transcript, Workspace, serialize_path};
+use crate::store::content::Packed;
 use crate::store::{sessions, transcripts, workspaces};
 use crate::workspace::os;
 
@@ -86,8 +88,6 @@ impl Ckpt {
         }
         let sources = find_sources(&roots, &mut imported);
         self.import_sources(&sources, dir, workspace, &mut imported)?;
-        // Otherwise the first search does it.
-        let _ = self.index_for_search();
         Ok(imported)
     }
 
@@ -109,12 +109,12 @@ impl Ckpt {
         let (total, mut done) = (sources.iter().map(|source| source.bytes).sum(), 0);
         let mut grown: HashMap<String, bool> = HashMap::new();
         std::thread::scope(|scope| {
-            let (send, batches) = mpsc::sync_channel(2);
+            let (send, batches) = mpsc::sync_channel(8);
             scope.spawn(move || read_all(sources, cursors, &send));
             for source in sources {
                 let mut transcript = known(source)?;
                 while let Ok(Some(read)) = batches.recv() {
-                    let (cursor, batch) = match read {
+                    let (cursor, (batch, packed)) = match read {
                         Ok(read) => read,
                         Err(error) => {
                             imported.fail(&source.path, &error);
@@ -133,7 +133,7 @@ impl Ckpt {
                     imported.skipped_lines += batch.skipped;
                     // If a hook has read on meanwhile, it has stored these lines itself.
                     transcript.cursor = cursor;
-                    let added = self.add_batch(transcript, &source.path, Some(batch), None)?;
+                    let added = self.add_batch(transcript, &source.path, Some((batch, packed)), None)?;
                     *grown.entry(transcript.session.clone()).or_default() |=
                         added.is_some_and(|lines| lines > 0);
                 }
@@ -187,7 +187,7 @@ impl Ckpt {
 }
 
 /// A batch with the cursor that it was read from. `None` ends a file.
-type Read = Option<Result<(Option<String>, Batch)>>;
+type Read = Option<Result<(Option<String>, (Batch, Packed))>>;
 
 fn read_all(sources: &[Source], cursors: Vec<Option<String>>, send: &mpsc::SyncSender<Read>) -> Option<()> {
     // One session can go on in a second file.
@@ -196,7 +196,8 @@ fn read_all(sources: &[Source], cursors: Vec<Option<String>>, send: &mpsc::SyncS
         let cursor = latest.entry((source.agent.name(), &source.origin.key)).or_insert(stored);
         while let Some(read) = source.agent.read_transcript(&source.path, cursor.as_deref()).transpose() {
             let more = read.as_ref().is_ok_and(|batch| batch.more);
-            send.send(Some(read.map(|batch| (cursor.replace(batch.cursor.clone()), batch)))).ok()?;
+            send.send(Some(read.and_then(|batch| Ok((cursor.replace(batch.cursor.clone()), pack(batch)?)))))
+                .ok()?;
             if !more {
                 break;
             }

@@ -56,13 +56,25 @@ struct Frame {
 impl Packed {
     /// Compresses those of `pieces` that the store does not hold yet.
     pub fn new<'a>(db: &Db, pieces: impl IntoIterator<Item = &'a Hashed>) -> Result<Self> {
+        Self::unless(pieces, |hash| find(db, hash))
+    }
+
+    /// Compresses all of `pieces`, of which the store is not expected to hold many.
+    pub fn all(pieces: &[Hashed]) -> Result<Self> {
+        Self::unless(pieces, |_| Ok(None))
+    }
+
+    fn unless<'a>(
+        pieces: impl IntoIterator<Item = &'a Hashed>,
+        stored: impl Fn(&Hash) -> Result<Option<BlobId>>,
+    ) -> Result<Self> {
         let (mut hashes, mut known) = (Vec::new(), HashMap::new());
         let mut groups: Vec<Vec<&Hashed>> = Vec::new();
         let mut filled = 0;
         for piece in pieces {
             hashes.push(piece.hash);
             let Entry::Vacant(slot) = known.entry(piece.hash) else { continue };
-            if slot.insert(find(db, &piece.hash)?).is_some() {
+            if slot.insert(stored(&piece.hash)?).is_some() {
                 continue;
             }
             filled += piece.bytes.len();

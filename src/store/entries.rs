@@ -22,17 +22,26 @@ fn next_seq(db: &Db, session: &str) -> Result<i64> {
 
 /// Adds an entry off the active branch, and returns the end that it makes.
 pub fn add(db: &Db, session: &str, entry: &NewEntry) -> Result<Head> {
+    insert(db, session, entry, false)
+}
+
+/// Adds an entry that follows the session's head, which it becomes. The caller saves the session.
+pub fn extend(db: &Db, session: &mut Session, entry: &NewEntry) -> Result<Head> {
+    insert(db, &session.id, entry, true).inspect(|head| session.head.seq = head.seq)
+}
+
+fn insert(db: &Db, session: &str, entry: &NewEntry, active: bool) -> Result<Head> {
     let seq = next_seq(db, session)?;
     let (agent, blob) = entry.original.unzip();
     let Head { seq: parent, prompt } = entry.after;
     db.run(
-        "INSERT INTO entries VALUES (?, ?, ?, ?, 0, ?, ?)",
-        params![session, seq, parent, prompt, blob, agent],
+        "INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?)",
+        params![session, seq, parent, prompt, active, blob, agent],
     )?;
     if let Some(Message { role, text }) = entry.message {
         db.run(
-            "INSERT INTO messages VALUES (NULL, ?, ?, ?, ?, 0, 0, ?, ?)",
-            params![session, seq, prompt, role, entry.time, text],
+            "INSERT INTO messages VALUES (NULL, ?, ?, ?, ?, ?, 0, ?, ?)",
+            params![session, seq, prompt, role, active, entry.time, text],
         )?;
     }
     Ok(Head { seq: Some(seq), prompt })

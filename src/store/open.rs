@@ -87,7 +87,7 @@ fn configure(db: &mut Db) -> Result<()> {
     db.set_prepared_statement_cache_capacity(96);
     Ok(db.execute_batch(
         "PRAGMA synchronous = NORMAL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY;
-         PRAGMA cache_size = -16000; PRAGMA journal_size_limit = 33554432",
+         PRAGMA cache_size = -16000; PRAGMA wal_autocheckpoint = 6000; PRAGMA journal_size_limit = 33554432",
     )?)
 }
 
