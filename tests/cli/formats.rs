@@ -5,7 +5,8 @@ use std::fs;
 use crate::support::Project;
 
 /// The blake3 of each released migration. refinery refuses a store whose migrations differ by a byte.
-const RELEASED: [(&str, &str); 1] = [("V1__store.sql", "CHECKSUM")];
+const RELEASED: [(&str, &str); 1] =
+    [("V1__store.sql", "6092ea71fbf7a58a1f7ffa3838e4f9bd0476f3510577b70619876b7f3d85f3ac")];
 
 #[test]
 fn released_migrations_never_change() {
