@@ -13,7 +13,7 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use serde::Serialize;
 
 use super::args::{Consent, Global};
-use super::text::{DIM, RED, YELLOW, paint, safe};
+use super::text::{self, DIM, RED, YELLOW, paint, safe};
 use crate::agents::{self, Agent};
 use crate::error::{Error, OnPath, Result};
 use crate::model::{Checkpoint, Session, Target};
@@ -23,6 +23,8 @@ use crate::ops::rewind::UNFINISHED;
 
 /// Work that is done sooner shows no progress bar.
 const QUIET_TIME: Duration = Duration::from_millis(400);
+
+const BUFFER_BYTES: usize = 64 << 10;
 
 /// Opens the user's store for this program, which may start itself for background work.
 pub fn open() -> Result<Ckpt> {
@@ -43,6 +45,23 @@ impl Write for Collected {
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }
+}
+
+/// A stream whose reader may leave, as `head` does, without cutting the command's work short.
+struct Outliving<W>(W);
+
+impl<W: Write> Write for Outliving<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(bytes).or_else(|cause| unless_closed(cause).map(|()| bytes.len()))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush().or_else(unless_closed)
+    }
+}
+
+fn unless_closed(cause: io::Error) -> io::Result<()> {
+    if cause.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(cause) }
 }
 
 pub struct Context {
@@ -76,12 +95,12 @@ impl Context {
             dir: global.dir.unwrap_or_else(|| ".".into()),
             json: global.json,
             session: global.session,
-            out: Box::new(BufWriter::with_capacity(64 << 10, io::stdout())),
+            out: Box::new(BufWriter::with_capacity(BUFFER_BYTES, Outliving(io::stdout()))),
             is_terminal: io::stdout().is_terminal(),
             can_ask: io::stdin().is_terminal() && io::stderr().is_terminal(),
             typed_in: None,
             exit_code: 0,
-            err: Box::new(io::stderr()),
+            err: Box::new(Outliving(io::stderr())),
             colour,
             ckpt: None,
             pager: None,
@@ -163,6 +182,18 @@ impl Context {
         }
     }
 
+    /// Returns the one session that a command's arguments name, each of which may name it or none.
+    pub fn sole_session<'a>(&mut self, names: impl IntoIterator<Item = Option<&'a str>>) -> Result<Session> {
+        let mut names = names.into_iter().flatten();
+        let session = self.session(names.next(), Intent::Change)?;
+        for other in names {
+            if self.session(Some(other), Intent::Change)?.id != session.id {
+                return Err(Error::new("the arguments name different sessions").with_hint("name one session"));
+            }
+        }
+        Ok(session)
+    }
+
     /// Returns the checkpoint that an argument names, with its session.
     pub fn checkpoint(&mut self, target: &Target, intent: Intent) -> Result<(Session, Checkpoint)> {
         let session = self.session(target.session.as_deref(), intent)?;
@@ -212,15 +243,14 @@ impl Context {
 
     /// Prints `value` as JSON, and does not end the line.
     pub fn write_json(&mut self, value: &impl Serialize) -> Result<()> {
-        let json = serde_json::to_string(value)?;
-        // JSON escapes most control characters, but not these, which a terminal obeys too.
-        let is_control = |c: char| c.is_control();
-        let mut rest = json.as_str();
-        while let Some((at, control)) = rest.char_indices().find(|(_, c)| is_control(*c)) {
-            write!(self.out, "{}\\u{:04x}", &rest[..at], control as u32)?;
-            rest = &rest[at + control.len_utf8()..];
+        Ok(self.out.write_all(text::safe_json(&serde_json::to_string(value)?).as_bytes())?)
+    }
+
+    /// Has the command stop once nobody reads its data, which may have no end.
+    pub fn stop_with_reader(&mut self) {
+        if self.typed_in.is_none() {
+            self.out = Box::new(BufWriter::with_capacity(BUFFER_BYTES, io::stdout()));
         }
-        Ok(write!(self.out, "{rest}")?)
     }
 
     /// Sends the data that follows through the user's pager, on a terminal.

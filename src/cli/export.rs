@@ -157,17 +157,8 @@ fn notice(withheld: &Withheld) -> String {
         .join(" ")
 }
 
-/// JSON escapes most control characters, but not all that a terminal obeys.
 fn json_text(document: &Document) -> Result<String> {
-    let mut text = String::new();
-    for c in serde_json::to_string_pretty(document)?.chars().chain(['\n']) {
-        if c.is_control() && c != '\n' {
-            text += &format!("\\u{:04x}", c as u32);
-        } else {
-            text.push(c);
-        }
-    }
-    Ok(text)
+    Ok(format!("{}\n", super::text::safe_json(&serde_json::to_string_pretty(document)?)))
 }
 
 /// Stored text with its control characters spelled out, and plain line ends.

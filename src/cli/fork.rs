@@ -10,7 +10,6 @@ use super::text::{folder, safe};
 use crate::error::Result;
 use crate::model::{Session, Target, path_to_text};
 use crate::ops::fork::{ForkOptions, Place};
-use crate::ops::locate::Intent;
 
 /// Copy a session, to try another approach; the original is untouched
 #[derive(Args)]
@@ -37,8 +36,8 @@ pub struct ForkSession {
 
 impl ForkSession {
     pub fn run(self, cx: &mut Context) -> Result<()> {
-        let named = self.at.as_ref().and_then(|at| at.session.as_deref()).or(self.session.as_deref());
-        let parent = cx.session(named, Intent::Change)?;
+        let parent = cx
+            .sole_session([self.at.as_ref().and_then(|at| at.session.as_deref()), self.session.as_deref()])?;
         let place = match (self.into, self.worktree) {
             (Some(folder), _) => Place::Folder(cx.dir.join(folder)),
             (_, Some(folder)) => Place::Worktree(cx.dir.join(folder)),

@@ -7,7 +7,7 @@ use clap::Args;
 use super::args::Consent;
 use super::text::{BOLD, DIM, one_line, paint, safe};
 use super::{Context, preview};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::model::{RewindKind, Target};
 use crate::ops::locate::Intent;
 use crate::ops::plan::{OnConflict, Plan};
@@ -150,17 +150,8 @@ impl Rewind {
 
 impl Revert {
     pub fn run(self, cx: &mut Context) -> Result<()> {
-        let named = self.checkpoints[0].session.as_deref();
-        if self
-            .checkpoints
-            .iter()
-            .any(|target| target.session.as_deref().is_some_and(|other| Some(other) != named))
-        {
-            return Err(Error::new("these checkpoints are of different sessions")
-                .with_hint("revert one session's turns at a time"));
-        }
         let way = Way::Revert {
-            session: cx.session(named, Intent::Change)?,
+            session: cx.sole_session(self.checkpoints.iter().map(|target| target.session.as_deref()))?,
             turns: self.checkpoints.into_iter().map(|target| target.point).collect(),
         };
         go(

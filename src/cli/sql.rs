@@ -57,6 +57,7 @@ pub struct Sql {
 
 impl Sql {
     pub fn run(self, cx: &mut Context) -> Result<()> {
+        cx.stop_with_reader();
         if self.schema {
             return print_schema(cx);
         }

@@ -8,7 +8,6 @@ use super::text::{count, name, safe};
 use super::{Context, rewind};
 use crate::error::Result;
 use crate::model::{Session, Target};
-use crate::ops::locate::Intent;
 use crate::ops::summarize::Writer;
 
 /// Replace part of the conversation by a summary; files stay
@@ -38,8 +37,8 @@ pub struct Summarize {
 
 impl Summarize {
     pub fn run(self, cx: &mut Context) -> Result<()> {
-        let named = self.from.iter().chain(&self.up_to).find_map(|target| target.session.as_deref());
-        let session = cx.session(named, Intent::Change)?;
+        let session =
+            cx.sole_session(self.from.iter().chain(&self.up_to).map(|target| target.session.as_deref()))?;
         self.summarize(cx, &session)
     }
 

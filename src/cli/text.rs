@@ -27,22 +27,30 @@ fn is_unsafe(c: char) -> bool {
     c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-fn spell_out(text: &str, keep: impl Fn(char) -> bool) -> Cow<'_, str> {
-    let is_spelled = |c: char| is_unsafe(c) && !keep(c);
-    if !text.contains(is_spelled) {
+fn spell_out(text: &str, is_spelled: impl Fn(char) -> bool, spell: fn(char) -> String) -> Cow<'_, str> {
+    if !text.contains(&is_spelled) {
         return Cow::Borrowed(text);
     }
-    text.chars().map(|c| if is_spelled(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+    text.chars().map(|c| if is_spelled(c) { spell(c) } else { c.to_string() }).collect()
+}
+
+fn escaped(c: char) -> String {
+    c.escape_default().to_string()
+}
+
+/// JSON escapes most control characters, but not all that a terminal obeys.
+pub fn safe_json(json: &str) -> Cow<'_, str> {
+    spell_out(json, |c| is_unsafe(c) && c != '\n', |c| format!("\\u{:04x}", c as u32))
 }
 
 /// Spells out control characters, apart from line breaks and tabs.
 pub fn safe(text: &str) -> Cow<'_, str> {
-    spell_out(text, |c| c == '\n' || c == '\t')
+    spell_out(text, |c| is_unsafe(c) && c != '\n' && c != '\t', escaped)
 }
 
 /// Spells out every control character, for a name that has to stay on one line.
 pub fn name(name: impl Display) -> String {
-    spell_out(&name.to_string(), |_| false).into_owned()
+    spell_out(&name.to_string(), is_unsafe, escaped).into_owned()
 }
 
 /// A folder's path, with `~` for the home folder.

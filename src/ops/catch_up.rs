@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::Ckpt;
 use crate::agents::{self, Batch};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::model::*;
 use crate::store::content::{Hashed, Packed};
 use crate::store::entries::{self, NewEntry};
@@ -72,7 +72,8 @@ impl Ckpt {
     ) -> Result<Option<usize>> {
         let _content = self.lock_content(Access::Shared, deadline)?;
         self.store.write(|db| {
-            let Some(stored) = transcripts::get(db, transcript.id)? else { return Ok(Some(0)) };
+            let stored = transcripts::get(db, transcript.id)?
+                .ok_or_else(|| Error::new("the session was removed meanwhile"))?;
             if std::mem::replace(transcript, stored).cursor != transcript.cursor {
                 return Ok(None);
             }

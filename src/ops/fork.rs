@@ -57,9 +57,13 @@ impl Ckpt {
         };
         let is_worktree = matches!(options.place, Place::Worktree(_));
         let folder = self.vacant_folder(folder, is_worktree)?;
+        // No checkpoint points at the present, so only the lock keeps cleanup from trimming it.
+        let mut lock = None;
         let snapshot = match &at {
             Some(checkpoint) => checkpoint.files()?,
-            None => self.snapshot(&self.lock(&parent.workspace, None)?, &SnapshotOptions::default())?,
+            None => {
+                self.snapshot(lock.insert(self.lock(&parent.workspace, None)?), &SnapshotOptions::default())?
+            }
         };
         let _content = self.lock_content(Access::Shared, None)?;
         self.write_folder(&parent.workspace, snapshot, &folder, is_worktree)?;

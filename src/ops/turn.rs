@@ -29,7 +29,10 @@ impl<'a> Turns<'a> {
     ) -> Result<Self> {
         let mut session = sessions::get(db, session)?;
         session.touch();
-        session.process = caller.pid.and_then(os::process_name);
+        // Commands share the shell session, which stays open for the one that began first.
+        if !(caller.agent == SHELL && session.is_open()) {
+            session.process = caller.pid.and_then(os::process_name);
+        }
         Ok(Self { db, caller, session, transcript, snapshot, time })
     }
 

@@ -86,7 +86,7 @@ fn configure(db: &mut Db) -> Result<()> {
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     db.set_prepared_statement_cache_capacity(96);
     Ok(db.execute_batch(
-        "PRAGMA synchronous = NORMAL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY;
+        "PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY;
          PRAGMA cache_size = -16000; PRAGMA wal_autocheckpoint = 6000; PRAGMA journal_size_limit = 33554432",
     )?)
 }
@@ -96,7 +96,7 @@ pub(super) fn version(db: &Db) -> Result<u32> {
     let version: u32 = db.value("PRAGMA user_version", [])?;
     let ours = if version == 0 {
         !db.value::<bool>(
-            "SELECT EXISTS (SELECT 1 FROM sqlite_schema WHERE name != 'refinery_schema_history')
+            "SELECT EXISTS (SELECT 1 FROM sqlite_schema WHERE tbl_name != 'refinery_schema_history')
                 AND (SELECT application_id FROM pragma_application_id) != ?",
             [APPLICATION_ID],
         )?

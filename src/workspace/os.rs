@@ -121,7 +121,7 @@ pub fn identity(folder: &Path) -> Option<String> {
     Some(format!("{}:{}", metadata.ino(), born.as_nanos()))
 }
 
-/// Names a living process in a way that a reused pid does not match.
+/// Names a living process. On Linux, one that reuses its pid gets another name.
 pub fn process_name(pid: u32) -> Option<String> {
     if cfg!(target_os = "linux") {
         let fields = process_fields(pid)?;
@@ -208,19 +208,16 @@ pub fn open_private(path: &Path) -> Result<File> {
 
 /// Replaces a file all at once, through any symlink and keeping its mode. A new one is owner-only.
 pub fn replace_file(path: &Path, bytes: &[u8]) -> Result<()> {
-    let path = &resolve(path);
+    // A link into a dotfiles folder may lead to no file yet.
+    let path =
+        &resolve(&fs::read_link(path).map_or_else(|_| path.to_owned(), |target| path.with_file_name(target)));
     let folder = path.parent().unwrap_or(path);
     create_private_folder(folder)?;
-    let write = || {
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    let fill = |file: &tempfile::NamedTempFile| {
         file.as_file().write_all(bytes)?;
-        if let Ok(old) = fs::metadata(path) {
-            file.as_file_mut().set_permissions(old.permissions())?;
-        }
-        file.as_file().sync_all()?;
-        file.persist(path).map(drop).map_err(|failure| failure.error)
+        Ok(fs::metadata(path).map_or(Ok(()), |old| file.as_file().set_permissions(old.permissions()))?)
     };
-    write().cannot("write", path)
+    write_whole(path, fill).map(drop)
 }
 
 /// Makes `path` absolute, resolving symlinks as far as it exists.

@@ -229,12 +229,12 @@ impl<'a> Walk<'a, '_> {
         if let Some(text) = read(c".gitignore") {
             own.get_or_insert_with(|| place.rules.clone()).add_gitignore(path, text);
         }
-        if let Some(text) = read(c".ckptignore") {
+        if listing.find(c".ckptignore").is_some() {
             // Matching nothing would capture just what the user meant to keep out.
-            if text.contains(&0) {
-                return Err(Error::new(format!("{} is not UTF-8 text", path.join(b".ckptignore")))
-                    .with_hint("save it as UTF-8"));
-            }
+            let text = read(c".ckptignore").filter(|text| !text.contains(&0)).ok_or_else(|| {
+                Error::new(format!("{} is not a readable file of UTF-8 text", path.join(b".ckptignore")))
+                    .with_hint("save it as UTF-8, and not as a symlink")
+            })?;
             own.get_or_insert_with(|| place.rules.clone()).add_ckptignore(path, text);
         }
         Ok(Some(own))

@@ -85,6 +85,8 @@ fn run_passes_on_a_signal_and_blocks_a_rewind_meanwhile() {
         .unwrap();
     let _input = running.stdin.take();
     BufReader::new(running.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    project.ckpt("run true").ok();
+    assert_eq!(project.json("sessions")[0]["open"], true);
     project.ckpt("rewind 1 --yes").fails("still running");
     kill_process(Pid::from_child(&running), Signal::TERM).unwrap();
     assert_eq!(running.wait().unwrap().code(), Some(143));
@@ -139,6 +141,7 @@ fn a_change_never_guesses_between_two_open_sessions() {
     });
     project.ckpt("rewind 1 --yes").fails("several sessions are open").says("--session");
     project.ckpt("log").ok();
+    project.ckpt("fork-session a --at b@1").fails("different sessions");
     project.ckpt("rewind 1 --yes --force --session a").ok();
     for mut harness in open {
         harness.wait().unwrap();

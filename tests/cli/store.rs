@@ -204,10 +204,30 @@ fn output_that_nobody_reads_does_not_make_the_log_grow() {
         BufReader::new(reader.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap();
         reader
     });
-    project.record(&vec![json!({"event": "prompt", "session": "s", "text": "again"}); 1000]);
-    assert!(fs::metadata(project.store().join("ckpt.db-wal")).unwrap().len() < 1 << 20);
+    // A query waits a moment for its reader before it lets go.
+    assert!((0..100).any(|_| {
+        project.record(&vec![json!({"event": "prompt", "session": "s", "text": "again"}); 1000]);
+        fs::metadata(project.store().join("ckpt.db-wal")).unwrap().len() < 1 << 20
+    }));
     for mut reader in waiting {
         drop(reader.stdout.take());
         assert!(reader.wait().unwrap().success(), "a closed pipe is no error");
     }
+}
+
+#[test]
+fn a_store_whose_first_migration_was_cut_short_is_set_up() {
+    let project = Project::new();
+    fs::create_dir_all(project.store()).unwrap();
+    let history = "CREATE TABLE refinery_schema_history (version int4 PRIMARY KEY, name TEXT, applied_on TEXT, checksum TEXT)";
+    project.db().execute_batch(history).unwrap();
+    assert_eq!(project.json("save")["checkpoint"], 1);
+}
+
+#[test]
+fn a_ckptignore_that_cannot_be_read_stops_capture() {
+    let project = Project::new();
+    project.sh("echo secret > secret; echo secret > rules; ln -s rules .ckptignore");
+    project.ckpt("save").fails(".ckptignore is not a readable file");
+    assert_eq!(project.column("SELECT count(*) FROM blobs"), ["0"]);
 }

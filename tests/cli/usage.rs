@@ -123,3 +123,14 @@ fn a_closed_pipe_is_no_error() {
         );
     }
 }
+
+#[test]
+fn a_closed_pipe_does_not_cut_a_change_short() {
+    let project = Project::new();
+    project.turn("s", "my key is hunter2-hunter2", "true");
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let mut forget = project.command("forget --text hunter2-hunter2 --yes");
+    assert!(forget.stdout(writer.try_clone().unwrap()).stderr(writer).status().unwrap().success());
+    assert_eq!(project.column("SELECT count(*) FROM prompts WHERE text LIKE '%hunter2%'"), ["0"]);
+}
