@@ -256,7 +256,8 @@ CREATE TABLE claims (
     detached      INTEGER NOT NULL,    -- may outlive its turn, as a subagent's call does
     lost          INTEGER NOT NULL,    -- will never report its end
     process       TEXT,                -- it is lost when this process dies
-    created_at    TEXT NOT NULL
+    created_at    TEXT NOT NULL,
+    asked         INTEGER NOT NULL     -- the call waited for the user's permission
 ) STRICT;
 
 CREATE TABLE rewinds (

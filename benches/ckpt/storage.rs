@@ -41,7 +41,7 @@ fn small_edits(django: &Path, root: &Path) {
         .flat_map(|folder| fs::read_dir(django.join(folder)).unwrap());
     let mut sources: Vec<_> = sources
         .map(|entry| entry.unwrap().path())
-        .filter(|path| (8_000..90_000).contains(&path.metadata().unwrap().len()))
+        .filter(|path| (7_000..90_000).contains(&path.metadata().unwrap().len()))
         .collect();
     sources.sort();
     let files: Vec<_> = (0..30).map(|index| desk.dir.join(format!("{index}.py"))).collect();

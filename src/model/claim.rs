@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Owner, RelPath, Source, Time};
+use super::{Owner, RelPath, Source, Step, Time};
 
 named_enum! {
     /// Why a session may own what changes now.
@@ -36,6 +36,8 @@ pub struct Claim {
     pub lost: bool,
     pub process: Option<String>,
     pub created_at: Time,
+    /// The call waited for the user's permission, so it began later, if at all.
+    pub asked: bool,
 }
 
 impl Claim {
@@ -52,7 +54,13 @@ impl Claim {
             lost: false,
             process: None,
             created_at: Time::now(),
+            asked: false,
         }
+    }
+
+    /// Whether it is the claim of this step's call.
+    pub fn is_of(&self, step: &Step) -> bool {
+        self.kind == ClaimKind::Call && (self.prompt, self.step) == (Some(step.prompt), Some(step.step))
     }
 
     /// Whether it stands for a call that is still at work.

@@ -26,6 +26,8 @@ pub struct Caller {
     pub(crate) pid: Option<u32>,
     /// The agent's id for the turn.
     pub(crate) turn: Option<String>,
+    /// How long the call that has just ended ran, without any wait for permission.
+    pub(crate) call_time: Option<std::time::Duration>,
 }
 
 impl Caller {
@@ -35,7 +37,7 @@ impl Caller {
     }
 
     pub(crate) fn new(agent: &'static str, key: String, dir: PathBuf) -> Self {
-        Self { agent, key, dir, transcript: None, pid: None, turn: None }
+        Self { agent, key, dir, transcript: None, pid: None, turn: None, call_time: None }
     }
 }
 
@@ -109,6 +111,8 @@ pub enum Event {
     Wake,
     /// A tool call is about to run.
     ToolStart(Call),
+    /// The call that has started waits for the user's permission.
+    Ask,
     /// A tool call has run.
     ToolEnd {
         /// As at its start.

@@ -25,6 +25,11 @@ impl Time {
         self.0.checked_add_signed(TimeDelta::from_std(duration).ok()?).map(Self)
     }
 
+    /// The moment that lies this far back.
+    pub(crate) fn ago(duration: Duration) -> Option<Self> {
+        Utc::now().checked_sub_signed(TimeDelta::from_std(duration).ok()?).map(Self)
+    }
+
     /// How long ago this was; zero for the future.
     pub fn age(self) -> Duration {
         (Utc::now() - self.0).to_std().unwrap_or_default()

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Ckpt;
 use crate::error::Result;
-use crate::model::{Claim, ClaimKind, Session, Source, Workspace};
+use crate::model::{Claim, ClaimKind, Session, Source, Time, Workspace};
 use crate::store::{changes, claims};
 use crate::workspace::os;
 
@@ -25,7 +25,11 @@ impl Ckpt {
         self.lose_claims(&session.workspace, |claim| claim.session == session.id && !claim.detached).map(drop)
     }
 
-    fn lose_claims(&self, workspace: &Workspace, is_lost: impl Fn(&Claim) -> bool) -> Result<Vec<Claim>> {
+    pub(super) fn lose_claims(
+        &self,
+        workspace: &Workspace,
+        is_lost: impl Fn(&Claim) -> bool,
+    ) -> Result<Vec<Claim>> {
         let mut all = claims::on(&self.store.db, workspace.id)?;
         for claim in
             all.iter_mut().filter(|claim| !claim.lost && claim.kind != ClaimKind::Gap && is_lost(claim))
@@ -34,7 +38,7 @@ impl Ckpt {
                 if claim.is_running() {
                     changes::disown(db, claim, Source::Unsure)?;
                 } else if claim.kind == ClaimKind::Afterwards {
-                    changes::doubt_since(db, claim)?;
+                    changes::doubt(db, claim, Time::now())?;
                 }
                 claims::lose(db, claim)
             })?;

@@ -18,6 +18,12 @@ use crate::workspace::{git, os};
 /// How long a tool call waits for a snapshot when the one before has failed already.
 const RETRY_TIME: Duration = Duration::from_secs(2);
 
+/// How long a call that waited for permission is taken to have run, if the agent does not say.
+const BRIEF_CALL: Duration = Duration::from_secs(3);
+
+/// The time that it can take an agent to start a hook once a call has ended.
+const HOOK_DELAY: Duration = Duration::from_secs(1);
+
 /// What came of recording an event.
 #[derive(Debug, Default)]
 #[non_exhaustive]
@@ -102,7 +108,15 @@ impl Ckpt {
         let mut lock = None;
         let snapshot = needs.snapshot.then(|| {
             let lock = lock.insert(self.lock(&session.workspace, deadline)?);
-            self.snapshot(lock, &SnapshotOptions { deadline, wanted: needs.wanted, ..Default::default() })
+            self.snapshot(
+                lock,
+                &SnapshotOptions {
+                    deadline,
+                    wanted: needs.wanted,
+                    late_start: needs.late_start,
+                    ..Default::default()
+                },
+            )
         });
 
         self.store.write(|db| {
@@ -210,12 +224,8 @@ impl Ckpt {
         own.retain(|claim| claim.session == session.id);
         let mut needs =
             Needs { failed_before: own.iter().any(|claim| claim.kind == ClaimKind::Gap), ..Needs::default() };
-        let is_claimed = |step: &Step| {
-            own.iter().any(|claim| {
-                claim.kind == ClaimKind::Call
-                    && (claim.prompt, claim.step) == (Some(step.prompt), Some(step.step))
-            })
-        };
+        let claim_of = |step: &Step| own.iter().find(|claim| claim.is_of(step));
+        let lose = |lost: &Claim| self.lose_claims(&session.workspace, |claim| claim.id == lost.id).map(drop);
         for event in events {
             match event {
                 Event::Prompt(_) | Event::Command | Event::End => {
@@ -238,7 +248,16 @@ impl Ckpt {
                         .extend(named_paths(&session.workspace, caller, call).0.into_iter().flatten());
                 }
                 Event::ToolEnd { key, .. } => match steps::with_key(db, &session.id, key)? {
-                    Some(step) if is_claimed(&step) => needs.snapshot = true,
+                    Some(step) if let Some(claim) = claim_of(&step) => {
+                        needs.snapshot = true;
+                        let ran_for = caller.call_time.map_or(BRIEF_CALL, |time| time + HOOK_DELAY);
+                        if let Some(began) =
+                            Time::ago(ran_for).filter(|began| claim.asked && *began > claim.created_at)
+                        {
+                            self.store.write(|db| changes::doubt(db, claim, began))?;
+                            needs.late_start = Some((claim.clone(), began));
+                        }
+                    }
                     Some(step) if step.failed.is_none() && step.snapshot.is_some() => {}
                     _ if caller.agent == RECORD => {}
                     // Its start was missed, so what it changed cannot be told from the user's edits.
@@ -249,14 +268,20 @@ impl Ckpt {
                         })?;
                     }
                 },
+                // One that is still claimed was refused, so what changed meanwhile is not its work.
                 Event::CallsOver(keys) => {
                     for key in keys {
-                        needs.snapshot |=
-                            steps::with_key(db, &session.id, key)?.is_some_and(|step| is_claimed(&step));
+                        let refused = steps::with_key(db, &session.id, key)?.and_then(|step| claim_of(&step));
+                        needs.snapshot |= refused.map(lose).transpose()?.is_some();
                     }
                 }
-                Event::TurnEnd(_) => needs.snapshot = true,
-                Event::Start | Event::Wake | Event::Message(..) => {}
+                Event::TurnEnd(running) => {
+                    let may_be_refused =
+                        |claim: &&Claim| claim.asked && !(claim.detached && running.subagents);
+                    own.iter().filter(may_be_refused).try_for_each(lose)?;
+                    needs.snapshot = true;
+                }
+                Event::Start | Event::Wake | Event::Ask | Event::Message(..) => {}
             }
         }
         Ok(needs)
@@ -269,6 +294,7 @@ struct Needs {
     /// The paths that a call is about to write.
     wanted: Vec<RelPath>,
     failed_before: bool,
+    late_start: Option<(Claim, Time)>,
 }
 
 /// Returns the paths in the workspace that a call names, and one outside it.

@@ -13,7 +13,7 @@ use super::capture::Capture;
 use super::timeline::Timeline;
 use super::{Ckpt, WorkspaceLock, locate};
 use crate::error::{Error, OnPath, Result};
-use crate::model::{ClaimKind, Mark, RelPath, SnapshotId};
+use crate::model::{Claim, ClaimKind, Mark, RelPath, SnapshotId, Time};
 use crate::store::{listings, snapshots, versions, workspaces};
 use crate::workspace::git::Git;
 use crate::workspace::listing::{Listing, Slot};
@@ -43,6 +43,8 @@ pub struct SnapshotOptions {
     pub reread: HashSet<RelPath>,
     /// It serves a rewind, which may be how the user frees a full disk.
     pub urgent: bool,
+    /// A call that waited for permission, and when it began to run. What changed earlier is unsure.
+    pub late_start: Option<(Claim, Time)>,
 }
 
 impl Ckpt {
@@ -94,6 +96,7 @@ impl Ckpt {
         let rules = Rules::new(git, &exceptions);
         let store = rustix::fs::stat(&self.store.dir)?;
         let mut timeline = Timeline::new(self, workspace, last, head, claims, &exceptions)?;
+        timeline.late_start = options.late_start.as_ref();
         loop {
             let listings = self.listings(workspace.id, &mut hints)?;
             let scan = Scan {

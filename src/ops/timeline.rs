@@ -11,9 +11,9 @@ use crate::model::{
 };
 use crate::store::snapshots::{self, Snapshot};
 use crate::store::{Db, changes, checkpoints, claims, listings, rewinds, sessions, versions, workspaces};
-use crate::workspace::apply;
 use crate::workspace::rules::{Exceptions, Verdict};
 use crate::workspace::scan::Changed;
+use crate::workspace::{apply, os};
 
 /// About as many rows as one transaction writes in 100 ms.
 const ROWS_PER_TRANSACTION: usize = 20_000;
@@ -25,6 +25,9 @@ const CLOCK_SLACK: Duration = Duration::from_millis(50);
 pub struct Timeline<'a> {
     ckpt: &'a Ckpt,
     workspace: i64,
+    root: &'a std::path::Path,
+    /// A call that waited for permission, and when it began to run.
+    pub late_start: Option<&'a (Claim, Time)>,
     exceptions: &'a Exceptions,
     last: Option<Snapshot>,
     /// The last complete snapshot. Until there is one, nothing counts as a change.
@@ -42,7 +45,7 @@ pub struct Timeline<'a> {
 impl<'a> Timeline<'a> {
     pub fn new(
         ckpt: &'a Ckpt,
-        workspace: &Workspace,
+        workspace: &'a Workspace,
         last: Option<Snapshot>,
         head: GitHead,
         claims: Vec<Claim>,
@@ -55,6 +58,8 @@ impl<'a> Timeline<'a> {
         Ok(Self {
             ckpt,
             workspace: workspace.id,
+            root: &workspace.path,
+            late_start: None,
             exceptions,
             baseline,
             next: Snapshot {
@@ -223,7 +228,7 @@ impl<'a> Timeline<'a> {
         }
         // A rewind that crashed may have restored a rule that hides its other files.
         let is_hidden = new == State::LeftOut(LeftOut::Ignored);
-        let owner = match &self.rewind {
+        let mut owner = match &self.rewind {
             Some((owner, writes))
                 if writes.get(&path).is_some_and(|write| is_hidden || apply::can_leave(write, new)) =>
             {
@@ -231,6 +236,30 @@ impl<'a> Timeline<'a> {
             }
             _ => model::owner_of(&path, &self.claims),
         };
+        if let Some((claim, began)) = self.late_start
+            && (owner.source, owner.session.as_ref(), owner.prompt, owner.step)
+                == (Source::Agent, Some(&claim.session), claim.prompt, claim.step)
+            && self.changed_before(db, &path, *began)?
+        {
+            owner.source = Source::Unsure;
+        }
         changes::insert(db, self.workspace, &Change { snapshot: self.next.id, path, old, new, owner })
+    }
+
+    /// Whether the file system's own times show that `path` had become what it is by `time`.
+    fn changed_before(&self, db: &Db, path: &RelPath, time: Time) -> Result<bool> {
+        let changed_at =
+            |path: &RelPath| rustix::fs::lstat(self.root.join(path)).ok().map(|stat| os::changed_at(&stat));
+        // A removal shows in the folder above, and so does the move of a whole folder.
+        let mut latest = changed_at(path);
+        for folder in path.ancestors().chain([RelPath::ROOT]) {
+            let before =
+                self.baseline.map(|id| versions::recorded(db, self.workspace, &folder, id)).transpose()?;
+            if latest.is_some() && (folder.is_root() || before.flatten().is_some()) {
+                break;
+            }
+            latest = latest.max(changed_at(&folder));
+        }
+        Ok(latest.is_some_and(|latest| latest < time))
     }
 }

@@ -42,6 +42,7 @@ impl<'a> Turns<'a> {
             Event::Prompt(text) => return self.prompt(text, mid_turn).map(Some),
             Event::Start => {}
             Event::Command => self.session.turn.running &= mid_turn,
+            Event::Ask => claims::ask(self.db, &self.session.id)?,
             Event::Wake => self.enter_turn(),
             Event::ToolStart(call) => self.tool_start(call)?,
             Event::ToolEnd { key, failed } => self.tool_end(key, *failed)?,
@@ -204,10 +205,7 @@ impl<'a> Turns<'a> {
                 .with_hint("send tool_start before the tool runs, with the same id");
             return if self.caller.agent == RECORD { Err(unknown) } else { Ok(()) };
         };
-        let ended = self.drop_claims(|claim| {
-            claim.kind == ClaimKind::Call
-                && (claim.prompt, claim.step) == (Some(step.prompt), Some(step.step))
-        })?;
+        let ended = self.drop_claims(|claim| claim.is_of(&step))?;
         if !ended.is_empty() && self.session.turn.running {
             claims::insert(self.db, &self.claim(ClaimKind::Afterwards, &step))?;
         }

@@ -7,7 +7,7 @@ use rusqlite::{Row, params};
 use super::columns::state;
 use super::{Db, Statements};
 use crate::error::Result;
-use crate::model::{BlobId, Change, Claim, Owner, RelPath, Session, SnapshotId, Source};
+use crate::model::{BlobId, Change, Claim, Owner, RelPath, Session, SnapshotId, Source, Time};
 
 /// The columns that [`change`] reads, from a table called `c`.
 macro_rules! select_changes {
@@ -118,13 +118,14 @@ pub fn disown(db: &Db, claim: &Claim, to: Source) -> Result<()> {
     .map(drop)
 }
 
-/// Makes unsure what was credited to a call after its end, in a turn that never reported its own.
-pub fn doubt_since(db: &Db, claim: &Claim) -> Result<()> {
+/// Makes unsure what the snapshots since a claim began, up to `until`, have credited to its call.
+pub fn doubt(db: &Db, claim: &Claim, until: Time) -> Result<()> {
     db.run(
         "UPDATE changes AS c SET source = 'unsure'
-         WHERE session_id = ? AND prompt_number IS ? AND step IS ? AND source = 'agent'
-           AND (SELECT created_at FROM snapshots s WHERE s.workspace_id = c.workspace_id AND s.id = c.snapshot_id) > ?",
-        params![claim.session, claim.prompt, claim.step, claim.created_at],
+         WHERE session_id = ?1 AND prompt_number IS ?2 AND step IS ?3 AND source = 'agent' AND EXISTS
+            (SELECT 1 FROM snapshots s WHERE s.workspace_id = c.workspace_id AND s.id = c.snapshot_id
+                AND created_at > ?4 AND created_at <= ?5)",
+        params![claim.session, claim.prompt, claim.step, claim.created_at, until],
     )
     .map(drop)
 }

@@ -9,7 +9,7 @@ use crate::model::{Claim, RelPath};
 /// Returns the claims on a workspace, oldest first.
 pub fn on(db: &Db, workspace: i64) -> Result<Vec<Claim>> {
     db.all(
-        "SELECT c.id, session_id, kind, prompt_number, step, paths, detached, lost, c.process, c.created_at
+        "SELECT c.id, session_id, kind, prompt_number, step, paths, detached, lost, c.process, c.created_at, asked
          FROM claims c CROSS JOIN sessions s ON s.id = session_id WHERE workspace_id = ? ORDER BY c.id",
         [workspace],
         |row| {
@@ -28,6 +28,7 @@ pub fn on(db: &Db, workspace: i64) -> Result<Vec<Claim>> {
                 lost: row.get(7)?,
                 process: row.get(8)?,
                 created_at: row.get(9)?,
+                asked: row.get(10)?,
             })
         },
     )
@@ -38,7 +39,7 @@ pub fn insert(db: &Db, claim: &Claim) -> Result<()> {
     let Claim { session, kind, prompt, step, detached, lost, process, created_at, .. } = claim;
     let paths = claim.paths.as_ref().map(serde_json::to_string).transpose()?;
     db.run(
-        "INSERT INTO claims VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        "INSERT INTO claims VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0)",
         params![session, kind, prompt, step, paths, detached, lost, process, created_at],
     )
     .map(drop)
@@ -47,6 +48,11 @@ pub fn insert(db: &Db, claim: &Claim) -> Result<()> {
 /// Notes that a claim will never report its end.
 pub fn lose(db: &Db, claim: &Claim) -> Result<()> {
     db.run("UPDATE claims SET lost = 1 WHERE id = ?", [claim.id]).map(drop)
+}
+
+/// Notes that a session's running calls wait for permission. No agent says which of them does.
+pub fn ask(db: &Db, session: &str) -> Result<()> {
+    db.run("UPDATE claims SET asked = 1 WHERE session_id = ? AND kind = 'call'", [session]).map(drop)
 }
 
 /// Ends a claim.

@@ -9,7 +9,7 @@ use crate::model::{Transcript, path_from_text, path_to_text};
 macro_rules! select_transcripts {
     ($rest:literal) => {
         concat!(
-            "SELECT t.id, session_id, t.agent, key, path, cursor, tip_seq, held_back FROM transcripts t ",
+            "SELECT t.id, session_id, t.agent, t.key, path, cursor, tip_seq, held_back FROM transcripts t ",
             $rest
         )
     };
@@ -51,6 +51,7 @@ pub fn of_session(db: &Db, session: &str) -> Result<Vec<Transcript>> {
 }
 
 /// Returns a transcript in a workspace that has one of these lines, the earliest in `keys` if it can.
+/// Of several, it is the one that ends soonest after that line.
 pub fn sharing_lines<'a>(
     db: &Db,
     workspace: i64,
@@ -60,9 +61,8 @@ pub fn sharing_lines<'a>(
     for key in keys {
         let found = db.first(
             select_transcripts!(
-                "JOIN sessions s ON s.id = session_id WHERE workspace_id = ? AND t.agent = ?
-                 AND EXISTS (SELECT 1 FROM line_keys k WHERE k.transcript_id = t.id AND k.key = ?)
-                 ORDER BY last_active_at DESC LIMIT 1"
+                "JOIN sessions s ON s.id = session_id CROSS JOIN line_keys k ON k.transcript_id = t.id
+                 WHERE workspace_id = ? AND t.agent = ? AND k.key = ? ORDER BY tip_seq - seq, t.id LIMIT 1"
             ),
             params![workspace, agent, short(key)],
             transcript,

@@ -261,3 +261,22 @@ fn a_subagents_changes_and_an_interrupted_calls_are_the_sessions() {
     rig.sh("rm mine");
     assert_eq!(rig.tree(), before);
 }
+
+#[test]
+fn edits_made_while_a_permission_dialog_waits_are_kept() {
+    let rig = Rig::new();
+    rig.ckpt("install claude").ok();
+    let claude = rig.terminal("claude --permission-mode default");
+    claude.wait_for("Claude Code v");
+    for (label, key) in [("allowed", "Enter"), ("refused", "Escape")] {
+        claude.send(&format!("{label} ;; RUN: touch {label}"));
+        claude.wait_for("Do you want to proceed?");
+        rig.sh(&format!("touch mine-{label}; sleep 1.5"));
+        claude.press(key);
+        claude
+            .wait_until("the turn's end", |_| rig.column("SELECT sum(turn_running) FROM sessions") == ["0"]);
+    }
+    assert!(rig.exists("allowed"));
+    rig.ckpt("rewind 1 --yes").ok();
+    assert_eq!(rig.sh("ls"), "mine-allowed\nmine-refused\n");
+}

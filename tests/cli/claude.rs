@@ -412,3 +412,27 @@ fn what_changes_while_a_background_command_runs_is_unsure() {
     claude.submit("three");
     assert_eq!(project.column("SELECT source FROM file_changes ORDER BY path"), ["unsure", "user"]);
 }
+
+#[test]
+fn what_changed_while_a_call_waited_for_permission_is_unsure() {
+    for ending in ["PostToolUse", "PostToolBatch", "Interrupt"] {
+        let project = Project::new();
+        project.sh("mkdir mine folder; touch mine/gone folder/old");
+        let claude = Claude::new(&project);
+        claude.submit("one");
+        let call = json!({"tool_name": "Bash", "tool_use_id": "t", "duration_ms": 0, "tool_calls": [{"tool_use_id": "t"}]});
+        claude.hook("PreToolUse", call.clone());
+        claude.hook("PermissionRequest", json!({}));
+        project.sh("touch seen; ckpt diff; touch essay; rm mine/gone");
+        if ending == "PostToolUse" {
+            // File times cannot be set back, so the wait has to be real.
+            project.sh("sleep 1.2; touch made; mv folder moved");
+        }
+        claude.hook(ending, call);
+        let with = |source: &str| {
+            project.column(&format!("SELECT path FROM file_changes WHERE source = '{source}' ORDER BY path"))
+        };
+        assert_eq!(with("unsure"), ["essay", "mine/gone", "seen"], "{ending}");
+        assert_eq!(with("agent").len(), if ending == "PostToolUse" { 3 } else { 0 });
+    }
+}

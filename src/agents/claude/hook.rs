@@ -50,6 +50,7 @@ struct Payload {
     call: ToolCall,
     #[serde(default)]
     tool_calls: Vec<ToolCall>,
+    duration_ms: Option<f64>,
     background_tasks: Option<Vec<Value>>,
 }
 
@@ -78,6 +79,7 @@ pub fn parse(payload: &[u8]) -> Result<Hook> {
         name @ ("PostToolUse" | "PostToolUseFailure") => {
             Some(Event::ToolEnd { key, failed: name != "PostToolUse" })
         }
+        "PermissionRequest" => Some(Event::Ask),
         "PostToolBatch" => {
             Some(Event::CallsOver(payload.tool_calls.into_iter().map(|call| call.tool_use_id).collect()))
         }
@@ -110,6 +112,7 @@ pub fn parse(payload: &[u8]) -> Result<Hook> {
         transcript: payload.transcript_path,
         pid: env::var("CLAUDE_PID").ok().and_then(|pid| pid.parse().ok()),
         turn: payload.prompt_id,
+        call_time: payload.duration_ms.map(|ms| std::time::Duration::from_millis((ms as u32).into())),
         ..Caller::new("claude", payload.session_id, dir)
     };
     Ok(Hook { caller, events: Vec::from_iter(event) })

@@ -10,10 +10,11 @@ use crate::agents::{self, Agent, HOOK_SECONDS, Hooks, Installed, PROMPT_HOOK_SEC
 use crate::error::{Error, Result};
 use crate::workspace::os;
 
-const EVENTS: [&str; 10] = [
+const EVENTS: [&str; 11] = [
     "SessionStart",
     "UserPromptSubmit",
     "PreToolUse",
+    "PermissionRequest",
     "PostToolUse",
     "PostToolUseFailure",
     "PostToolBatch",

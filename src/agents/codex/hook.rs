@@ -61,6 +61,7 @@ pub fn parse(payload: &[u8]) -> Result<Hook> {
                 ..call(key, &payload.tool_name, &payload.tool_input)
             })]
         }
+        "PermissionRequest" => vec![Event::Ask],
         // Only the rollout says whether it failed.
         "PostToolUse" => vec![Event::ToolEnd { key, failed: false }],
         _ if in_subagent => vec![],

@@ -21,10 +21,11 @@ use crate::workspace::os;
 const PARTING_SECONDS: u32 = 3;
 
 /// Each event with its name in Codex's settings and its timeout.
-const EVENTS: [(&str, &str, u32); 7] = [
+const EVENTS: [(&str, &str, u32); 8] = [
     ("SessionStart", "session_start", HOOK_SECONDS),
     (PROMPT_EVENT, "user_prompt_submit", PROMPT_HOOK_SECONDS),
     ("PreToolUse", "pre_tool_use", HOOK_SECONDS),
+    ("PermissionRequest", "permission_request", HOOK_SECONDS),
     ("PostToolUse", "post_tool_use", HOOK_SECONDS),
     ("Stop", "stop", HOOK_SECONDS),
     ("Interrupt", "interrupt", PARTING_SECONDS),

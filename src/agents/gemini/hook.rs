@@ -41,6 +41,8 @@ const EDITING_TOOLS: &[&str] = &["replace", "write_file"];
 #[derive(Deserialize)]
 struct Payload {
     hook_event_name: String,
+    #[serde(default)]
+    notification_type: Value,
     session_id: String,
     transcript_path: Option<PathBuf>,
     cwd: PathBuf,
@@ -66,6 +68,7 @@ pub fn parse(payload: &[u8]) -> Result<Hook> {
         }
         "BeforeTool" => Some(Event::ToolStart(Call { key, ..call })),
         "AfterTool" => Some(Event::ToolEnd { key, failed: message::reports_failure(&payload.tool_response) }),
+        "Notification" if payload.notification_type == "ToolPermission" => Some(Event::Ask),
         "AfterAgent" => Some(Event::TurnEnd(Running::default())),
         "SessionEnd" => Some(Event::End),
         _ => None,

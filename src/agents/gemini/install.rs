@@ -13,8 +13,8 @@ use crate::agents::{self, Agent, HOOK_SECONDS, Hooks, Installed, PROMPT_HOOK_SEC
 use crate::error::{Error, Result};
 use crate::workspace::os;
 
-const EVENTS: [&str; 6] =
-    ["SessionStart", PROMPT_EVENT, "BeforeTool", "AfterTool", "AfterAgent", "SessionEnd"];
+const EVENTS: [&str; 7] =
+    ["SessionStart", PROMPT_EVENT, "BeforeTool", "Notification", "AfterTool", "AfterAgent", "SessionEnd"];
 
 const MANIFEST: &str = "gemini-extension.json";
 
