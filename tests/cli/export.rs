@@ -207,3 +207,19 @@ fn a_browser_shows_stored_text_as_text_and_fetches_nothing() {
     );
     assert!(planted.stderr.contains("Content Security Policy"), "{}", planted.stderr);
 }
+
+#[test]
+fn a_run_that_names_a_private_path_is_left_out_as_a_prompt_too() {
+    let project = Project::new();
+    project.sh("echo .env > .gitignore; echo A=1 > .env");
+    project.git_init();
+    project.sh("ckpt run -- sh -c 'echo DB_HOST=prod >> .env'; ckpt run -- touch harmless");
+    for format in ["md", "html", "json", "bundle"] {
+        let holds = |flags: &str, words: &str| {
+            let bytes = project.ckpt(&format!("export --format {format} {flags}")).ok().bytes;
+            String::from_utf8_lossy(&bytes).contains(words)
+        };
+        assert!(!holds("", "echo DB_HOST"), "{format}");
+        assert!(holds("", "touch harmless") && holds("--everything", "echo DB_HOST"), "{format}");
+    }
+}

@@ -82,3 +82,15 @@ fn the_user_is_told_beforehand_that_the_agent_spends_tokens() {
         .says("Claude Code writes the summary in 1 request, which spends tokens");
     project.ckpt("summarize --up-to 1 --yes").fails("no message up to 1");
 }
+
+#[test]
+fn an_undone_summary_is_exported_only_with_what_was_abandoned() {
+    let project = three_turns();
+    project.sh(
+        "ckpt summarize --from 3 --summary gist-a --yes; ckpt summarize --up-to 2 --summary gist-b --yes",
+    );
+    project.ckpt("export").ok().says("gist-a").says("gist-b").says("did one").says("did three");
+    project.ckpt("undo --yes").ok();
+    assert!(!project.ckpt("export").ok().says("gist-a").stdout.contains("gist-b"));
+    project.ckpt("export --abandoned").ok().says("gist-b");
+}

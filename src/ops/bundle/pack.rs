@@ -78,7 +78,7 @@ impl Ckpt {
             // Read together, as the session may be going on.
             let (mut session, mut rows) =
                 from.read(|db| Ok((sessions::get(db, id)?, conversation::load(db, id)?)))?;
-            let mut pass = screen.pass(&rows);
+            let mut pass = screen.pass(&session, &rows);
             transfer.copy_lines(&mut rows.entries, |entry, line| {
                 pass.admits(entry, &line).then(|| screen.mask_line(line))?
             })?;

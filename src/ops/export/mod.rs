@@ -13,7 +13,7 @@ use super::history::net;
 use super::privacy::{Policy, Withheld};
 use crate::error::{Error, OnPath, Result};
 use crate::model::*;
-use crate::store::bundle::conversation;
+use crate::store::bundle::conversation::{self, EntryRow};
 use crate::store::changes;
 use crate::workspace::os;
 use crate::workspace::patch::Form;
@@ -59,7 +59,7 @@ impl Ckpt {
         let (mut rows, log) = self.store.read(|db| {
             Ok((conversation::load(db, &session.id)?, changes::of_turns(db, session, 0, u32::MAX)?))
         })?;
-        let mut pass = screen.pass(&rows);
+        let mut pass = screen.pass(session, &rows);
         self.store.with_contents(
             &mut rows.entries,
             |entry| [entry.line().filter(|_| policy.hides_private)],
@@ -71,10 +71,14 @@ impl Ckpt {
         let mut withheld = Withheld { calls: pass.finish(&mut rows), ..Withheld::default() };
 
         let typed: HashSet<i64> = rows.prompts.iter().filter_map(|prompt| prompt.entry).collect();
+        // By text, since a later summary may have carried one over as a copy.
+        let in_force: HashSet<String> =
+            (rows.entries.iter().filter(|entry| entry.active)).filter_map(summary_in).cloned().collect();
         let said = rows
             .entries
             .into_iter()
             .filter(|entry| !typed.contains(&entry.seq))
+            .filter(|entry| abandoned || summary_in(entry).is_none_or(|text| in_force.contains(text)))
             .filter_map(|entry| entry.message);
         let mut messages = grouped(
             said.filter(|row| !row.copied)
@@ -154,6 +158,12 @@ impl Ckpt {
         });
         written.map(drop)
     }
+}
+
+/// The text of a summary that ckpt wrote. An agent's own is part of its turn.
+fn summary_in(entry: &EntryRow) -> Option<&String> {
+    let message = entry.message.as_ref()?;
+    (message.role == Role::Summary && entry.original.is_none()).then_some(&message.text)
 }
 
 fn grouped<T>(items: impl Iterator<Item = (Option<u32>, T)>) -> BTreeMap<Option<u32>, Vec<T>> {

@@ -5,7 +5,7 @@
 //! call that does. The session stays resumable, because an entry's message stands in for its line.
 
 use std::borrow::Cow;
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde::Serialize;
@@ -14,7 +14,7 @@ use serde_json::Value;
 use super::mask::{self, Values};
 use super::mentions::Mentions;
 use crate::error::Result;
-use crate::model::{BlobId, RelPath, Role, Workspace};
+use crate::model::{BlobId, RelPath, Role, SHELL, Session, Workspace};
 use crate::ops::Ckpt;
 use crate::store::bundle::conversation::{Conversation, EntryRow};
 use crate::store::bundle::timeline;
@@ -200,8 +200,18 @@ impl Screen {
     }
 
     /// Starts on one conversation.
-    pub fn pass(&self, rows: &Conversation) -> Pass<'_> {
-        let private: Vec<_> = rows.steps.iter().filter(|(_, step)| self.is_named_in(&step.summary)).collect();
+    pub fn pass(&self, session: &Session, rows: &Conversation) -> Pass<'_> {
+        let runs: HashSet<u32> = (rows.steps.iter())
+            .filter(|(_, step)| session.agent == SHELL && step.name == "run")
+            .map(|(_, step)| step.prompt)
+            .collect();
+        let commands: HashMap<u32, &String> = (rows.prompts.iter())
+            .filter(|prompt| runs.contains(&prompt.number) && self.is_named_in(&prompt.text))
+            .map(|prompt| (prompt.number, &prompt.text))
+            .collect();
+        let private: Vec<_> = (rows.steps.iter())
+            .filter(|(_, step)| commands.contains_key(&step.prompt) || self.is_named_in(&step.summary))
+            .collect();
         let private_after: HashSet<_> = private.iter().map(|(_, step)| step.entry).collect();
         Pass {
             screen: self,
@@ -209,6 +219,7 @@ impl Screen {
             hidden: private.iter().map(|(key, _)| key.clone()).collect(),
             after_private_call: private_after.contains(&None),
             private_after,
+            commands: commands.into_values().cloned().collect(),
         }
     }
 }
@@ -223,6 +234,8 @@ pub struct Pass<'a> {
     private_after: HashSet<Option<i64>>,
     /// Output that does not say whose it is counts as that call's, until someone speaks.
     after_private_call: bool,
+    /// The prompts that are such a call's input, as those of `ckpt run` are.
+    commands: HashSet<String>,
 }
 
 /// What matters about one original line.
@@ -247,7 +260,9 @@ impl Pass<'_> {
         self.calls.extend(facts.calls.iter().cloned());
         let mut is_hidden = facts.names_private || facts.ids.iter().any(|id| self.hidden.contains(id));
         if let Some(message) = &mut entry.message {
-            if message.role != Role::Tool {
+            if message.role == Role::User && self.commands.contains(&message.text) {
+                (message.text, is_hidden) = (LEFT_OUT.into(), true);
+            } else if message.role != Role::Tool {
                 self.after_private_call = false;
             } else {
                 is_hidden |= !facts.ids.iter().any(|id| self.calls.contains(id))
@@ -299,6 +314,9 @@ impl Pass<'_> {
         let mut hidden = 0;
         for (_, step) in rows.steps.iter_mut().filter(|(key, _)| self.hidden.contains(key)) {
             (step.summary, hidden) = (LEFT_OUT.into(), hidden + 1);
+        }
+        for prompt in rows.prompts.iter_mut().filter(|prompt| self.commands.contains(&prompt.text)) {
+            prompt.text = LEFT_OUT.into();
         }
         let texts = (rows.steps.iter_mut().map(|(_, step)| &mut step.summary))
             .chain(rows.prompts.iter_mut().map(|prompt| &mut prompt.text));
