@@ -169,6 +169,7 @@ impl Unpin {
 }
 
 fn set_pinned(cx: &mut Context, named: Option<&str>, pinned: bool) -> Result<()> {
+    cx.starts_cleanup = false;
     let before = cx.session(named, Intent::Change)?;
     let ckpt = cx.ckpt()?;
     let session = ckpt.set_pinned(&before, pinned)?;

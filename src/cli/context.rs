@@ -80,6 +80,8 @@ pub struct Context {
     pub typed_in: Option<(&'static dyn Agent, String)>,
     /// What to exit with if the command succeeds.
     pub exit_code: u8,
+    /// Off where the user may be about to rescue what the daily cleanup would delete.
+    pub starts_cleanup: bool,
     err: Box<dyn Write>,
     /// Whether data, and status, may be coloured.
     colour: [bool; 2],
@@ -100,6 +102,7 @@ impl Context {
             can_ask: io::stdin().is_terminal() && io::stderr().is_terminal(),
             typed_in: None,
             exit_code: 0,
+            starts_cleanup: true,
             err: Box::new(Outliving(io::stderr())),
             colour,
             ckpt: None,
@@ -139,7 +142,8 @@ impl Context {
                 self.warn(UNFINISHED)?;
             }
             // Upkeep is no reason to fail a command, as it would on a read-only store.
-            ckpt.tend().unwrap_or_default().iter().try_for_each(|notice| self.note(safe(notice)))?;
+            let notices = if self.starts_cleanup { ckpt.tend() } else { ckpt.news() };
+            notices.unwrap_or_default().iter().try_for_each(|notice| self.note(safe(notice)))?;
         }
         self.ckpt_quietly()
     }

@@ -48,8 +48,10 @@ struct Row {
 
 impl Sessions {
     pub fn run(self, cx: &mut Context) -> Result<()> {
+        cx.starts_cleanup = false;
         let ckpt = cx.ckpt()?;
         let mut all = if self.all { sessions::list(&ckpt.store.db, None)? } else { ckpt.sessions(&cx.dir)? };
+        let ids: HashSet<String> = all.iter().map(|session| session.id.clone()).collect();
         let others = all.extract_if(.., |session| session.trashed_at.is_some() != self.trashed).count();
         let rows: Vec<Row> = ckpt.store.read(|db| {
             let row = |(depth, session): (usize, Session)| {
@@ -73,6 +75,23 @@ impl Sessions {
                 "`ckpt sessions --trashed` lists {} in the trash",
                 count(others, "more session")
             ))?;
+        }
+        if !self.all && !self.trashed {
+            let mut forks = sessions::list(&ckpt.store.db, None)?;
+            forks.retain(|fork| {
+                fork.trashed_at.is_none()
+                    && !ids.contains(&fork.id)
+                    && fork.parent.as_ref().is_some_and(|parent| ids.contains(parent))
+            });
+            if !forks.is_empty() {
+                cx.hint(format!(
+                    "`ckpt sessions --all` also lists {} in other folders",
+                    count(forks.len(), "fork")
+                ))?;
+            }
+        }
+        if rows.is_empty() && others > 0 && !self.trashed {
+            return cx.note("Every session is in the trash.");
         }
         if rows.is_empty() {
             cx.note(if self.trashed { "The trash is empty." } else { "No session has been recorded here." })?;

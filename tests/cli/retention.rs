@@ -353,3 +353,17 @@ fn a_session_that_is_pinned_or_used_while_cleanup_waits_stays() {
     assert!(cleanup.wait().unwrap().success());
     assert_eq!(project.keys_where("1"), ["pinned", "prompted"]);
 }
+
+#[test]
+fn listing_pinning_and_cleaning_up_start_no_cleanup_in_the_background() {
+    let project = with_sessions(&["old"]);
+    let make_due = "UPDATE upkeep SET value = '2001-01-01T00:00:00.000Z' WHERE key = 'cleaned_at'";
+    project.make_older("old", 31);
+    project.clean_up_unasked();
+    assert_eq!(project.db().execute(make_due, []).unwrap(), 1);
+    project.ckpt("sessions --trashed").ok().says("moved to the trash");
+    for line in ["sessions", "cleanup --dry-run", "pin old"] {
+        project.ckpt(line).ok();
+    }
+    assert_eq!(project.column("SELECT substr(value, 1, 4) FROM upkeep WHERE key = 'cleaned_at'"), ["2001"]);
+}

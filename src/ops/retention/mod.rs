@@ -57,10 +57,9 @@ impl Ckpt {
         // A time far ahead was written by a clock that has been put right since.
         let is_recent = |time: Time| time.age() < DAY && Some(time) < Time::now().plus(DAY);
         let is_due = |db| Memo::CleanedAt.get(db).map(|last| !last.is_some_and(is_recent));
-        let has_news = |db| Result::<bool>::Ok(Memo::Untold.is_set(db)? || Memo::Notice.is_set(db)?);
         let db = &self.store.db;
         let may_start = self.program.is_some();
-        if !(may_start && is_due(db)? || has_news(db)?) {
+        if !(may_start && is_due(db)? || self.has_news()?) {
             return Ok(Vec::new());
         }
         let (start, notices) = self.store.write(|_| {
@@ -79,6 +78,15 @@ impl Ckpt {
             self.start(Job::Cleanup, &self.store.dir);
         }
         Ok(notices)
+    }
+
+    /// Like [`Self::tend`], but starts no cleanup.
+    pub(crate) fn news(&self) -> Result<Vec<String>> {
+        if self.has_news()? { self.store.write(|_| self.take_news()) } else { Ok(Vec::new()) }
+    }
+
+    fn has_news(&self) -> Result<bool> {
+        Ok(Memo::Untold.is_set(&self.store.db)? || Memo::Notice.is_set(&self.store.db)?)
     }
 
     /// Returns what the user has yet to be told, and starts the grace period. Needs a transaction.
