@@ -127,6 +127,10 @@ impl Export {
                 Err(Error::new("only a bundle holds several sessions")
                     .with_hint("add --format bundle, or name one session"))
             }
+            format if format != Format::Json && cx.json && self.output.is_none() => {
+                Err(Error::new("--json and this format cannot both go to stdout")
+                    .with_hint("drop --json, or add -o FILE"))
+            }
             format => Ok(format),
         }
     }

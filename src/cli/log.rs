@@ -39,7 +39,14 @@ impl Log {
         if !self.paths.is_empty() {
             return super::blame::log_paths(cx, self.session.as_deref(), &self.paths);
         }
-        let session = cx.session(self.session.as_deref(), Intent::Look)?;
+        let session = cx.session(self.session.as_deref(), Intent::Look).map_err(|error| {
+            match self.session.as_deref().and_then(|word| word.parse::<u16>().ok()) {
+                Some(number) => error.with_hint(format!(
+                    "`ckpt show {number}` shows that turn, and `ckpt sessions --all` lists sessions"
+                )),
+                None => error,
+            }
+        })?;
         self.print(cx, &session)
     }
 

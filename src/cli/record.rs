@@ -1,10 +1,12 @@
 //! `ckpt record`: events from any other harness.
 
+use std::collections::{BTreeMap, HashSet};
 use std::io::{self, BufRead, Read};
 use std::path::PathBuf;
 
 use clap::Args;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::Context;
@@ -28,12 +30,17 @@ pub struct Record {
     ack: bool,
 }
 
+/// Every field that some event has.
+const FIELDS: [&str; 9] = ["event", "session", "id", "text", "name", "paths", "input", "failed", "role"];
+
 #[derive(Deserialize)]
 struct Input {
     session: String,
     id: Option<String>,
     #[serde(flatten)]
     kind: Kind,
+    #[serde(flatten)]
+    rest: BTreeMap<String, IgnoredAny>,
 }
 
 #[derive(Deserialize)]
@@ -62,12 +69,13 @@ impl Record {
     pub fn run(self, cx: &mut Context) -> Result<()> {
         cx.ckpt_quietly()?;
         let mut stdin = io::stdin().lock();
+        let mut unknown = HashSet::new();
         for number in 1.. {
             let mut line = Vec::new();
             if (&mut stdin).take(MAX_EVENT_BYTES + 1).read_until(b'\n', &mut line)? == 0 {
                 break;
             }
-            record_line(cx, &line, self.ack).map_err(|error| {
+            record_line(cx, &line, self.ack, &mut unknown).map_err(|error| {
                 let hint = error.hint().unwrap_or("`ckpt record --help` shows each event").to_owned();
                 error
                     .context(format!("line {number}"))
@@ -78,7 +86,12 @@ impl Record {
     }
 }
 
-fn record_line(cx: &mut Context, line: &[u8], acknowledge: bool) -> Result<()> {
+fn record_line(
+    cx: &mut Context,
+    line: &[u8],
+    acknowledge: bool,
+    unknown: &mut HashSet<String>,
+) -> Result<()> {
     if line.len() as u64 > MAX_EVENT_BYTES {
         return Err(Error::new("the event is over 64 MiB").with_hint("shorten its text or input"));
     }
@@ -94,6 +107,13 @@ fn record_line(cx: &mut Context, line: &[u8], acknowledge: bool) -> Result<()> {
         .map_err(|cause| Error::new(cause.to_string().replace(" at line 1 column", " at column")))?;
     if input.session.trim().is_empty() {
         return Err(Error::new("its session is empty"));
+    }
+    for field in input.rest.keys().filter(|field| !FIELDS.contains(&field.as_str())) {
+        if unknown.insert(field.clone()) {
+            cx.warn(format!(
+                "the unknown field {field:?} is ignored; `ckpt record --help` shows each event"
+            ))?;
+        }
     }
     let key = || input.id.clone().ok_or_else(|| Error::new("missing field `id`"));
     let (label, event) = match input.kind {

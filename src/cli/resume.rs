@@ -13,6 +13,7 @@ use crate::error::{Error, OnPath, Result};
 use crate::model::{Session, path_to_text};
 use crate::ops::fork::ForkOptions;
 use crate::ops::rewind::some_of;
+use crate::workspace::os;
 
 /// Start the agent on a session's current conversation
 ///
@@ -55,6 +56,11 @@ impl Resume {
             return Err(Error::new(format!("session {} has no agent to start", session.label())).with_hint(
                 "`ckpt resume --agent claude` hands it to one, and --json prints its conversation",
             ));
+        }
+        // Before anything is written, since a new transcript makes its agent the session's.
+        if let Some(agent) = agent.filter(|agent| launches && os::on_path(agent.name()).next().is_none()) {
+            return Err(Error::new(format!("cannot start {}: it is not on your PATH", agent.name()))
+                .with_hint("put it on your PATH, or add --no-launch to get the command"));
         }
         if self.fork_session {
             session = ckpt.fork(&session, &ForkOptions::default())?;

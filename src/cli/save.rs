@@ -34,6 +34,9 @@ impl Save {
             );
         }
         cx.note(format!("Saved checkpoint {checkpoint} in session {}", safe(session.label())))?;
+        if self.name.is_some() && !session.pinned {
+            cx.note("The session is now pinned, so it never expires.")?;
+        }
         cx.hint(format!(
             "`ckpt rewind {}` comes back here",
             command([self.name.unwrap_or_else(|| checkpoint.to_string()).as_str()])

@@ -133,7 +133,14 @@ impl Diff {
 fn moment(cx: &mut Context, target: &Target, here: Option<&Workspace>) -> Result<Moment> {
     let ckpt = cx.ckpt()?;
     if !matches!(&target.point, Point::Name(name) if name.eq_ignore_ascii_case("now")) {
-        let (session, checkpoint) = cx.checkpoint(target, Intent::Look)?;
+        let (session, checkpoint) =
+            cx.checkpoint(target, Intent::Look).map_err(|error| match &target.point {
+                Point::Name(path) if cx.dir.join(path).exists() => error.with_hint(format!(
+                    "a path goes after two dashes: `ckpt diff -- {}`",
+                    text::command([path.as_str()])
+                )),
+                _ => error,
+            })?;
         return Ok(Moment { snapshot: checkpoint.files()?, workspace: session.workspace });
     }
     match here.filter(|_| target.session.is_none()) {

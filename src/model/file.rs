@@ -49,7 +49,7 @@ impl LeftOut {
         match self {
             Self::Ignored => "ignored by git",
             Self::Excluded => "excluded by .ckptignore",
-            Self::TooLarge => "over the size limit",
+            Self::TooLarge => "over the limit on size or folder depth",
             Self::Unreadable => "unreadable",
             Self::Unstable => "changing too fast to read",
             Self::Special => "a socket, pipe or device",

@@ -292,7 +292,16 @@ pub fn temporary_folder(prefix: &str) -> Result<tempfile::TempDir> {
 /// Has `fill` write an owner-only file beside `path`, which then takes its place, whole and synced.
 pub fn write_whole(path: &Path, fill: impl FnOnce(&tempfile::NamedTempFile) -> Result<()>) -> Result<File> {
     let write = || {
-        let file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+        // Only the kind is kept, as the crate's own wording names the temporary file.
+        let file =
+            tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path)).map_err(|cause| {
+                match cause.kind() {
+                    std::io::ErrorKind::NotFound => {
+                        std::io::Error::new(cause.kind(), "its folder does not exist")
+                    }
+                    kind => kind.into(),
+                }
+            })?;
         fill(&file)?;
         file.as_file().sync_all()?;
         Result::<File>::Ok(file.persist(path).map_err(|failure| failure.error)?)

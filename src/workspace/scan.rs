@@ -235,6 +235,11 @@ impl<'a> Walk<'a, '_> {
                 Error::new(format!("{} is not a readable file of UTF-8 text", path.join(b".ckptignore")))
                     .with_hint("save it as UTF-8, and not as a symlink")
             })?;
+            if text.windows(2).any(|pair| pair[0] == b'\r' && !b"\r\n".contains(&pair[1])) {
+                let file = path.join(b".ckptignore");
+                return Err(Error::new(format!("{file} has lines that end in CR alone"))
+                    .with_hint("save it with LF or CRLF line ends"));
+            }
             own.get_or_insert_with(|| place.rules.clone()).add_ckptignore(path, text);
         }
         Ok(Some(own))
@@ -269,11 +274,12 @@ impl<'a> Walk<'a, '_> {
     ) -> Result<Vec<(usize, Outcome)>, Halt> {
         let taken =
             slots.iter().filter(|slot| !slot.is_folder && !matches!(slot.verdict, Verdict::Skip(_))).count();
-        if self.files.fetch_add(taken as u64, Relaxed) + taken as u64 > MAX_FILES
-            || self.bytes.load(Relaxed) > MAX_BYTES
-        {
-            return Err(too_big().into());
+        if self.files.fetch_add(taken as u64, Relaxed) + taken as u64 > MAX_FILES {
+            return Err(too_big("a million files").into());
         }
+        let check_bytes =
+            || if self.bytes.load(Relaxed) > MAX_BYTES { Err(too_big("20 GiB")) } else { Ok(()) };
+        check_bytes()?;
         let examine = |(index, slot): (usize, &mut Slot), bytes: &mut u64| match self
             .examine(place, slot, dirty, bytes)
         {
@@ -297,9 +303,7 @@ impl<'a> Walk<'a, '_> {
         if !folders.is_empty() {
             outcomes.par_extend(folders.into_par_iter().filter_map(|folder| examine(folder, &mut 0)));
         }
-        if self.bytes.load(Relaxed) > MAX_BYTES {
-            return Err(too_big().into());
-        }
+        check_bytes()?;
         outcomes.into_iter().collect()
     }
 
@@ -435,7 +439,7 @@ fn read_ignore_file(folder: BorrowedFd, name: &CStr) -> Option<Vec<u8>> {
     file.take(MAX_FILE_BYTES).read_to_end(&mut text).ok().map(|_| text)
 }
 
-fn too_big() -> Error {
-    Error::new("the workspace holds more than a million files or 20 GiB")
+fn too_big(limit: &str) -> Error {
+    Error::new(format!("the workspace holds more than {limit}"))
         .with_hint("name its bulky folders in a .ckptignore, or start in a smaller folder")
 }

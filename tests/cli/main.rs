@@ -15,6 +15,7 @@ mod formats;
 mod fuzz;
 mod gemini;
 mod git;
+mod hints;
 mod import;
 mod menu;
 mod model;

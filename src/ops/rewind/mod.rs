@@ -35,6 +35,23 @@ impl Ckpt {
         let (here, known) = self.find_workspace(&request.dir)?;
         if request.writes_files() && known.as_ref().map(|known| known.id) != Some(session.workspace.id) {
             let there = session.workspace.path.display();
+            if !session.workspace.path.exists() {
+                let point = match &request.way {
+                    Way::Rewind { to, .. } => to.to_string(),
+                    _ => "N".into(),
+                };
+                let path = path_to_text(&session.workspace.path);
+                let dir = shlex::try_quote(&path).map_err(Error::new)?;
+                return Err(Error::new(format!(
+                    "the folder of session {}, {there}, is gone",
+                    session.label()
+                ))
+                .with_hint(format!(
+                    "`mkdir -p {dir} && ckpt -C {dir} rewind {}@{point} --exact` brings its files back; \
+                         if it was moved here, run `ckpt relink {dir}`",
+                    session.id
+                )));
+            }
             return Err(Error::new(format!(
                 "session {} belongs to {there}, not to {}",
                 session.label(),
