@@ -9,10 +9,11 @@ use std::time::{Duration, Instant};
 
 use super::Ckpt;
 use super::plan::Plan;
+use super::privacy::Policy;
 use crate::agents::{self, Agent};
 use crate::error::{Error, OnPath, Result};
 use crate::model::{
-    Checkpoint, Entry, Head, HeadMove, Message, Point, RewindKind, Role, Session, Time, excerpt,
+    Checkpoint, Entry, Head, HeadMove, Message, Point, RewindKind, Role, SHELL, Session, Time, excerpt,
 };
 use crate::store::entries::{self, NewEntry};
 use crate::store::{changes, prompts, sessions, steps};
@@ -280,17 +281,24 @@ impl Ckpt {
                 .filter_map(move |entry| entry.message.as_ref().filter(|message| message.role == role))
         };
         lines.extend(of_role(Role::Summary).map(|earlier| format!("\nEarlier: {}", earlier.text)));
+        // Exports leave out a call that names a private path, and could not tell it in here.
+        let screen = self.screen(&session.workspace, Policy { hides_private: true, masks_tokens: false })?;
+        let quote = |command: &str| {
+            if screen.is_named_in(command) { "(names a private path)" } else { excerpt(command) }.to_owned()
+        };
+        let quote_prompt =
+            |text: &str| if session.agent == SHELL { quote(text) } else { excerpt(text).to_owned() };
         let mut numbers = selection.prompts.clone();
         numbers.dedup();
         for number in numbers {
             lines.extend(
                 prompts::get(db, &session.id, number)?
-                    .map(|prompt| format!("\nPrompt {number}: {}", excerpt(&prompt.text))),
+                    .map(|prompt| format!("\nPrompt {number}: {}", quote_prompt(&prompt.text))),
             );
             lines.extend(
                 steps::of_turn(db, &session.id, number)?
                     .iter()
-                    .map(|step| format!("- {}: {}", step.name, excerpt(&step.summary))),
+                    .map(|step| format!("- {}: {}", step.name, quote(&step.summary))),
             );
             let files = super::history::net(changes::of_turns(db, session, number, number)?);
             lines.extend((!files.is_empty()).then(|| {

@@ -150,15 +150,30 @@ impl<'a> Applier<'a> {
 
     /// Makes the folders in a new, empty root, where nothing needs staging.
     pub fn create_folders(&self) -> Result<()> {
-        // Each level's folders can be made side by side.
-        let mut folders: Vec<&RelPath> =
-            self.writes.iter().filter(|write| write.new.is_folder()).map(|write| &write.path).collect();
-        folders.sort_by_cached_key(|path| path.ancestors().count());
-        folders.chunk_by(|a, b| a.ancestors().count() == b.ancestors().count()).try_for_each(|level| {
-            level.par_iter().try_for_each_init(LastFolder::default, |last, path| {
-                let parent = self.folder(last, path.parent()).cannot("create", path)?;
-                rustix::fs::mkdirat(parent, path.name(), os::mode(0o700)).cannot("create", path)
-            })
+        self.for_each_folder(false, |parent, path, _| {
+            rustix::fs::mkdirat(parent, path.name(), os::mode(0o700)).cannot("create", path)
+        })
+    }
+
+    /// Visits the folders that are written, a level at a time, and those of a large level side by side.
+    fn for_each_folder(
+        &self,
+        innermost_first: bool,
+        visit: impl Fn(BorrowedFd, &RelPath, u32) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let folders = self.writes.iter().filter_map(|write| match write.new {
+            State::Folder(bits) => Some((write.path.ancestors().count(), &write.path, bits)),
+            _ => None,
+        });
+        let mut folders: Vec<_> = folders.collect();
+        folders.sort_by_key(|(depth, ..)| if innermost_first { usize::MAX - depth } else { *depth });
+        folders.chunk_by(|a, b| a.0 == b.0).try_for_each(|level| {
+            level.par_iter().with_min_len(16).try_for_each_init(
+                LastFolder::default,
+                |last, (_, path, bits)| {
+                    visit(self.folder(last, path.parent()).cannot("open the folder of", path)?, path, *bits)
+                },
+            )
         })
     }
 
@@ -172,16 +187,10 @@ impl<'a> Applier<'a> {
 
     /// Sets the folders' modes, innermost first, since one may forbid writing in it.
     pub fn set_final_modes(&self) -> Result<()> {
-        let mut last = LastFolder::default();
-        self.writes.iter().rev().try_for_each(|write| match write.new {
-            State::Folder(bits) => {
-                let parent = self.folder(&mut last, write.path.parent());
-                parent
-                    .and_then(|parent| os::open_folder(parent, write.path.name()))
-                    .and_then(|folder| change_mode(folder, bits))
-                    .cannot("change the mode of", &write.path)
-            }
-            _ => Ok(()),
+        self.for_each_folder(true, |parent, path, bits| {
+            os::open_folder(parent, path.name())
+                .and_then(|folder| change_mode(folder, bits))
+                .cannot("change the mode of", path)
         })
     }
 

@@ -94,3 +94,10 @@ fn an_undone_summary_is_exported_only_with_what_was_abandoned() {
     assert!(!project.ckpt("export").ok().says("gist-a").stdout.contains("gist-b"));
     project.ckpt("export --abandoned").ok().says("gist-b");
 }
+
+#[test]
+fn a_digest_does_not_carry_a_private_command_into_exports() {
+    let project = Project::new();
+    project.sh("ckpt run -- sh -c 'echo DB_HOST=prod > .env'; ckpt summarize --from 1 --yes");
+    assert!(!project.ckpt("export").ok().says("digest").stdout.contains("DB_HOST"));
+}

@@ -157,7 +157,7 @@ impl Screen {
         self.policy.hides_private && self.mentions.privacy.covers(path)
     }
 
-    fn is_named_in(&self, text: &str) -> bool {
+    pub fn is_named_in(&self, text: &str) -> bool {
         self.policy.hides_private && self.mentions.are_in(text)
     }
 
