@@ -1,7 +1,8 @@
 //! Times whole processes, with ckpt and its peers taking turns. It prints Markdown tables.
 //!
 //! `cargo bench` runs the usual suites, and `cargo bench -- NAME...` those named. jj takes part if
-//! it is on the PATH. CKPT_BENCH_TREES names another folder than target/trees.
+//! it is on the PATH. CKPT_BENCH_TREES names another folder than target/trees, and TMPDIR
+//! must be on a real disk.
 
 mod commands;
 mod contenders;
@@ -29,7 +30,8 @@ fn main() {
     };
     for suite in &suites {
         println!("\n## {suite}\n");
-        let scratch = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        // Not under target/: the checkout around it would be the workspace.
+        let scratch = tempfile::tempdir().unwrap();
         let scratch = scratch.path();
         match suite.as_str() {
             "flask" | "django" | "linux" => trees::compare(&downloaded(suite), scratch),
