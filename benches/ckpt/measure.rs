@@ -137,3 +137,11 @@ pub fn disk_megabytes(path: &Path) -> f64 {
 pub fn settle() {
     rustix::fs::sync();
 }
+
+/// Reads everything below `path` into the page cache, which a virtual machine may have emptied.
+pub fn warm(path: &Path) {
+    match fs::read_dir(path).ok().filter(|_| !path.is_symlink()) {
+        Some(entries) => entries.for_each(|entry| warm(&entry.unwrap().path())),
+        None => drop(path.is_file().then(|| fs::read(path))),
+    }
+}

@@ -78,6 +78,7 @@ pub fn run(scratch: &Path) {
     let round = |_| {
         let _ = fs::remove_dir_all(desk.store());
         settle();
+        crate::measure::warm(&folder);
         (
             time(|| run_command(desk.command("jq", ["-r", ".type"]).args(&files), "")),
             time(|| desk.ckpt("import", "")),

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::contenders::{Ckpt, Contender, Git, Jj};
-use crate::measure::{CKPT, Desk, disk_megabytes, duration, find, median, peak_megabytes, settle};
+use crate::measure::{CKPT, Desk, disk_megabytes, duration, find, median, peak_megabytes, settle, warm};
 
 /// How many files a turn edits.
 const EDITED: usize = 10;
@@ -67,6 +67,7 @@ pub fn compare(tree: &Path, scratch: &Path) {
     row("First snapshot", &all, few, |each, _| {
         let _ = fs::remove_dir_all(each.history());
         settle();
+        warm(&each.desk().dir);
         each.first_snapshot()
     });
     println!(
@@ -116,6 +117,7 @@ pub fn compare(tree: &Path, scratch: &Path) {
     row("Fork into a new folder", &all, few, |each, round| {
         let into = each.desk().home.with_file_name(format!("fork{round}"));
         settle();
+        warm(&each.history());
         let took = each.fork(&into);
         assert!(files.iter().all(|file| into.join(file).exists()), "{} left files out", each.name());
         took

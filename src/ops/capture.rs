@@ -20,7 +20,7 @@ use crate::workspace::os::{self, ScanStart};
 use crate::workspace::read::{self, Reading};
 use crate::workspace::scan::Changed;
 
-const ROUND_BYTES: u64 = 4 << 20;
+const ROUND_BYTES: u64 = 8 << 20;
 
 /// What a file costs beyond its bytes, so that a round of tiny files stays short too.
 const FILE_COST: u64 = 2 << 10;
@@ -90,12 +90,14 @@ impl Capture<'_> {
             let mut next = Vec::new();
             let pieces =
                 round.iter().filter_map(|(_, reading)| reading.as_ref().ok().map(|(piece, _)| piece));
+            // Compressing takes every core and inserting only one, so reading goes beside the latter.
+            let packed = self.pack(pieces)?;
             let blobs = if rest.is_empty() {
-                self.store(pieces)
+                self.insert(packed)
             } else {
                 rayon::in_place_scope(|scope| {
                     scope.spawn(|_| next = read_round(root, &mut rest));
-                    self.store(pieces)
+                    self.insert(packed)
                 })
             };
             let mut blobs = blobs?.into_iter();
@@ -120,9 +122,12 @@ impl Capture<'_> {
         Ok(Captured { complete: true, ..captured })
     }
 
-    fn store<'p>(&self, pieces: impl IntoIterator<Item = &'p Hashed>) -> Result<Vec<BlobId>> {
+    fn pack<'p>(&self, pieces: impl IntoIterator<Item = &'p Hashed>) -> Result<Packed> {
+        self.ckpt.store.read(|db| Packed::new(db, pieces))
+    }
+
+    fn insert(&self, packed: Packed) -> Result<Vec<BlobId>> {
         let store = &self.ckpt.store;
-        let packed = store.read(|db| Packed::new(db, pieces))?;
         if packed.is_all_known() {
             return packed.insert(&store.db);
         }
@@ -151,7 +156,7 @@ impl Capture<'_> {
                 rayon::join(hash_whole, || round.iter().map(|bytes| blake3::hash(bytes)).collect::<Vec<_>>());
             let pieces: Vec<Hashed> =
                 hashes.into_iter().zip(round).map(|(hash, bytes)| Hashed { hash, bytes }).collect();
-            chunks.extend(self.store(&pieces)?);
+            chunks.extend(self.insert(self.pack(&pieces)?)?);
         }
     }
 }
@@ -165,7 +170,7 @@ fn read_round<'f>(root: BorrowedFd, rest: &mut &'f [Unread]) -> Vec<(&'f Unread,
         (file, read::whole(root, file.path.as_ref()).map(|(bytes, stat)| (Hashed::new(bytes), stat)))
     };
     // A few small files are read before other threads would have started.
-    if cost < ROUND_BYTES / 8 {
+    if cost < ROUND_BYTES / 16 {
         files.iter().map(read).collect()
     } else {
         files.par_iter().map(read).collect()

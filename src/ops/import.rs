@@ -5,6 +5,7 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
+use std::time::{Duration, Instant};
 
 use rayon::prelude::*;
 use serde::Serialize;
@@ -16,7 +17,17 @@ use crate::error::{Error, OnPath, Result};
 use crate::model::{Item, Time, Transcript, Workspace, serialize_path};
 use crate::store::content::Packed;
 use crate::store::{sessions, transcripts, workspaces};
+use crate::workspace::lock::Access;
 use crate::workspace::os;
+
+/// How many batches may wait, compressed, to be stored.
+const READ_AHEAD: usize = 16;
+
+/// How long a transaction takes in more batches.
+const TRANSACTION_TIME: Duration = Duration::from_millis(80);
+
+/// The pause after it, in which a waiting hook gets to write.
+const TURN_FOR_HOOKS: Duration = Duration::from_millis(2);
 
 /// What an import did.
 #[derive(Default, Serialize)]
@@ -108,19 +119,14 @@ impl Ckpt {
             .collect::<Result<_>>()?;
         let (total, mut done) = (sources.iter().map(|source| source.bytes).sum(), 0);
         let mut grown: HashMap<String, bool> = HashMap::new();
-        std::thread::scope(|scope| {
-            let (send, batches) = mpsc::sync_channel(8);
-            scope.spawn(move || read_all(sources, cursors, &send));
-            for source in sources {
-                let mut transcript = known(source)?;
-                while let Ok(Some(read)) = batches.recv() {
-                    let (cursor, (batch, packed)) = match read {
-                        Ok(read) => read,
-                        Err(error) => {
-                            imported.fail(&source.path, &error);
-                            continue;
-                        }
-                    };
+        let (mut index, mut transcript) = (0, None);
+        let mut store = |read: Read| {
+            let source = &sources[index];
+            if transcript.is_none() {
+                transcript = known(source)?;
+            }
+            match read {
+                Some(Ok((cursor, (batch, packed)))) => {
                     let transcript = match &mut transcript {
                         Some(transcript) => transcript,
                         None => {
@@ -137,11 +143,28 @@ impl Ckpt {
                     *grown.entry(transcript.session.clone()).or_default() |=
                         added.is_some_and(|lines| lines > 0);
                 }
-                transcript.map(|transcript| grown.entry(transcript.session).or_default());
-                done += source.bytes;
-                (self.progress)(done, total);
+                Some(Err(error)) => imported.fail(&source.path, &error),
+                None => {
+                    transcript.take().map(|transcript| grown.entry(transcript.session).or_default());
+                    (index, done) = (index + 1, done + source.bytes);
+                    (self.progress)(done, total);
+                }
             }
-            Result::<()>::Ok(())
+            Ok(())
+        };
+        std::thread::scope(|scope| {
+            let (send, reads) = mpsc::sync_channel(READ_AHEAD);
+            scope.spawn(move || read_all(sources, cursors, &send));
+            // Each commit rewrites much of the index of hashes, so one takes all that is ready in time.
+            reads.iter().try_for_each(|first| {
+                let (_content, start) = (self.lock_content(Access::Shared, None)?, Instant::now());
+                let next = || reads.recv_timeout(TRANSACTION_TIME.checked_sub(start.elapsed())?).ok();
+                self.store.write(|_| {
+                    [first].into_iter().chain(std::iter::from_fn(next)).try_for_each(&mut store)
+                })?;
+                std::thread::sleep(TURN_FOR_HOOKS);
+                Result::<()>::Ok(())
+            })
         })?;
         imported.sessions.iter().for_each(|new| _ = grown.remove(new));
         imported.updated += grown.values().filter(|grew| **grew).count();

@@ -30,7 +30,7 @@ pub mod workspaces;
 
 use std::path::PathBuf;
 
-use rusqlite::{OptionalExtension, Params, Row, Transaction, TransactionBehavior};
+use rusqlite::{OptionalExtension, Params, Row, Transaction, TransactionBehavior, TransactionState};
 
 pub use rusqlite::Connection as Db;
 
@@ -45,8 +45,11 @@ pub struct Store {
 }
 
 impl Store {
-    /// Runs `work` in one write transaction.
+    /// Runs `work` in one write transaction, which is the caller's if it has one open.
     pub fn write<T>(&self, work: impl FnOnce(&Db) -> Result<T>) -> Result<T> {
+        if self.db.transaction_state(None::<&str>)? == TransactionState::Write {
+            return work(&self.db);
+        }
         let transaction = Transaction::new_unchecked(&self.db, TransactionBehavior::Immediate)?;
         let value = work(&transaction)?;
         fail_point::reach();

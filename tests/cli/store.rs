@@ -174,13 +174,13 @@ fn at_a_file_size_limit_nothing_is_left_half_written() {
 #[test]
 fn a_snapshot_that_runs_out_of_time_says_so_and_keeps_its_progress() {
     let project = Project::new();
-    (0..4).for_each(|n| project.write(format!("file{n}"), &noise((3 << 20) + n)[n..]));
+    (0..6).for_each(|n| project.write(format!("file{n}"), &noise((3 << 20) + n)[n..]));
     let prompt = json!({"event": "prompt", "session": "s", "text": "one"}).to_string();
     run(project.command("record").env("CKPT_PRETEND", "slow"), prompt).ok().says("ran out of time");
     assert_ne!(project.column("SELECT count(*) FROM versions"), ["0"]);
     project.ckpt("rewind 1 --exact --yes").fails("unprotected");
     project.prompt("s", "two");
-    assert_eq!(project.column("SELECT number FROM checkpoint_files"), ["2"; 4]);
+    assert_eq!(project.column("SELECT number FROM checkpoint_files"), ["2"; 6]);
     assert_eq!(project.column("SELECT count(*) FROM file_changes"), ["0"]);
 }
 
