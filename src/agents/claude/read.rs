@@ -14,7 +14,7 @@ use serde_json::Value;
 use super::hook;
 use crate::agents::jsonl::{self, Position};
 use crate::agents::{Batch, Origin, list};
-use crate::error::Result;
+use crate::error::{OnPath, Result};
 use crate::model::{Item, Line, Message, Role, Time, Typed, excerpt};
 
 /// How user lines start that no person typed as a prompt.
@@ -99,8 +99,16 @@ impl Record {
 }
 
 pub fn identify(path: &Path) -> Result<Option<Origin>> {
-    let mut position = Position::default();
-    while let Some(read) = jsonl::read(path, &position)? {
+    // The first message mostly comes at once. A file that has none this far in is someone else's.
+    const STRETCH_BYTES: u64 = 32 << 10;
+    const LATEST_START: u64 = 2 << 20;
+    if !path.is_file() {
+        return Ok(None);
+    }
+    let (file, mut position) = (std::fs::File::open(path).cannot("read", path)?, Position::default());
+    while let Some(read) =
+        jsonl::read_until(&file, &position, position.offset + STRETCH_BYTES).cannot("read", path)?
+    {
         let mut records = read.lines.iter().filter_map(|(_, line)| jsonl::parse::<Record>(line).ok());
         if let Some(first) = records.find(|record| {
             record.message["role"].is_string() && (record.kind == "user" || record.kind == "assistant")
@@ -119,12 +127,7 @@ pub fn identify(path: &Path) -> Result<Option<Origin>> {
                 .or_else(|| records.find_map(|record| record.cwd.as_str().map(Into::into)));
             return Ok(key.filter(|_| first.is_sidechain != true).map(|key| Origin { key, dir }));
         }
-        if !read.more
-            || !read.lines.iter().any(|(_, line)| {
-                jsonl::parse::<Record>(line)
-                    .is_ok_and(|record| record.session_id.is_string() || record.uuid.is_string())
-            })
-        {
+        if read.end.offset > LATEST_START || read.restarted {
             break;
         }
         position = read.end;
@@ -307,7 +310,8 @@ fn describe(record: &Record) -> Line {
         line.failures =
             failed.filter_map(|result| result["tool_use_id"].as_str()).map(String::from).collect();
         text = of_type("tool_result")
-            .map(|result| excerpt(&text_of(&result["content"])).to_owned())
+            .map(|result| &result["content"])
+            .map(|output| output.as_str().map_or_else(|| text_of(output), |text| excerpt(text).to_owned()))
             .collect::<Vec<_>>()
             .join("\n");
         Role::Tool
