@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
+use crate::agents::{Agent, Writer};
 use crate::measure::{CKPT, Desk, run, time};
 
 /// Each job returns its milliseconds.
@@ -43,7 +44,7 @@ impl Ckpt {
         let payload = json!({"hook_event_name": event, "session_id": "bench", "cwd": self.desk.dir, "transcript_path": transcript, "prompt_id": turn, "prompt": "Make the change"});
         let took = time(|| assert_eq!(self.desk.ckpt("hook claude", payload.to_string()), ""));
         if event == "UserPromptSubmit" {
-            crate::transcripts::append_short_turn(&transcript, &turn, "Make the change");
+            Writer::open(Agent::Claude, &transcript).short_turn(&turn, "Make the change");
         }
         took
     }

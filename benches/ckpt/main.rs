@@ -4,6 +4,7 @@
 //! it is on the PATH. CKPT_BENCH_TREES names another folder than target/trees, and TMPDIR
 //! must be on a real disk.
 
+mod agents;
 mod commands;
 mod contenders;
 mod history;

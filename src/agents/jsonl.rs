@@ -7,7 +7,6 @@ use std::path::Path;
 use std::sync::LazyLock;
 
 use bstr::ByteSlice;
-use rayon::prelude::*;
 use regex::{Captures, Regex};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
@@ -77,7 +76,8 @@ fn digest(bytes: &[u8]) -> String {
 ///
 /// A last line that is still being written is left for later.
 pub fn read(path: &Path, from: &Position) -> Result<Option<Lines>> {
-    if !path.is_file() {
+    // One that was rewritten to the very same length is noticed once it grows.
+    if !path.metadata().is_ok_and(|file| file.is_file() && file.len() != from.offset) {
         return Ok(None);
     }
     File::open(path).and_then(|file| read_until(&file, from, u64::MAX)).cannot("read", path)
@@ -118,38 +118,28 @@ pub fn read_until(file: &File, from: &Position, end: u64) -> io::Result<Option<L
 }
 
 /// A line that holds an object.
-pub struct Record {
+pub struct Record<T = Value> {
     pub offset: u64,
     pub bytes: Vec<u8>,
-    pub value: Value,
+    pub value: T,
 }
 
 impl Lines {
-    /// Takes the lines out as objects, and counts the torn ones as skipped.
+    /// Takes the lines out as objects, and counts the torn ones as skipped. Each is parsed as it is
+    /// asked for, so that it can be used and freed while it is still in the processor's cache.
     ///
     /// A crash can leave half a line before a whole one, which then starts with one of `starts`.
-    pub fn take_records(&mut self, starts: &[&str]) -> Vec<Record> {
-        let object = |bytes: &[u8]| parse(bytes).ok().filter(Value::is_object);
-        let record = |(offset, bytes): (u64, Vec<u8>)| {
+    pub fn take_records<T: DeserializeOwned>(&mut self, starts: &[&str]) -> impl Iterator<Item = Record<T>> {
+        let object = |bytes: &[u8]| parse(bytes).ok().filter(|_| bytes.ends_with(b"}"));
+        std::mem::take(&mut self.lines).into_iter().filter_map(move |(offset, bytes)| {
             if let Some(value) = object(&bytes) {
-                return (Some(Record { offset, bytes, value }), true);
+                return Some(Record { offset, bytes, value });
             }
+            self.skipped += 1;
             let mut rests =
                 starts.iter().flat_map(|start| bytes.rfind_iter(start).take(32)).map(|at| &bytes[at..]);
-            (
-                rests.find_map(|rest| Some(Record { offset, value: object(rest)?, bytes: rest.to_vec() })),
-                false,
-            )
-        };
-        let lines = std::mem::take(&mut self.lines);
-        // Threads would cost a hook more than they save.
-        let parsed: Vec<_> = if self.more {
-            lines.into_par_iter().map(record).collect()
-        } else {
-            lines.into_iter().map(record).collect()
-        };
-        self.skipped += parsed.iter().filter(|(_, is_whole)| !is_whole).count();
-        parsed.into_iter().filter_map(|(record, _)| record).collect()
+            rests.find_map(|rest| Some(Record { offset, value: object(rest)?, bytes: rest.to_vec() }))
+        })
     }
 }
 

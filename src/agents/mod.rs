@@ -5,6 +5,7 @@ mod codex;
 mod gemini;
 mod jsonl;
 mod plugin;
+mod tools;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -84,7 +85,7 @@ pub trait Agent: Sync {
     fn history_folders(&self) -> Result<Vec<PathBuf>>;
 
     /// Says whose session a file holds, if it is one of this agent's main transcripts.
-    fn identify(&self, path: &Path) -> Result<Option<Origin>>;
+    fn identify(&self, path: &Path) -> Result<Option<Identity>>;
 
     /// Whether it can be started in `dir` on this transcript, which has been read to its end.
     fn can_resume(&self, transcript: &Transcript, dir: &Path) -> bool;
@@ -174,7 +175,7 @@ pub struct Batch {
 }
 
 /// Whose session a transcript holds.
-pub struct Origin {
+pub struct Identity {
     /// The agent's own id for it, as hooks would give it.
     pub key: String,
     /// The folder that the agent worked in.

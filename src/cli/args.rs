@@ -59,7 +59,9 @@ pub struct Cli {
 
 /// The whole command line, as help and completions describe it.
 pub fn command() -> clap::Command {
-    <Cli as clap::CommandFactory>::command()
+    let mut command = <Cli as clap::CommandFactory>::command();
+    command.build();
+    command
 }
 
 impl Cli {
@@ -97,7 +99,9 @@ pub struct Consent {
     pub yes: bool,
 }
 
+// Only the command that is run has its arguments built.
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     Install(install::Install),
     Uninstall(install::Uninstall),

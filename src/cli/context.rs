@@ -312,7 +312,9 @@ impl Context {
     pub fn finish(mut self, result: Result<()>) -> ExitCode {
         let result = result.and_then(|()| Ok(self.out.flush()?));
         self.out = Box::new(io::sink());
-        self.ckpt = None;
+        if let Some(ckpt) = self.ckpt.take().and_then(Rc::into_inner) {
+            ckpt.close_at_exit();
+        }
         let _ = self.pager.take().map(|mut pager| pager.wait());
         match result {
             Err(error) if !error.is_closed_pipe() => {

@@ -132,7 +132,9 @@ fn answer(agent: &'static dyn Agent, deadline: Instant) -> Result<Reply> {
         });
         return Ok(Reply { block: Some(safe(output.trim_end()).into_owned()), ..Reply::default() });
     }
-    let recorded = context::open()?.record_all(&hook.caller, &hook.events, options)?;
+    let ckpt = context::open()?;
+    let recorded = ckpt.record_all(&hook.caller, &hook.events, options)?;
+    ckpt.close_at_exit();
     let notices = recorded
         .unprotected
         .iter()

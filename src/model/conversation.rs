@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Call, Time};
+use super::{Call, Hashed, Time};
 
 /// How much of a tool's input or output is kept as plain text, in bytes.
 const EXCERPT_BYTES: usize = 300;
@@ -78,7 +78,8 @@ pub enum Item {
 pub struct Line {
     /// What later items call it.
     pub key: Option<String>,
-    pub bytes: Vec<u8>,
+    /// As the agent wrote it, until it is packed for the store.
+    pub original: Option<Hashed>,
     pub time: Option<Time>,
     pub message: Option<Message>,
     /// Set if a person typed it as a prompt.

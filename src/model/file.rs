@@ -234,3 +234,16 @@ named_enum! {
         Forgotten = "forgotten",
     }
 }
+
+/// Content with its hash.
+#[derive(Clone, Debug)]
+pub struct Hashed {
+    pub hash: blake3::Hash,
+    pub bytes: Vec<u8>,
+}
+
+impl Hashed {
+    pub fn new(bytes: Vec<u8>) -> Self {
+        Self { hash: blake3::hash(&bytes), bytes }
+    }
+}

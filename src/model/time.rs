@@ -20,6 +20,11 @@ impl Time {
         DateTime::parse_from_rfc3339(text).ok().map(|time| Self(time.to_utc()))
     }
 
+    /// The form used in SQL and JSON.
+    pub(crate) fn to_text(self) -> String {
+        self.0.to_rfc3339_opts(SecondsFormat::Millis, true)
+    }
+
     /// This much later, or `None` beyond the calendar.
     pub fn plus(self, duration: Duration) -> Option<Self> {
         self.0.checked_add_signed(TimeDelta::from_std(duration).ok()?).map(Self)
@@ -49,7 +54,7 @@ impl From<DateTime<Utc>> for Time {
 
 impl fmt::Display for Time {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.to_rfc3339_opts(SecondsFormat::Millis, true))
+        f.write_str(&self.to_text())
     }
 }
 

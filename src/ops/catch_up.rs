@@ -10,7 +10,7 @@ use super::Ckpt;
 use crate::agents::{self, Batch};
 use crate::error::{Error, Result};
 use crate::model::*;
-use crate::store::content::{Hashed, Packed};
+use crate::store::content::Packed;
 use crate::store::entries::{self, NewEntry};
 use crate::store::fork;
 use crate::store::{Db, changes, checkpoints, claims, prompts, sessions, steps, transcripts};
@@ -122,7 +122,7 @@ impl Ckpt {
 /// Takes a batch's lines out and compresses them, which needs no store.
 pub(super) fn pack(mut batch: Batch) -> Result<(Batch, Packed)> {
     let lines = batch.items.iter_mut().filter_map(|item| match item {
-        Item::Line(line) => Some(Hashed::new(std::mem::take(&mut line.bytes))),
+        Item::Line(line) => line.original.take(),
         _ => None,
     });
     let packed = Packed::all(&lines.collect::<Vec<_>>())?;
@@ -135,6 +135,7 @@ struct Growth<'a> {
     session: Session,
     transcript: &'a mut Transcript,
     tip: Head,
+    next_seq: i64,
     /// The key of the last line, which is most often the next one's parent.
     tip_key: Option<String>,
     awaited: Vec<Prompt>,
@@ -152,6 +153,7 @@ impl<'a> Growth<'a> {
             (entries::head_at(db, &session.id, transcript.tip)?, prompts::awaited(db, &session.id)?);
         Ok(Self {
             db,
+            next_seq: entries::next_seq(db, &session.id)?,
             session,
             transcript,
             tip,
@@ -213,6 +215,7 @@ impl<'a> Growth<'a> {
                 for key in keys {
                     if let Some(seq) = self.entry_of(key)? {
                         self.tip = entries::copy(db, id, seq, self.tip)?;
+                        self.next_seq += 1;
                         self.name_tip(key)?;
                     }
                 }
@@ -225,7 +228,8 @@ impl<'a> Growth<'a> {
     }
 
     fn add_line(&mut self, line: Line, blob: Option<BlobId>) -> Result<()> {
-        let known = line.key.as_deref().map(|key| self.entry_of(key)).transpose()?.flatten();
+        let claim = |key| transcripts::entry_of_or_name(self.db, self.transcript.id, key, self.next_seq);
+        let known = line.key.as_deref().map(claim).transpose()?.flatten();
         // A prompt is never dropped for having an id that another line had.
         let typed = line.message.as_ref().filter(|_| line.prompt.is_some());
         self.replaying = match known.zip(typed) {
@@ -242,7 +246,7 @@ impl<'a> Growth<'a> {
         let prompt = typed.map(|(typed, message)| self.prompt_for(typed, &message.text, time)).transpose()?;
         let after = Head { prompt: prompt.as_ref().map(|prompt| prompt.number).or(before.prompt), ..before };
         let original = blob.map(|blob| (self.transcript.agent.as_str(), blob));
-        let entry = NewEntry { after, message: line.message.as_ref(), original, time };
+        let entry = NewEntry { seq: self.next_seq, after, message: line.message.as_ref(), original, time };
         let follows =
             self.session.transcript == Some(self.transcript.id) && before.seq == self.session.head.seq;
         self.tip = if follows && prompt.as_ref().is_none_or(|prompt| !prompt.hooked) {
@@ -250,8 +254,8 @@ impl<'a> Growth<'a> {
         } else {
             entries::add(self.db, &self.session.id, &entry)?
         };
-        self.added += 1;
-        if let Some(key) = &line.key {
+        (self.added, self.next_seq) = (self.added + 1, self.next_seq + 1);
+        if let Some(key) = line.key.as_ref().filter(|_| known.is_some()) {
             self.name_tip(key)?;
         }
         if let Some((prompt, (typed, _))) = prompt.zip(typed) {

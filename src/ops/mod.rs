@@ -87,6 +87,11 @@ impl Ckpt {
         Ok(Self { store, settings, settings_problem, program: None, progress: Box::new(|_, _| {}) })
     }
 
+    /// Closes the store, for a process that ends next.
+    pub(crate) fn close_at_exit(self) {
+        self.store.abandon();
+    }
+
     fn lock_file(&self, name: impl AsRef<std::path::Path>) -> PathBuf {
         self.store.dir.join("locks").join(name)
     }

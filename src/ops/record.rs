@@ -143,6 +143,7 @@ impl Ckpt {
             recorded.notices.push(format!("some settings are not in force, because {problem}"));
         }
         drop(lock);
+        self.store.is_pause.set(any(|event| matches!(event, Event::TurnEnd(_))));
         if is_prompt {
             // Upkeep is no reason to fail a prompt that has been recorded.
             recorded.notices.extend(self.tend().unwrap_or_default());

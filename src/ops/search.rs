@@ -68,7 +68,7 @@ pub struct Results {
 
 impl Ckpt {
     /// Adds what is new to the search index, in short transactions.
-    pub(crate) fn index_for_search(&self) -> Result<()> {
+    fn index_for_search(&self) -> Result<()> {
         let Some(total) = self.store.read(search::backlog)? else { return Ok(()) };
         let work = || {
             while self.store.write(search::extend)? {

@@ -178,10 +178,11 @@ impl Ckpt {
             // The summarized prompts stay in the session's history, as their files stay on disk.
             let after = Head { seq: before, prompt: session.head.prompt };
             let message = Message::new(Role::Summary, &summary);
+            let seq = entries::next_seq(db, &session.id)?;
             let head = entries::add(
                 db,
                 &session.id,
-                &NewEntry { after, message: Some(&message), original: None, time: Time::now() },
+                &NewEntry { seq, after, message: Some(&message), original: None, time: Time::now() },
             )?;
             selection.conversation[selection.range.end..]
                 .iter()

@@ -56,8 +56,7 @@ impl<'a> Turns<'a> {
                 }
             }
             Event::Message(role, text) => {
-                let head = self.add_message(self.session.head, &Message::new(*role, text))?;
-                entries::move_head(self.db, &mut self.session, head)?;
+                self.add_message(self.session.head, &Message::new(*role, text), true)?;
             }
             Event::TurnEnd(running) => self.turn_end(*running)?,
             Event::End => {
@@ -95,12 +94,13 @@ impl<'a> Turns<'a> {
             None => {
                 let number = checkpoints::next_number(db, &id)?;
                 // Where there is a transcript, this entry stands in until the prompt's line shows up.
-                let head = self
-                    .add_message(Head { prompt: Some(number), ..after }, &Message::new(Role::User, text))?;
+                let active = !mid_turn && after == self.session.head;
+                let message = Message::new(Role::User, text);
+                let head = self.add_message(Head { prompt: Some(number), ..after }, &message, active)?;
                 let prompt = Prompt {
                     number,
                     parent: after.prompt,
-                    active: false,
+                    active,
                     mid_turn,
                     hooked: true,
                     awaited: self.caller.transcript.is_some(),
@@ -240,12 +240,14 @@ impl<'a> Turns<'a> {
         self.snapshot.and_then(|snapshot| snapshot.as_ref().ok().copied())
     }
 
-    fn add_message(&self, after: Head, message: &Message) -> Result<Head> {
-        entries::add(
-            self.db,
-            &self.session.id,
-            &NewEntry { after, message: Some(message), original: None, time: self.time },
-        )
+    /// Adds a message. An active one must follow the head, which it becomes.
+    fn add_message(&mut self, after: Head, message: &Message, active: bool) -> Result<Head> {
+        let seq = entries::next_seq(self.db, &self.session.id)?;
+        let entry = NewEntry { seq, after, message: Some(message), original: None, time: self.time };
+        if !active {
+            return entries::add(self.db, &self.session.id, &entry);
+        }
+        entries::extend(self.db, &mut self.session, &entry).inspect(|head| self.session.head = *head)
     }
 
     fn claim(&self, kind: ClaimKind, step: &Step) -> Claim {

@@ -59,7 +59,7 @@ impl Store {
         open::migrate(&mut genuine)?;
         READ_TABLES.into_iter().try_for_each(|table| check_table(&db, &genuine, table))?;
         check_content(&db, max_bytes)?;
-        Ok(Self { db, dir: dir.to_owned() })
+        Ok(Self { db, dir: dir.to_owned(), is_pause: false.into() })
     }
 
     /// Marks this store as a bundle, and leaves all of it in the one file.

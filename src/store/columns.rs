@@ -6,10 +6,10 @@ use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSql, ToSqlOutput, 
 use crate::model::*;
 
 macro_rules! text_columns {
-    ($($name:ty),*) => {$(
+    ($text:ident: $($name:ty),*) => {$(
         impl ToSql for $name {
             fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
-                Ok(self.to_string().into())
+                Ok(self.$text().into())
             }
         }
 
@@ -21,18 +21,8 @@ macro_rules! text_columns {
     )*};
 }
 
-text_columns!(
-    Audience,
-    CheckpointKind,
-    ClaimKind,
-    LeftOut,
-    Mark,
-    RewindKind,
-    RewindState,
-    Role,
-    Source,
-    Time
-);
+text_columns!(as_str: Audience, CheckpointKind, ClaimKind, LeftOut, Mark, RewindKind, RewindState, Role, Source);
+text_columns!(to_text: Time);
 
 macro_rules! id_columns {
     ($($name:ty),*) => {$(

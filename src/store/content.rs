@@ -14,7 +14,7 @@ use rusqlite::params;
 
 use super::{Db, Statements};
 use crate::error::Result;
-use crate::model::BlobId;
+use crate::model::{BlobId, Hashed};
 
 /// A frame is closed at this many plain bytes. Reading one blob decompresses its whole frame.
 pub const FRAME_BYTES: usize = 256 << 10;
@@ -26,18 +26,6 @@ pub const CHUNKED_ABOVE: u64 = 4 << 20;
 pub const CHUNK_BYTES: [usize; 3] = [32 << 10, 128 << 10, 512 << 10];
 
 const LEVEL: i32 = 1;
-
-/// Bytes with their hash.
-pub struct Hashed {
-    pub hash: Hash,
-    pub bytes: Vec<u8>,
-}
-
-impl Hashed {
-    pub fn new(bytes: Vec<u8>) -> Self {
-        Self { hash: blake3::hash(&bytes), bytes }
-    }
-}
 
 /// Compressed content that waits for a transaction.
 pub struct Packed {

@@ -8,6 +8,8 @@ use crate::model::{BlobId, Entry, Head, Message, Session, Time};
 
 /// An entry to add.
 pub struct NewEntry<'a> {
+    /// From [`next_seq`].
+    pub seq: i64,
     /// The end that it follows, with the turn that it belongs to.
     pub after: Head,
     pub message: Option<&'a Message>,
@@ -16,7 +18,8 @@ pub struct NewEntry<'a> {
     pub time: Time,
 }
 
-fn next_seq(db: &Db, session: &str) -> Result<i64> {
+/// Returns the number that the session's next entry gets.
+pub fn next_seq(db: &Db, session: &str) -> Result<i64> {
     db.value("SELECT coalesce(max(seq), 0) + 1 FROM entries WHERE session_id = ?", [session])
 }
 
@@ -31,8 +34,7 @@ pub fn extend(db: &Db, session: &mut Session, entry: &NewEntry) -> Result<Head> 
 }
 
 fn insert(db: &Db, session: &str, entry: &NewEntry, active: bool) -> Result<Head> {
-    let seq = next_seq(db, session)?;
-    let (agent, blob) = entry.original.unzip();
+    let (seq, (agent, blob)) = (entry.seq, entry.original.unzip());
     let Head { seq: parent, prompt } = entry.after;
     db.run(
         "INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?)",

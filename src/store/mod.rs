@@ -26,8 +26,10 @@ pub mod steps;
 pub mod transcripts;
 pub mod upkeep;
 pub mod versions;
+pub mod wal;
 pub mod workspaces;
 
+use std::cell::Cell;
 use std::path::PathBuf;
 
 use rusqlite::{OptionalExtension, Params, Row, Transaction, TransactionBehavior, TransactionState};
@@ -42,6 +44,8 @@ pub struct Store {
     pub db: Db,
     /// The folder that holds the database and its lock files.
     pub dir: PathBuf,
+    /// Nobody waits for this process, so closing the store may wait for the disk.
+    pub is_pause: Cell<bool>,
 }
 
 impl Store {

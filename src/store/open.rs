@@ -1,6 +1,6 @@
 //! Opens the store, making or migrating it first if need be.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -14,10 +14,7 @@ refinery::embed_migrations!("migrations");
 
 /// The `user_version` that the last migration sets.
 const VERSION: u32 = 1;
-const APPLICATION_ID: u32 = u32::from_be_bytes(*b"ckpt");
-
-/// Each process that opens the store reads the whole WAL first, so it is kept small.
-const MAX_IDLE_WAL_BYTES: u64 = 512 << 10;
+pub(super) const APPLICATION_ID: u32 = u32::from_be_bytes(*b"ckpt");
 
 /// How long a writer waits for another, in naps of a millisecond.
 const PATIENCE_NAPS: i32 = 8_000;
@@ -43,39 +40,19 @@ impl Store {
                 create(&path)?;
             }
         }
-        let mut db = Db::open(&path).cannot("open", &path)?;
-        configure(&mut db).cannot("open", &path)?;
+        let mut db = connect(&path).cannot("open", &path)?;
         if version(&db).cannot("open", &path)? < VERSION {
             let _lock = setup_lock()?;
             migrate(&mut db).cannot("set up", &path)?;
         }
         // A backup that was copied into place is not in this mode yet.
         db.execute_batch("PRAGMA journal_mode = WAL").cannot("open", &path)?;
-        Ok(Self { db, dir: dir.to_owned() })
-    }
-
-    /// The bytes in the write-ahead log.
-    pub fn wal_bytes(&self) -> u64 {
-        fs::metadata(self.dir.join("ckpt.db-wal")).map_or(0, |wal| wal.len())
-    }
-
-    /// Empties the write-ahead log into the database. Returns false if a reader prevents it.
-    pub fn truncate_wal(&self) -> Result<bool> {
-        Ok(!self.db.value::<bool>("PRAGMA wal_checkpoint(TRUNCATE)", [])?)
+        Ok(Self { db, dir: dir.to_owned(), is_pause: false.into() })
     }
 }
 
-impl Drop for Store {
-    fn drop(&mut self) {
-        if self.wal_bytes() > MAX_IDLE_WAL_BYTES {
-            // Without waiting: if the store is busy, the next process tries again.
-            let _ = self.db.busy_timeout(Duration::ZERO);
-            let _ = self.truncate_wal();
-        }
-    }
-}
-
-fn configure(db: &mut Db) -> Result<()> {
+pub(super) fn connect(path: &Path) -> Result<Db> {
+    let mut db = Db::open(path)?;
     // SQLite's own handler backs off to 100 ms, and would starve behind a busy writer.
     db.busy_handler(Some(|naps| {
         std::thread::sleep(Duration::from_millis(1));
@@ -85,10 +62,11 @@ fn configure(db: &mut Db) -> Result<()> {
     // Otherwise SQLite plans a statement anew each time that a value is bound to it.
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     db.set_prepared_statement_cache_capacity(96);
-    Ok(db.execute_batch(
+    db.execute_batch(
         "PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY;
          PRAGMA cache_size = -16000; PRAGMA wal_autocheckpoint = 6000; PRAGMA journal_size_limit = 33554432",
-    )?)
+    )?;
+    Ok(db)
 }
 
 /// Returns the schema version, having refused what this ckpt must not touch.
@@ -144,7 +122,7 @@ mod tests {
 
     #[test]
     fn every_migration_file_is_embedded() {
-        let files = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/migrations")).unwrap().count();
+        let files = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/migrations")).unwrap().count();
         assert_eq!(migrations::runner().get_migrations().len(), files);
         assert_eq!(VERSION as usize, files);
     }

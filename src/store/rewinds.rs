@@ -63,11 +63,10 @@ pub fn list(db: &Db, workspace: i64) -> Result<Vec<Rewind>> {
 
 /// Returns the rewind that is being applied in a workspace, or was when it crashed.
 pub fn unfinished(db: &Db, workspace: i64) -> Result<Option<Rewind>> {
-    db.first(
-        select_rewinds!("WHERE r.id = (SELECT max(rewind_id) FROM unfinished_writes WHERE workspace_id = ?)"),
-        [workspace],
-        rewind,
-    )
+    // Every prompt asks, and the join is slow to prepare.
+    let sql = "SELECT rewind_id FROM unfinished_writes WHERE workspace_id = ? ORDER BY 1 DESC LIMIT 1";
+    let Some(id) = db.first(sql, [workspace], |row| row.get::<_, i64>(0))? else { return Ok(None) };
+    db.first(select_rewinds!("WHERE r.id = ?"), [id], rewind)
 }
 
 /// Sets a rewind's state. One that is no longer unfinished loses its journal.

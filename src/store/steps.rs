@@ -53,14 +53,9 @@ pub fn get(db: &Db, session: &str, prompt: u32, number: u32) -> Result<Option<St
 
 /// Returns the step that the agent calls `key`. Of several, the latest that has not ended.
 pub fn with_key(db: &Db, session: &str, key: &str) -> Result<Option<Step>> {
-    db.first(
-        select_steps!(
-            "INDEXED BY steps_by_key WHERE session_id = ? AND key = ?
-             ORDER BY failed IS NULL DESC, prompt_number DESC, step DESC LIMIT 1"
-        ),
-        [session, key],
-        step,
-    )
+    let sql = select_steps!("INDEXED BY steps_by_key WHERE session_id = ? AND key = ?");
+    let steps: Vec<Step> = db.all(sql, [session, key], step)?;
+    Ok(steps.into_iter().max_by_key(|step| (step.failed.is_none(), step.prompt, step.step)))
 }
 
 /// Returns a turn's steps in order.

@@ -100,9 +100,16 @@ pub fn entry_of(db: &Db, transcript: i64, key: &str) -> Result<Option<i64>> {
     )
 }
 
+/// Like [`entry_of`], but makes a key that is new mean entry `seq`.
+pub fn entry_of_or_name(db: &Db, transcript: i64, key: &str, seq: i64) -> Result<Option<i64>> {
+    let added = db.run("INSERT OR IGNORE INTO line_keys VALUES (?, ?, ?)", [transcript, short(key), seq])?;
+    if added > 0 { Ok(None) } else { entry_of(db, transcript, key) }
+}
+
 /// Makes `key` mean entry `seq`.
 pub fn name_entry(db: &Db, transcript: i64, key: &str, seq: i64) -> Result<()> {
-    db.run("INSERT OR REPLACE INTO line_keys VALUES (?, ?, ?)", [transcript, short(key), seq]).map(drop)
+    let sql = "INSERT INTO line_keys VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET seq = excluded.seq";
+    db.run(sql, [transcript, short(key), seq]).map(drop)
 }
 
 /// Lets a copy of a transcript know the original's lines.

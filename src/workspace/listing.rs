@@ -88,6 +88,11 @@ impl<'a> Listing<'a> {
         Some(Self { fingerprint: word(0), rules: word(1), index: word(2), slots })
     }
 
+    /// The folder's own fingerprint in a packed listing.
+    pub fn fingerprint_in(data: &[u8]) -> Option<u64> {
+        data.first_chunk().copied().map(u64::from_le_bytes)
+    }
+
     /// Packs it.
     pub fn to_bytes(&self) -> Vec<u8> {
         let mut data = [self.fingerprint, self.rules, self.index].map(u64::to_le_bytes).concat();

@@ -190,6 +190,13 @@ pub fn sync_file_system(file: impl AsFd) -> Result<bool> {
     Ok(cfg!(target_os = "linux"))
 }
 
+/// Lets other threads go before this one. Elsewhere than on Linux, a priority is the whole process's.
+pub fn give_way() {
+    if cfg!(target_os = "linux") {
+        let _ = rustix::process::nice(10);
+    }
+}
+
 /// The bytes that can still be written beside `path`.
 pub fn free_bytes(path: &Path) -> Result<u64> {
     let about = rustix::fs::statvfs(path).cannot("inspect", path)?;

@@ -3,6 +3,7 @@
 //! A folder is listed, and its names are judged, only if it or its rules have changed.
 //! Files that need reading are left to the caller.
 
+use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 use std::ffi::CStr;
 use std::fs::File;
@@ -13,7 +14,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
 use rayon::prelude::*;
-use rustix::fd::{AsFd, BorrowedFd};
+use rustix::fd::{AsFd, BorrowedFd, OwnedFd};
 use rustix::fs::{AtFlags, Dir, FileType, Mode, Stat};
 use rustix::io::Errno;
 
@@ -38,6 +39,10 @@ const MAX_DEPTH: usize = 100;
 const FILES_PER_TASK: usize = 256;
 /// Likewise for the folders of a whole workspace.
 const FEW_FOLDERS: usize = 100;
+/// With a listing no longer than this, opening a folder costs more than a longer path to each name.
+const SHORT_LISTING_BYTES: usize = 512;
+/// Such a path stays far below any system's limit.
+const LONGEST_WAY: usize = 200;
 
 /// The folders that can have changed.
 #[derive(Default)]
@@ -135,13 +140,36 @@ struct Walk<'a, 'b> {
     parallel: bool,
 }
 
-/// One open folder.
-struct Place<'a> {
+/// The folder that is being scanned.
+#[derive(Clone, Copy)]
+struct Visit<'a> {
+    /// This folder, or the nearest above it that is open.
     fd: BorrowedFd<'a>,
+    /// The way from there to this folder, ending in a slash unless it is empty.
+    way: &'a [u8],
     path: &'a RelPath,
     rules: &'a Rules,
     /// Verdicts that depend on git's index must be made again.
     recheck: bool,
+}
+
+impl Visit<'_> {
+    /// The path from `fd` to a name in this folder.
+    fn way_to<'a>(&self, name: &'a CStr) -> Cow<'a, [u8]> {
+        if self.way.is_empty() { name.to_bytes().into() } else { [self.way, name.to_bytes()].concat().into() }
+    }
+
+    fn stat(&self, name: &CStr) -> rustix::io::Result<Stat> {
+        rustix::fs::statat(self.fd, &*self.way_to(name), AtFlags::SYMLINK_NOFOLLOW)
+    }
+
+    /// As in git, an ignore file that is a symlink or unreadable has no rules.
+    fn read_ignore_file(&self, name: &CStr) -> Option<Vec<u8>> {
+        let file =
+            File::from(rustix::fs::openat(self.fd, &*self.way_to(name), os::FILE, Mode::empty()).ok()?);
+        let mut text = Vec::with_capacity(4096);
+        file.take(MAX_FILE_BYTES).read_to_end(&mut text).ok().map(|_| text)
+    }
 }
 
 impl<'a> Scan<'a> {
@@ -150,9 +178,10 @@ impl<'a> Scan<'a> {
         let parallel = self.hints.is_none() && !(1..=FEW_FOLDERS).contains(&self.listings.len());
         let walk = Walk { scan: self, parallel, found: Mutex::default(), files: 0.into(), bytes: 0.into() };
         let stat = rustix::fs::fstat(root).cannot("read", self.root)?;
-        if let Some(reason) =
-            walk.folder(&Place { fd: root, path: &RelPath::ROOT, rules, recheck: self.recheck }, &stat)?
-        {
+        if let Some(reason) = walk.folder(
+            &Visit { fd: root, way: b"", path: &RelPath::ROOT, rules, recheck: self.recheck },
+            &stat,
+        )? {
             let error = Error::new(format!("{} is {}", self.root.display(), reason.describe()));
             return Err(error.with_hint("check its permissions").into());
         }
@@ -165,8 +194,8 @@ impl<'a> Scan<'a> {
 
 impl<'a> Walk<'a, '_> {
     /// Scans a folder under its parent's rules. Returns why it is left out, if it is.
-    fn folder(&self, place: &Place, stat: &Stat) -> Result<Option<LeftOut>, Halt> {
-        let (scan, path) = (self.scan, place.path);
+    fn folder(&self, visit: &Visit, stat: &Stat) -> Result<Option<LeftOut>, Halt> {
+        let (scan, path) = (self.scan, visit.path);
         if has_passed(scan.deadline) {
             return Err(Halt::OutOfTime);
         }
@@ -176,22 +205,22 @@ impl<'a> Walk<'a, '_> {
         let mut states = Vec::new();
         let relisted = listing.fingerprint != os::fingerprint(stat);
         if relisted {
-            let Ok(gone) = relist(place.fd, &mut listing) else { return Ok(Some(LeftOut::Unreadable)) };
+            let Ok(gone) = relist(visit.fd, &mut listing) else { return Ok(Some(LeftOut::Unreadable)) };
             states.extend(gone.iter().map(|slot| (path.join(slot.name.to_bytes()), State::Absent)));
             listing.fingerprint = scan.start.settled(stat);
         }
-        let Some(rules) = self.rules_in(place, &mut listing)? else { return Ok(Some(LeftOut::Worktree)) };
-        let rules = rules.as_ref().unwrap_or(place.rules);
+        let Some(rules) = self.rules_in(visit, &mut listing)? else { return Ok(Some(LeftOut::Worktree)) };
+        let rules = rules.as_ref().unwrap_or(visit.rules);
         listing.rules = rules.hash;
         let rejudge = listing.rules != old_header.1;
-        let recheck = place.recheck || listing.index != old_header.2;
+        let recheck = visit.recheck || listing.index != old_header.2;
         if scan.hints.is_some() && (rejudge || recheck) && scan.listings.contains_key(path) {
             return Err(Halt::HintsFallShort);
         }
-        let place = Place { rules, recheck, ..*place };
-        let rejudged = self.judge(&place, &mut listing.slots, rejudge);
+        let visit = Visit { rules, recheck, ..*visit };
+        let rejudged = self.judge(&visit, &mut listing.slots, rejudge);
         let dirty = relisted || scan.hints.is_none_or(|hints| hints.dirty.contains(path));
-        let outcomes = self.examine_all(&place, &mut listing.slots, dirty)?;
+        let outcomes = self.examine_all(&visit, &mut listing.slots, dirty)?;
 
         let mut unread = Vec::new();
         let same = outcomes.is_empty() && states.is_empty() && !rejudged;
@@ -212,22 +241,22 @@ impl<'a> Walk<'a, '_> {
     }
 
     /// Returns the folder's rules if it adds any to its parent's, or `None` for another worktree.
-    fn rules_in(&self, place: &Place, listing: &mut Listing) -> Result<Option<Option<Rules>>, Error> {
-        let (mut own, path) = (None, place.path);
+    fn rules_in(&self, visit: &Visit, listing: &mut Listing) -> Result<Option<Option<Rules>>, Error> {
+        let (mut own, path) = (None, visit.path);
         listing.index = 0;
         if path.is_root() {
-            listing.index = place.rules.git().index_fingerprint();
+            listing.index = visit.rules.git().index_fingerprint();
         } else if listing.find(c".git").is_some() {
             let top = self.scan.root.join(path);
             if git::is_linked_worktree(&top) {
                 return Ok(None);
             }
-            let rules = own.insert(place.rules.in_repository(Git::at(&top), path));
+            let rules = own.insert(visit.rules.in_repository(Git::at(&top), path));
             listing.index = rules.git().index_fingerprint();
         }
-        let read = |name| listing.find(name).and_then(|_| read_ignore_file(place.fd, name));
+        let read = |name| listing.find(name).and_then(|_| visit.read_ignore_file(name));
         if let Some(text) = read(c".gitignore") {
-            own.get_or_insert_with(|| place.rules.clone()).add_gitignore(path, text);
+            own.get_or_insert_with(|| visit.rules.clone()).add_gitignore(path, text);
         }
         if listing.find(c".ckptignore").is_some() {
             // Matching nothing would capture just what the user meant to keep out.
@@ -240,24 +269,24 @@ impl<'a> Walk<'a, '_> {
                 return Err(Error::new(format!("{file} has lines that end in CR alone"))
                     .with_hint("save it with LF or CRLF line ends"));
             }
-            own.get_or_insert_with(|| place.rules.clone()).add_ckptignore(path, text);
+            own.get_or_insert_with(|| visit.rules.clone()).add_ckptignore(path, text);
         }
         Ok(Some(own))
     }
 
     /// Brings the verdicts up to date. Returns whether any changed.
-    fn judge(&self, place: &Place, slots: &mut [Slot], all: bool) -> bool {
+    fn judge(&self, visit: &Visit, slots: &mut [Slot], all: bool) -> bool {
         let (exceptions, mut changed) = (self.scan.exceptions, false);
         let leads_to_wanted =
-            !exceptions.wanted.is_empty() && (place.path.is_root() || exceptions.wants(place.path));
+            !exceptions.wanted.is_empty() && (visit.path.is_root() || exceptions.wants(visit.path));
         for slot in slots {
-            let path = || place.path.join(slot.name.to_bytes());
+            let path = || visit.path.join(slot.name.to_bytes());
             let ignored = matches!(slot.verdict, Verdict::TakeIgnored | Verdict::Skip(LeftOut::Ignored));
             if all
                 || slot.fingerprint == UNKNOWN
-                || ignored && (place.recheck || leads_to_wanted && exceptions.wants(&path()))
+                || ignored && (visit.recheck || leads_to_wanted && exceptions.wants(&path()))
             {
-                let verdict = place.rules.judge(&path(), slot.is_folder, exceptions);
+                let verdict = visit.rules.judge(&path(), slot.is_folder, exceptions);
                 changed |= verdict != slot.verdict;
                 slot.verdict = verdict;
             }
@@ -268,7 +297,7 @@ impl<'a> Walk<'a, '_> {
     /// Looks at each name, and returns what became of those that are not as they were.
     fn examine_all(
         &self,
-        place: &Place,
+        visit: &Visit,
         slots: &mut [Slot],
         dirty: bool,
     ) -> Result<Vec<(usize, Outcome)>, Halt> {
@@ -281,7 +310,7 @@ impl<'a> Walk<'a, '_> {
             || if self.bytes.load(Relaxed) > MAX_BYTES { Err(too_big("20 GiB")) } else { Ok(()) };
         check_bytes()?;
         let examine = |(index, slot): (usize, &mut Slot), bytes: &mut u64| match self
-            .examine(place, slot, dirty, bytes)
+            .examine(visit, slot, dirty, bytes)
         {
             Ok(Outcome::Same) => None,
             other => Some(other.map(|outcome| (index, outcome))),
@@ -307,15 +336,15 @@ impl<'a> Walk<'a, '_> {
         outcomes.into_iter().collect()
     }
 
-    fn examine(&self, place: &Place, slot: &mut Slot, dirty: bool, bytes: &mut u64) -> Result<Outcome, Halt> {
+    fn examine(&self, visit: &Visit, slot: &mut Slot, dirty: bool, bytes: &mut u64) -> Result<Outcome, Halt> {
         let state = match slot.verdict {
             Verdict::Skip(reason) => State::LeftOut(reason),
-            _ if slot.is_folder => match self.subfolder(place, slot)? {
+            _ if slot.is_folder => match self.subfolder(visit, slot)? {
                 Outcome::Now(state) => state,
                 other => return Ok(other),
             },
             _ if !dirty && !slot.is_unsettled() => return Ok(Outcome::Same),
-            _ => match rustix::fs::statat(place.fd, &*slot.name, AtFlags::SYMLINK_NOFOLLOW) {
+            _ => match visit.stat(&slot.name) {
                 Err(Errno::NOENT) => return Ok(gone(slot)),
                 Err(_) => State::LeftOut(LeftOut::Unreadable),
                 Ok(stat) => match os::kind(&stat) {
@@ -325,7 +354,7 @@ impl<'a> Walk<'a, '_> {
                     }
                     FileType::RegularFile | FileType::Symlink => {
                         *bytes += stat.st_size as u64;
-                        return Ok(self.file(place, slot, &stat));
+                        return Ok(self.file(visit, slot, &stat));
                     }
                     _ => State::LeftOut(LeftOut::Special),
                 },
@@ -339,10 +368,10 @@ impl<'a> Walk<'a, '_> {
         })
     }
 
-    fn file(&self, place: &Place, slot: &mut Slot, stat: &Stat) -> Outcome {
+    fn file(&self, visit: &Visit, slot: &mut Slot, stat: &Stat) -> Outcome {
         let reread = self.scan.reread;
         if slot.fingerprint == os::fingerprint(stat)
-            && (reread.is_empty() || !reread.contains(&place.path.join(slot.name.to_bytes())))
+            && (reread.is_empty() || !reread.contains(&visit.path.join(slot.name.to_bytes())))
         {
             return Outcome::Same;
         }
@@ -351,7 +380,7 @@ impl<'a> Walk<'a, '_> {
         Outcome::Unread(stat.st_size as u64)
     }
 
-    fn subfolder(&self, parent: &Place, slot: &mut Slot) -> Result<Outcome, Halt> {
+    fn subfolder(&self, parent: &Visit, slot: &mut Slot) -> Result<Outcome, Halt> {
         let path = parent.path.join(slot.name.to_bytes());
         let ignored = slot.verdict == Verdict::TakeIgnored;
         if self.scan.hints.is_some_and(|hints| !hints.visit.contains(&path)) && was_folder(slot) {
@@ -360,9 +389,9 @@ impl<'a> Walk<'a, '_> {
         if path.ancestors().count() >= MAX_DEPTH {
             return Ok(Outcome::Now(State::LeftOut(LeftOut::TooLarge)));
         }
-        let opened = os::open_folder(parent.fd, &*slot.name).and_then(|fd| Ok((rustix::fs::fstat(&fd)?, fd)));
-        let (stat, fd) = match opened {
-            Ok(opened) => opened,
+        let mut way = parent.way_to(&slot.name).into_owned();
+        let (stat, fd) = match self.enter(parent.fd, &way, &path) {
+            Ok(entered) => entered,
             Err(Errno::NOENT) => return Ok(gone(slot)),
             Err(Errno::NOTDIR | Errno::LOOP) => return Ok(Outcome::Raced),
             Err(Errno::ACCESS | Errno::PERM) => return Ok(Outcome::Now(State::LeftOut(LeftOut::Unreadable))),
@@ -376,15 +405,39 @@ impl<'a> Walk<'a, '_> {
             rules.enter_ignored_folder();
             rules
         });
-        let place = Place {
-            fd: fd.as_fd(),
+        way.push(b'/');
+        let visit = Visit {
+            fd: fd.as_ref().map_or(parent.fd, AsFd::as_fd),
+            way: if fd.is_some() { b"" } else { &way },
             path: &path,
             rules: inside_ignored.as_ref().unwrap_or(parent.rules),
             recheck: parent.recheck,
         };
         Ok(Outcome::Now(
-            self.folder(&place, &stat)?.map_or(State::Folder(os::permissions(&stat)), State::LeftOut),
+            self.folder(&visit, &stat)?.map_or(State::Folder(os::permissions(&stat)), State::LeftOut),
         ))
+    }
+
+    /// Returns a folder's stat, and opens it unless it is small and its names are as they were.
+    fn enter(
+        &self,
+        from: BorrowedFd,
+        way: &[u8],
+        path: &RelPath,
+    ) -> rustix::io::Result<(Stat, Option<OwnedFd>)> {
+        let short = self
+            .scan
+            .listings
+            .get(path)
+            .filter(|data| data.len() <= SHORT_LISTING_BYTES && way.len() <= LONGEST_WAY);
+        if let Some(data) = short {
+            let stat = rustix::fs::statat(from, way, AtFlags::SYMLINK_NOFOLLOW)?;
+            if Listing::fingerprint_in(data) == Some(os::fingerprint(&stat)) {
+                return Ok((stat, None));
+            }
+        }
+        let fd = os::open_folder(from, way)?;
+        Ok((rustix::fs::fstat(&fd)?, Some(fd)))
     }
 }
 
@@ -430,13 +483,6 @@ fn relist<'a>(fd: BorrowedFd, listing: &mut Listing<'a>) -> rustix::io::Result<V
         }
     }
     Ok(gone)
-}
-
-/// As in git, an ignore file that is a symlink or unreadable has no rules.
-fn read_ignore_file(folder: BorrowedFd, name: &CStr) -> Option<Vec<u8>> {
-    let file = File::from(rustix::fs::openat(folder, name, os::FILE, Mode::empty()).ok()?);
-    let mut text = Vec::with_capacity(4096);
-    file.take(MAX_FILE_BYTES).read_to_end(&mut text).ok().map(|_| text)
 }
 
 fn too_big(limit: &str) -> Error {

@@ -6,35 +6,39 @@ use std::path::PathBuf;
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::agents::tools::Tools;
 use crate::agents::{Hook, jsonl};
 use crate::error::{Error, Result};
-use crate::model::{Call, Caller, Event, Running, Writes, excerpt};
+use crate::model::{Call, Caller, Event, Running};
 use crate::workspace::git;
 
-/// Tools that change no file themselves. A subagent's calls are reported one by one.
-const READING_TOOLS: &[&str] = &[
-    "Agent",
-    "AskUserQuestion",
-    "EnterPlanMode",
-    "ExitPlanMode",
-    "Glob",
-    "Grep",
-    "LS",
-    "LSP",
-    "Read",
-    "Task",
-    "TaskCreate",
-    "TaskGet",
-    "TaskList",
-    "TaskOutput",
-    "TaskUpdate",
-    "TodoWrite",
-    "ToolSearch",
-    "WebFetch",
-    "WebSearch",
-];
-
-const EDITING_TOOLS: &[&str] = &["Edit", "MultiEdit", "NotebookEdit", "Write"];
+pub const TOOLS: Tools = Tools {
+    reading: &[
+        "Agent",
+        "AskUserQuestion",
+        "EnterPlanMode",
+        "ExitPlanMode",
+        "Glob",
+        "Grep",
+        "LS",
+        "LSP",
+        "Read",
+        "Task",
+        "TaskCreate",
+        "TaskGet",
+        "TaskList",
+        "TaskOutput",
+        "TaskUpdate",
+        "TodoWrite",
+        "ToolSearch",
+        "WebFetch",
+        "WebSearch",
+    ],
+    editing: &["Edit", "MultiEdit", "NotebookEdit", "Write"],
+    path: &["file_path", "notebook_path"],
+    subject: &["pattern", "url", "query", "description"],
+    background: "run_in_background",
+};
 
 #[derive(Deserialize)]
 struct Payload {
@@ -74,7 +78,7 @@ pub fn parse(payload: &[u8]) -> Result<Hook> {
             text => Some(Event::Prompt(text)),
         },
         "PreToolUse" => {
-            Some(Event::ToolStart(Call { detached: in_subagent, ..call(key, &tool_name, &tool_input) }))
+            Some(Event::ToolStart(Call { detached: in_subagent, ..TOOLS.call(key, &tool_name, &tool_input) }))
         }
         name @ ("PostToolUse" | "PostToolUseFailure") => {
             Some(Event::ToolEnd { key, failed: name != "PostToolUse" })
@@ -116,22 +120,4 @@ pub fn parse(payload: &[u8]) -> Result<Hook> {
         ..Caller::new("claude", payload.session_id, dir)
     };
     Ok(Hook { caller, events: Vec::from_iter(event) })
-}
-
-/// Describes a call of the tool `name`.
-pub fn call(key: String, name: &str, input: &Value) -> Call {
-    let first_of = |fields: &[&str]| fields.iter().find_map(|field| input[field].as_str());
-    let path = first_of(&["file_path", "notebook_path"]);
-    let writes = match path {
-        _ if READING_TOOLS.contains(&name) => Writes::Nothing,
-        Some(path) if EDITING_TOOLS.contains(&name) => Writes::Paths(vec![path.into()]),
-        _ => Writes::Anything,
-    };
-    let summary = path
-        .or(first_of(&["command"]))
-        .or(first_of(&["pattern", "url", "query", "description"]).map(excerpt));
-    Call {
-        background: input["run_in_background"] == true && writes != Writes::Nothing,
-        ..Call::new(key, name, summary.unwrap_or_default(), writes)
-    }
 }

@@ -10,7 +10,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use super::{Agent, Batch, Hook, Hooks, Installed, Origin, Reply, Seed, Written, jsonl};
+use super::{Agent, Batch, Hook, Hooks, Identity, Installed, Reply, Seed, Written, jsonl};
 use crate::error::{Error, Result};
 use crate::model::Transcript;
 
@@ -37,7 +37,7 @@ impl Agent for Claude {
     }
 
     fn uninstall(&self) -> Result<Option<PathBuf>> {
-        install::uninstall()
+        install::PLUGIN.uninstall()
     }
 
     fn hooks(&self) -> Result<Hooks> {
@@ -72,7 +72,7 @@ impl Agent for Claude {
         Ok(vec![self.home()?.join("projects")])
     }
 
-    fn identify(&self, path: &Path) -> Result<Option<Origin>> {
+    fn identify(&self, path: &Path) -> Result<Option<Identity>> {
         read::identify(path)
     }
 

@@ -7,15 +7,14 @@
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
-use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::hook;
-use crate::agents::jsonl::{self, Position};
-use crate::agents::{Batch, Origin, list};
+use super::hook::TOOLS;
+use crate::agents::jsonl::{self, Position, Record};
+use crate::agents::{Batch, Identity, list};
 use crate::error::{OnPath, Result};
-use crate::model::{Item, Line, Message, Role, Time, Typed, excerpt};
+use crate::model::{Hashed, Item, Line, Message, Role, Time, Typed, excerpt};
 
 /// How user lines start that no person typed as a prompt.
 const NOT_TYPED: [&str; 8] = [
@@ -57,7 +56,7 @@ impl Cursor {
 /// The fields that matter. Each may have any type, since the format changes often.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Record {
+struct Fields {
     #[serde(rename = "type")]
     kind: Value,
     subtype: Value,
@@ -86,11 +85,7 @@ fn present<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<Value>, D
     Value::deserialize(from).map(Some)
 }
 
-impl Record {
-    fn parent(&self) -> Option<&str> {
-        self.parent_uuid.as_ref()?.as_str()
-    }
-
+impl Fields {
     fn is_in_conversation(&self) -> bool {
         self.is_sidechain != true
             && (self.uuid.is_string()
@@ -98,7 +93,58 @@ impl Record {
     }
 }
 
-pub fn identify(path: &Path) -> Result<Option<Origin>> {
+/// A line, with what gives it its place in the tree.
+struct Node {
+    uuid: String,
+    /// `Some(None)` starts a conversation; `None` says nothing.
+    parent: Option<Option<String>>,
+    /// The `message.id`, if it is part of a reply.
+    reply: Option<String>,
+    is_system: bool,
+    boundary: Option<Boundary>,
+    line: Box<Line>,
+}
+
+/// Where a compaction starts.
+struct Boundary {
+    /// The line that it follows.
+    after: Option<String>,
+    /// The id of its summary, and the lines that it keeps after that.
+    kept: Option<(String, Vec<String>)>,
+}
+
+impl Node {
+    fn new(Record { bytes, value: fields, .. }: Record<Fields>) -> Self {
+        let text = |value: &Value| value.as_str().map(String::from);
+        let original = Hashed::new(bytes);
+        let uuid = text(&fields.uuid).unwrap_or_else(|| original.hash.to_string());
+        let (parent, preserved) =
+            (fields.parent_uuid.as_ref().map(text), &fields.compact_metadata["preservedMessages"]);
+        Self {
+            boundary: (fields.subtype == "compact_boundary").then(|| Boundary {
+                after: text(&fields.logical_parent_uuid).or(parent.clone().flatten()),
+                kept: text(&preserved["anchorUuid"])
+                    .map(|anchor| (anchor, list(&preserved["uuids"]).iter().filter_map(text).collect())),
+            }),
+            parent,
+            reply: text(&fields.message["id"]).filter(|_| fields.kind == "assistant"),
+            is_system: fields.kind == "system",
+            line: Box::new(Line {
+                key: Some(uuid.clone()),
+                original: Some(original),
+                time: fields.timestamp.as_str().and_then(Time::parse),
+                ..describe(&fields)
+            }),
+            uuid,
+        }
+    }
+
+    fn parent(&self) -> Option<&String> {
+        self.parent.as_ref()?.as_ref()
+    }
+}
+
+pub fn identify(path: &Path) -> Result<Option<Identity>> {
     // The first message mostly comes at once. A file that has none this far in is someone else's.
     const STRETCH_BYTES: u64 = 32 << 10;
     const LATEST_START: u64 = 2 << 20;
@@ -109,9 +155,9 @@ pub fn identify(path: &Path) -> Result<Option<Origin>> {
     while let Some(read) =
         jsonl::read_until(&file, &position, position.offset + STRETCH_BYTES).cannot("read", path)?
     {
-        let mut records = read.lines.iter().filter_map(|(_, line)| jsonl::parse::<Record>(line).ok());
-        if let Some(first) = records.find(|record| {
-            record.message["role"].is_string() && (record.kind == "user" || record.kind == "assistant")
+        let mut records = read.lines.iter().filter_map(|(_, line)| jsonl::parse::<Fields>(line).ok());
+        if let Some(first) = records.find(|fields| {
+            fields.message["role"].is_string() && (fields.kind == "user" || fields.kind == "assistant")
         }) {
             // A resumed session's first lines can carry the id of the one before, so the file's name counts.
             let name = path.file_stem().map(|stem| stem.to_string_lossy().into_owned());
@@ -124,8 +170,8 @@ pub fn identify(path: &Path) -> Result<Option<Origin>> {
                 .cwd
                 .as_str()
                 .map(Into::into)
-                .or_else(|| records.find_map(|record| record.cwd.as_str().map(Into::into)));
-            return Ok(key.filter(|_| first.is_sidechain != true).map(|key| Origin { key, dir }));
+                .or_else(|| records.find_map(|fields| fields.cwd.as_str().map(Into::into)));
+            return Ok(key.filter(|_| first.is_sidechain != true).map(|key| Identity { key, dir }));
         }
         if read.end.offset > LATEST_START || read.restarted {
             break;
@@ -137,123 +183,64 @@ pub fn identify(path: &Path) -> Result<Option<Origin>> {
 
 pub fn batch(path: &Path, cursor: Option<&str>) -> Result<Option<Batch>> {
     let mut cursor = Cursor::parse(cursor);
-    let Some(read) = jsonl::read(path, &cursor.position)? else { return Ok(None) };
+    let Some(mut read) = jsonl::read(path, &cursor.position)? else { return Ok(None) };
     if read.restarted {
         cursor = Cursor { rewritten: true, ..Cursor::default() };
     }
-    let parse = |(_, bytes): (u64, Vec<u8>)| records_in(bytes);
-    let parsed: Vec<_> = if read.more {
-        read.lines.into_par_iter().map(parse).collect()
-    } else {
-        read.lines.into_iter().map(parse).collect()
-    };
-    let skipped = read.skipped + parsed.iter().filter(|(_, is_whole)| !is_whole).count();
-    let records = parsed
-        .into_iter()
-        .filter_map(|(record, _)| record)
-        .filter(|(record, _)| record.is_in_conversation())
-        .collect();
+    let records = read.take_records::<Fields>(&["{\"parentUuid\"", "{\""]);
+    let nodes = records.filter(|record| record.value.is_in_conversation()).map(Node::new).collect();
     let mut items = Vec::new();
-    for (record, bytes) in parents_first(records) {
-        cursor.add(&record, bytes, &mut items);
-    }
+    parents_first(nodes).into_iter().for_each(|node| cursor.add(node, &mut items));
     cursor.position = read.end;
-    Ok(Some(Batch { items, cursor: serde_json::to_string(&cursor)?, more: read.more, skipped }))
-}
-
-/// Parses a line, and says whether it was whole. A crash can leave half a line before a whole one.
-fn records_in(bytes: Vec<u8>) -> (Option<(Record, Vec<u8>)>, bool) {
-    use bstr::ByteSlice;
-    if let Ok(record) = jsonl::parse(&bytes) {
-        return (Some((record, bytes)), true);
-    }
-    let starts = bytes.rfind("{\"parentUuid\"").into_iter().chain(bytes.rfind_iter("{\"").take(32));
-    (
-        starts
-            .filter(|start| *start > 0)
-            .find_map(|start| Some((jsonl::parse(&bytes[start..]).ok()?, bytes[start..].to_vec()))),
-        false,
-    )
+    Ok(Some(Batch { items, cursor: serde_json::to_string(&cursor)?, more: read.more, skipped: read.skipped }))
 }
 
 /// Moves each line that comes before its parent to just after it.
-fn parents_first(records: Vec<(Record, Vec<u8>)>) -> Vec<(Record, Vec<u8>)> {
-    let mut to_come: HashSet<String> =
-        records.iter().filter_map(|(record, _)| record.uuid.as_str().map(String::from)).collect();
+fn parents_first(nodes: Vec<Node>) -> Vec<Node> {
+    let mut to_come: HashSet<String> = nodes.iter().map(|node| node.uuid.clone()).collect();
     let mut waiting: HashMap<String, Vec<_>> = HashMap::new();
-    let mut ordered = Vec::with_capacity(records.len());
-    for (index, record) in records.into_iter().enumerate() {
-        if let Some(parent) = record.0.parent().filter(|parent| to_come.contains(*parent)) {
-            waiting.entry(parent.to_owned()).or_default().push((index, record));
+    let mut ordered = Vec::with_capacity(nodes.len());
+    for (index, node) in nodes.into_iter().enumerate() {
+        if let Some(parent) = node.parent().filter(|parent| to_come.contains(*parent)) {
+            waiting.entry(parent.clone()).or_default().push((index, node));
             continue;
         }
-        let mut ready = vec![record];
-        while let Some(record) = ready.pop() {
-            let uuid = record.0.uuid.as_str().unwrap_or_default();
-            to_come.remove(uuid);
-            ready.extend(waiting.remove(uuid).into_iter().flatten().rev().map(|(_, child)| child));
-            ordered.push(record);
+        let mut ready = vec![node];
+        while let Some(node) = ready.pop() {
+            to_come.remove(&node.uuid);
+            ready.extend(waiting.remove(&node.uuid).into_iter().flatten().rev().map(|(_, child)| child));
+            ordered.push(node);
         }
     }
     // Lines whose parents form a loop keep the order of the file.
     let mut looped: Vec<_> = waiting.into_values().flatten().collect();
     looped.sort_by_key(|(index, _)| *index);
-    ordered.extend(looped.into_iter().map(|(_, record)| record));
+    ordered.extend(looped.into_iter().map(|(_, node)| node));
     ordered
 }
 
 impl Cursor {
-    fn add(&mut self, record: &Record, bytes: Vec<u8>, items: &mut Vec<Item>) {
-        let uuid = record.uuid.as_str().map_or_else(|| blake3::hash(&bytes).to_string(), String::from);
-        let line = Line {
-            key: Some(uuid.clone()),
-            bytes,
-            time: record.timestamp.as_str().and_then(Time::parse),
-            ..describe(record)
-        };
-        let reply = record.message["id"].as_str().filter(|_| record.kind == "assistant");
-        let in_group = record.parent().is_some_and(|parent| self.group.iter().any(|member| member == parent))
-            || reply.is_some() && reply == self.reply.as_deref();
-        let is_boundary = record.subtype == "compact_boundary";
-        if is_boundary {
-            items.extend(
-                record
-                    .logical_parent_uuid
-                    .as_str()
-                    .or(record.parent())
-                    .map(|parent| Item::After(parent.to_owned())),
-            );
-            items.push(Item::Compact);
-            let preserved = &record.compact_metadata["preservedMessages"];
-            let kept = preserved["uuids"]
-                .as_array()
-                .into_iter()
-                .flatten()
-                .filter_map(Value::as_str)
-                .map(String::from)
-                .collect();
-            self.kept = preserved["anchorUuid"].as_str().map(|anchor| (anchor.to_owned(), kept));
-        } else if !in_group {
-            items.extend(
-                record.parent_uuid.as_ref().map(|parent| {
-                    parent.as_str().map_or(Item::Root, |parent| Item::After(parent.to_owned()))
-                }),
-            );
-        }
-        if !in_group
-            || is_boundary
-            || line.prompt.is_some()
-            || reply.is_some() && reply != self.reply.as_deref()
+    fn add(&mut self, node: Node, items: &mut Vec<Item>) {
+        let in_group = node.parent().is_some_and(|parent| self.group.contains(parent))
+            || node.reply.is_some() && node.reply == self.reply;
+        let Node { uuid, parent, reply, is_system, boundary, line } = node;
+        if !in_group || boundary.is_some() || line.prompt.is_some() || reply.is_some() && reply != self.reply
         {
-            (self.group, self.reply) = (Vec::new(), reply.map(String::from));
+            (self.group, self.reply) = (Vec::new(), reply);
         }
-        // Only a reply's lines can have children that are out of order.
-        if self.reply.is_some() && record.kind != "system" {
-            self.group.push(uuid.clone());
+        if let Some(Boundary { after, kept }) = boundary {
+            items.extend(after.map(Item::After).into_iter().chain([Item::Compact]));
+            self.kept = kept;
+        } else if !in_group {
+            items.extend(parent.map(|parent| parent.map_or(Item::Root, Item::After)));
         }
-        items.push(Item::Line(Box::new(line)));
+        items.push(Item::Line(line));
         if let Some((anchor, kept)) = self.kept.take_if(|(anchor, _)| *anchor == uuid) {
             items.extend([Item::Keep(kept), Item::Name(anchor)]);
+        }
+        // Only a reply's lines can have children that are out of order.
+        if self.reply.is_some() && !is_system {
+            self.group.push(uuid);
         }
     }
 }
@@ -269,13 +256,13 @@ fn text_of(content: &Value) -> String {
 }
 
 /// Says what a line means to a person.
-fn describe(record: &Record) -> Line {
-    let content = &record.message["content"];
+fn describe(fields: &Fields) -> Line {
+    let content = &fields.message["content"];
     let of_type = |kind: &'static str| list(content).iter().filter(move |block| block["type"] == kind);
     let (mut line, mut text) = (Line::default(), text_of(content));
-    let role = if record.kind == "assistant" {
+    let role = if fields.kind == "assistant" {
         let call = |block: &Value| {
-            hook::call(
+            TOOLS.call(
                 block["id"].as_str().unwrap_or_default().into(),
                 block["name"].as_str().unwrap_or_default(),
                 &block["input"],
@@ -293,17 +280,17 @@ fn describe(record: &Record) -> Line {
         } else {
             Role::Assistant
         }
-    } else if record.attachment["type"] == "queued_command" {
-        let queued = &record.attachment;
+    } else if fields.attachment["type"] == "queued_command" {
+        let queued = &fields.attachment;
         text = text_of(&queued["prompt"]);
         let is_typed = queued["origin"]["kind"]
             .as_str()
             .map_or(!text.starts_with(NOT_TYPED[0]), |origin| origin == "human");
         line.prompt = is_typed.then_some(Typed { turn: None, mid_turn: true });
         if is_typed { Role::User } else { Role::Tool }
-    } else if record.kind != "user" || record.is_meta == true && record.is_compact_summary != true {
+    } else if fields.kind != "user" || fields.is_meta == true && fields.is_compact_summary != true {
         return line;
-    } else if record.is_compact_summary == true {
+    } else if fields.is_compact_summary == true {
         Role::Summary
     } else if of_type("tool_result").next().is_some() {
         let failed = of_type("tool_result").filter(|result| result["is_error"] == true);
@@ -315,10 +302,10 @@ fn describe(record: &Record) -> Line {
             .collect::<Vec<_>>()
             .join("\n");
         Role::Tool
-    } else if is_typed(record, &text) {
+    } else if is_typed(fields, &text) {
         text = as_typed(text);
         line.prompt = Some(Typed {
-            turn: record.turn_prompt_id.as_str().or(record.prompt_id.as_str()).map(String::from),
+            turn: fields.turn_prompt_id.as_str().or(fields.prompt_id.as_str()).map(String::from),
             mid_turn: false,
         });
         Role::User
@@ -329,12 +316,12 @@ fn describe(record: &Record) -> Line {
     line
 }
 
-fn is_typed(record: &Record, text: &str) -> bool {
-    match record.origin["kind"].as_str() {
+fn is_typed(fields: &Fields, text: &str) -> bool {
+    match fields.origin["kind"].as_str() {
         Some(origin) => origin == "human",
         // A custom command starts with its message, and a built-in one with its name.
         None => {
-            record.prompt_source == "sdk" && !text.starts_with(NOT_TYPED[0])
+            fields.prompt_source == "sdk" && !text.starts_with(NOT_TYPED[0])
                 || text.starts_with("<command-message>")
                 || !NOT_TYPED.iter().any(|start| text.starts_with(start))
         }

@@ -11,7 +11,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use super::{Agent, Batch, Hook, Hooks, Installed, Origin, Reply, Seed, Written};
+use super::{Agent, Batch, Hook, Hooks, Identity, Installed, Reply, Seed, Written};
 use crate::error::{Error, OnPath, Result};
 use crate::model::Transcript;
 
@@ -94,9 +94,9 @@ impl Agent for Codex {
         Ok(rollout::FOLDERS.map(|name| home.join(name)).into())
     }
 
-    fn identify(&self, path: &Path) -> Result<Option<Origin>> {
+    fn identify(&self, path: &Path) -> Result<Option<Identity>> {
         let header = rollout::header(path)?.filter(|header| !header.is_subagent);
-        Ok(header.map(|header| Origin { key: header.id, dir: header.cwd }))
+        Ok(header.map(|header| Identity { key: header.id, dir: header.cwd }))
     }
 
     fn can_resume(&self, transcript: &Transcript, dir: &Path) -> bool {

@@ -16,7 +16,7 @@ use super::rollout::{self, Prefix};
 use crate::agents::jsonl::{self, Position, Record};
 use crate::agents::{Batch, SUMMARY_PREFACE, list};
 use crate::error::Result;
-use crate::model::{Call, Item, Line, Message, Role, Time, Typed, excerpt};
+use crate::model::{Call, Hashed, Item, Line, Message, Role, Time, Typed, excerpt};
 
 /// Where a message says what it holds and which turn it is in.
 pub const ABOUT: &str = "internal_chat_message_metadata_passthrough";
@@ -75,8 +75,8 @@ impl Cursor {
 }
 
 /// The key of a line. Its place is part of it, since old rollouts repeat lines exactly.
-pub fn line_key(offset: u64, bytes: &[u8]) -> String {
-    format!("{offset}:{}", blake3::hash(bytes))
+pub fn line_key(offset: u64, hash: blake3::Hash) -> String {
+    format!("{offset}:{hash}")
 }
 
 /// A second key for the conversation's `number`th prompt.
@@ -192,11 +192,10 @@ impl Cursor {
         };
         let Some(line) = line else { return };
         let name = line.prompt.as_ref().map(|_| Item::Name(prompt_key(self.prompts)));
-        let (key, time) = (
-            line_key(record.offset, &record.bytes),
-            record.value["timestamp"].as_str().and_then(Time::parse),
-        );
-        items.push(Item::Line(Box::new(Line { key: Some(key), bytes: record.bytes, time, ..line })));
+        let (original, time) =
+            (Hashed::new(record.bytes), record.value["timestamp"].as_str().and_then(Time::parse));
+        let key = Some(line_key(record.offset, original.hash));
+        items.push(Item::Line(Box::new(Line { key, original: Some(original), time, ..line })));
         items.extend(name);
     }
 

@@ -14,7 +14,7 @@ use serde_json::value::RawValue;
 
 use super::Gemini;
 use crate::agents::jsonl::{self, BATCH_BYTES, Lines, Position};
-use crate::agents::{self, Agent, Origin};
+use crate::agents::{self, Agent, Identity};
 use crate::error::{OnPath, Result};
 use crate::model::MAX_EVENT_BYTES;
 use crate::workspace::os;
@@ -91,7 +91,7 @@ fn header(file: &File) -> io::Result<(Value, Option<u64>)> {
         .unwrap_or_default())
 }
 
-pub fn identify(path: &Path) -> Result<Option<Origin>> {
+pub fn identify(path: &Path) -> Result<Option<Identity>> {
     let (header, _) = File::open(path).and_then(|file| header(&file)).cannot("read", path)?;
     let (Some(key), Some(hash)) = (header["sessionId"].as_str(), header["projectHash"].as_str()) else {
         return Ok(None);
@@ -100,7 +100,7 @@ pub fn identify(path: &Path) -> Result<Option<Origin>> {
     let by_hash =
         || registry(&Gemini.home().ok()?).keys().map(PathBuf::from).find(|dir| project_hash(dir) == hash);
     let dir = path.ancestors().nth(2).and_then(owner).or_else(by_hash);
-    Ok((header["kind"] != "subagent").then(|| Origin { key: key.to_owned(), dir }))
+    Ok((header["kind"] != "subagent").then(|| Identity { key: key.to_owned(), dir }))
 }
 
 /// An open chat.

@@ -6,37 +6,41 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::message;
+use crate::agents::tools::Tools;
 use crate::agents::{Hook, jsonl};
 use crate::error::{Error, Result};
-use crate::model::{Call, Caller, Event, Running, Writes, excerpt};
+use crate::model::{Call, Caller, Event, Running};
 use crate::workspace::os;
 
 pub const PROMPT_EVENT: &str = "BeforeAgent";
 
-/// Tools that change no file themselves. A subagent's calls are reported one by one.
-const READING_TOOLS: &[&str] = &[
-    "activate_skill",
-    "ask_user",
-    "complete_task",
-    "enter_plan_mode",
-    "exit_plan_mode",
-    "get_internal_docs",
-    "glob",
-    "google_web_search",
-    "grep_search",
-    "invoke_agent",
-    "list_directory",
-    "list_mcp_resources",
-    "read_file",
-    "read_many_files",
-    "read_mcp_resource",
-    "search_file_content",
-    "update_topic",
-    "web_fetch",
-    "write_todos",
-];
-
-const EDITING_TOOLS: &[&str] = &["replace", "write_file"];
+pub const TOOLS: Tools = Tools {
+    reading: &[
+        "activate_skill",
+        "ask_user",
+        "complete_task",
+        "enter_plan_mode",
+        "exit_plan_mode",
+        "get_internal_docs",
+        "glob",
+        "google_web_search",
+        "grep_search",
+        "invoke_agent",
+        "list_directory",
+        "list_mcp_resources",
+        "read_file",
+        "read_many_files",
+        "read_mcp_resource",
+        "search_file_content",
+        "update_topic",
+        "web_fetch",
+        "write_todos",
+    ],
+    editing: &["replace", "write_file"],
+    path: &["file_path", "absolute_path"],
+    subject: &["pattern", "query", "dir_path", "prompt"],
+    background: "is_background",
+};
 
 #[derive(Deserialize)]
 struct Payload {
@@ -58,7 +62,7 @@ struct Payload {
 pub fn parse(payload: &[u8]) -> Result<Hook> {
     let payload: Payload = jsonl::parse(payload)?;
     // Calls have no id here, so an end is paired with the open start that did the same.
-    let call = call(String::new(), &payload.tool_name, &payload.tool_input);
+    let call = TOOLS.call(String::new(), &payload.tool_name, &payload.tool_input);
     let key = blake3::hash(format!("{} {}", call.name, call.summary).as_bytes()).to_hex()[..16].to_owned();
     let event = match payload.hook_event_name.as_str() {
         "SessionStart" => Some(Event::Start),
@@ -79,22 +83,4 @@ pub fn parse(payload: &[u8]) -> Result<Hook> {
         ..Caller::new("gemini", payload.session_id, payload.cwd)
     };
     Ok(Hook { caller, events: Vec::from_iter(event) })
-}
-
-/// Describes a call of the tool `name`.
-pub fn call(key: String, name: &str, input: &Value) -> Call {
-    let first_of = |fields: &[&str]| fields.iter().find_map(|field| input[field].as_str());
-    let path = first_of(&["file_path", "absolute_path"]);
-    let writes = match path {
-        _ if READING_TOOLS.contains(&name) => Writes::Nothing,
-        Some(path) if EDITING_TOOLS.contains(&name) => Writes::Paths(vec![path.into()]),
-        _ => Writes::Anything,
-    };
-    let summary = path
-        .or(first_of(&["command"]))
-        .or(first_of(&["pattern", "query", "dir_path", "prompt"]).map(excerpt));
-    Call {
-        background: input["is_background"] == true,
-        ..Call::new(key, name, summary.unwrap_or_default(), writes)
-    }
 }

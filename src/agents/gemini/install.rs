@@ -8,60 +8,41 @@ use serde_json::{Value, json};
 
 use super::Gemini;
 use super::hook::PROMPT_EVENT;
-use crate::agents::plugin::{self, HOOKS};
-use crate::agents::{self, Agent, HOOK_SECONDS, Hooks, Installed, PROMPT_HOOK_SECONDS, list, read_json};
-use crate::error::{Error, Result};
-use crate::workspace::os;
+use crate::agents::plugin::{self, Plugin};
+use crate::agents::{self, Agent, Hooks, Installed, list, read_json};
+use crate::error::Result;
 
-const EVENTS: [&str; 7] =
-    ["SessionStart", PROMPT_EVENT, "BeforeTool", "Notification", "AfterTool", "AfterAgent", "SessionEnd"];
-
-const MANIFEST: &str = "gemini-extension.json";
-
-fn folder() -> Result<PathBuf> {
-    Ok(Gemini.home()?.join("extensions/ckpt"))
-}
-
-fn manifest() -> Value {
-    json!({"name": "ckpt", "version": "1.0.0", "description": "Takes a checkpoint before every prompt"})
-}
-
-fn installed_program(folder: &Path) -> Option<PathBuf> {
-    plugin::installed_program(folder, PROMPT_EVENT, &Gemini)
-}
+const PLUGIN: Plugin = Plugin {
+    agent: &Gemini,
+    noun: "an extension",
+    folder: "extensions/ckpt",
+    manifest: "gemini-extension.json",
+    files: &[],
+    events: &[
+        "SessionStart",
+        PROMPT_EVENT,
+        "BeforeTool",
+        "Notification",
+        "AfterTool",
+        "AfterAgent",
+        "SessionEnd",
+    ],
+    prompt_event: PROMPT_EVENT,
+};
 
 pub fn install(program: &Path) -> Result<Installed> {
-    let folder = folder()?;
-    if installed_program(&folder).is_none()
-        && [MANIFEST, HOOKS].iter().any(|name| folder.join(name).exists())
-        && read_json(&folder.join(MANIFEST)) != manifest()
-    {
-        return Err(Error::new(format!("{} holds an extension that ckpt did not write", folder.display()))
-            .with_hint("rename that folder, then install again"));
-    }
     // A hook that fails, as when ckpt has been removed, would otherwise swallow the prompt.
     let command = format!("{} || true", agents::hook_command(program, &Gemini)?);
-    let hooks = Value::from_iter(EVENTS.map(|event| {
-        let seconds = if event == PROMPT_EVENT { PROMPT_HOOK_SECONDS } else { HOOK_SECONDS };
-        (event, json!([{"hooks": [{"type": "command", "name": "ckpt", "command": command, "timeout": seconds * 1000}]}]))
-    }));
-    for (name, content) in [(MANIFEST, manifest()), (HOOKS, json!({"hooks": hooks}))] {
-        os::replace_file(&folder.join(name), format!("{content:#}\n").as_bytes())?;
-    }
-    let next_step = match self::hooks()? {
-        Hooks::Blocked { problem, fix } => format!("{problem}: {fix}"),
-        _ => "Sessions that are open now need a restart.".into(),
-    };
-    Ok(Installed { path: folder, next_step: Some(next_step) })
+    PLUGIN.install(
+        |seconds| json!({"type": "command", "name": "ckpt", "command": command, "timeout": seconds * 1000}),
+    )
 }
 
 pub fn uninstall() -> Result<Option<PathBuf>> {
-    let folder = folder()?;
-    if installed_program(&folder).is_none() {
-        return Ok(None);
+    if PLUGIN.program()?.is_some() {
+        plugin::remove(&Gemini.summaries_folder()?.join(".gemini"), &["settings.json"])?;
     }
-    plugin::remove(&Gemini.summaries_folder()?.join(".gemini"), &["settings.json"])?;
-    plugin::remove(&folder, &[MANIFEST, HOOKS]).map(|()| Some(folder))
+    PLUGIN.uninstall()
 }
 
 /// The setting that turns ckpt's hooks off, if one does. Settings may have comments.
@@ -94,8 +75,8 @@ fn is_disabled_here(folder: &Path) -> bool {
 }
 
 pub fn hooks() -> Result<Hooks> {
-    let (folder, path) = (folder()?, Gemini.home()?.join("settings.json"));
-    let Some(program) = installed_program(&folder).filter(|_| folder.join(MANIFEST).exists()) else {
+    let (folder, path) = (PLUGIN.path()?, Gemini.home()?.join("settings.json"));
+    let Some(program) = PLUGIN.program()?.filter(|_| folder.join(PLUGIN.manifest).exists()) else {
         return Ok(Hooks::Missing);
     };
     let fix = if let Some(setting) = disabling_setting(&path) {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::hook;
+use super::hook::TOOLS;
 use crate::agents::{SUMMARY_PREFACE, list};
 use crate::model::{Call, Line, Message, Role, Time, Typed, excerpt};
 
@@ -103,7 +103,7 @@ fn results_in(parts: &Value) -> Vec<String> {
 }
 
 fn call_in(call: &Value) -> Call {
-    hook::call(
+    TOOLS.call(
         call["id"].as_str().unwrap_or_default().into(),
         call["name"].as_str().unwrap_or_default(),
         &call["args"],

@@ -13,7 +13,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use super::{Agent, Batch, Hook, Hooks, Installed, Origin, Reply, Seed, Written, jsonl};
+use super::{Agent, Batch, Hook, Hooks, Identity, Installed, Reply, Seed, Written, jsonl};
 use crate::error::{Error, OnPath, Result};
 use crate::model::Transcript;
 use crate::workspace::os;
@@ -80,7 +80,7 @@ impl Agent for Gemini {
         Ok(vec![self.home()?.join(chat::PROJECTS)])
     }
 
-    fn identify(&self, path: &Path) -> Result<Option<Origin>> {
+    fn identify(&self, path: &Path) -> Result<Option<Identity>> {
         Ok(chat::identify(path)?
             .filter(|origin| origin.dir.is_none() || origin.dir != self.summaries_folder().ok()))
     }

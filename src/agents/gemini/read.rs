@@ -15,7 +15,7 @@ use super::message;
 use crate::agents::jsonl::{Lines, Position, Record};
 use crate::agents::{Batch, list};
 use crate::error::{OnPath, Result};
-use crate::model::{Item, Line};
+use crate::model::{Hashed, Item, Line};
 
 /// How many of the last ids are remembered, to tell a change at the end from one further up.
 const RECENT_IDS: usize = 8;
@@ -84,15 +84,13 @@ pub fn batch(path: &Path, cursor: Option<&str>) -> Result<Option<Batch>> {
         cursor = Cursor { file: file.clone(), ..Cursor::default() };
     }
     let chat = Chat::open(path).cannot("read", path)?;
-    let Some((read, records)) = read_to_an_answer(&chat, &cursor.position).cannot("read", path)? else {
-        return Ok(None);
-    };
+    let Some(read) = chat.read(&cursor.position).cannot("read", path)? else { return Ok(None) };
     if read.restarted {
         cursor = Cursor { file, needs_copy: true, ..Cursor::default() };
     }
     let items = Vec::from_iter((cursor.position.offset == 0).then_some(Item::Root));
     let mut replay = Replay { cursor, items, waiting: Vec::new(), is_document: chat.is_document() };
-    records.into_iter().for_each(|record| replay.apply(record));
+    let read = read_to_an_answer(&chat, read, |record| replay.apply(record)).cannot("read", path)?;
     replay.flush();
     replay.cursor.position = read.end;
     let cursor = serde_json::to_string(&replay.cursor)?;
@@ -100,25 +98,29 @@ pub fn batch(path: &Path, cursor: Option<&str>) -> Result<Option<Batch>> {
 }
 
 /// Reads to the end of the file or else to an answer, so that copies stay with the removal after them.
-fn read_to_an_answer(chat: &Chat, from: &Position) -> io::Result<Option<(Lines, Vec<Record>)>> {
-    const STARTS: [&str; 2] = ["{\"id\"", "{\"$"];
-    let Some(mut read) = chat.read(from)? else { return Ok(None) };
-    let mut records = read.take_records(&STARTS);
-    for _ in 1..MAX_READS {
-        if !read.more || chat.is_document() {
-            break;
-        }
-        if let Some(answer) = records.iter().rposition(|record| message::is_answer(&record.value)) {
-            if let Some(next) = records.drain(answer + 1..).next() {
-                read.end = chat.position(next.offset)?;
+fn read_to_an_answer(chat: &Chat, mut read: Lines, mut apply: impl FnMut(Record)) -> io::Result<Lines> {
+    let (mut unanswered, mut has_answer) = (Vec::new(), false);
+    for reads in 1.. {
+        for record in read.take_records(&["{\"id\"", "{\"$"]) {
+            let is_answer = message::is_answer(&record.value);
+            unanswered.push(record);
+            if is_answer {
+                has_answer = true;
+                unanswered.drain(..).for_each(&mut apply);
             }
+        }
+        if !read.more || chat.is_document() || reads == MAX_READS {
             break;
         }
-        let Some(mut next) = chat.read(&read.end)? else { break };
-        records.extend(next.take_records(&STARTS));
-        read = Lines { restarted: read.restarted, skipped: read.skipped + next.skipped, ..next };
+        if has_answer {
+            let end = unanswered.first().map_or(Ok(read.end), |next| chat.position(next.offset))?;
+            return Ok(Lines { end, ..read });
+        }
+        let Some(next) = chat.read(&read.end)? else { break };
+        read = Lines { skipped: read.skipped + next.skipped, ..next };
     }
-    Ok(Some((read, records)))
+    unanswered.into_iter().for_each(apply);
+    Ok(read)
 }
 
 fn id_of(message: &Value) -> &str {
@@ -179,12 +181,13 @@ impl Replay {
             return;
         }
         self.cursor.needs_copy |= message::is_forgotten(&value);
+        let original = Some(Hashed::new(bytes));
         let calls = message::describe_calls(&value, self.is_document).map(|calls| Line {
             key: Some(format!("{id} with {} calls", calls.calls.len())),
-            bytes: bytes.clone(),
+            original: original.clone(),
             ..calls
         });
-        let line = Line { key: Some(id), bytes, ..message::describe(&value, is_copy) };
+        let line = Line { key: Some(id), original, ..message::describe(&value, is_copy) };
         self.items.extend([line].into_iter().chain(calls).map(|line| Item::Line(Box::new(line))));
     }
 

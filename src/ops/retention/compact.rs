@@ -10,6 +10,7 @@ use crate::ops::Ckpt;
 use crate::store::content::FRAME_BYTES;
 use crate::store::upkeep::content::{self, Frame, Freed};
 use crate::store::upkeep::{Memo, removal, space};
+use crate::store::wal;
 use crate::store::{reader, search, snapshots};
 use crate::workspace::os;
 
@@ -43,7 +44,7 @@ impl Ckpt {
             damaged += self.repack(forgetting)?;
             self.repeat(Guard::Nobody, space::shrink)?;
         }
-        space::fold_wal(db)?;
+        wal::fold(db)?;
         trimmed.into_iter().collect::<Result<()>>()?;
         if forgetting {
             self.wipe()?;
@@ -147,7 +148,7 @@ impl Ckpt {
         space::rewrite(db)?;
         // Truncating keeps writers out while it waits for readers, so the waiting is done first.
         let start = Instant::now();
-        while space::fold_wal(db)? > 0 {
+        while wal::fold(db)? > 0 {
             if start.elapsed() > READER_TIME {
                 return Err(steps::held_by_reader());
             }

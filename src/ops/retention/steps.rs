@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 use crate::model::Workspace;
 use crate::ops::Ckpt;
 use crate::store::Db;
-use crate::store::upkeep::space;
+use crate::store::wal;
 use crate::workspace::lock::{self, Access};
 
 /// A prompt takes several locks in turn, and may wait this long for each.
@@ -84,7 +84,7 @@ impl Ckpt {
     }
 
     fn rest(&self) -> Result<()> {
-        if self.store.wal_bytes() > WAL_BYTES && space::fold_wal(&self.store.db)? > MAX_WAL_PAGES {
+        if self.store.wal_bytes() > WAL_BYTES && wal::fold(&self.store.db)? > MAX_WAL_PAGES {
             return Err(held_by_reader());
         }
         std::thread::sleep(PAUSE);

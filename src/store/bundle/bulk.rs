@@ -5,8 +5,8 @@ use std::collections::{BTreeSet, HashMap};
 use rayon::prelude::*;
 
 use crate::error::{Error, Result};
-use crate::model::BlobId;
-use crate::store::content::{self, Hashed, Packed};
+use crate::model::{BlobId, Hashed};
+use crate::store::content::{self, Packed};
 use crate::store::{Statements, Store, reader};
 
 /// About how many plain bytes are in memory at a time.

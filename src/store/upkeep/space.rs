@@ -81,13 +81,6 @@ pub fn shrink(db: &Db) -> Result<bool> {
     Ok(!freed.is_empty())
 }
 
-/// Copies the write-ahead log into the database without making anyone wait.
-/// Returns how many of its pages a reader keeps back.
-pub fn fold_wal(db: &Db) -> Result<i64> {
-    let behind = |row: &rusqlite::Row| Ok(row.get::<_, i64>(1)? - row.get::<_, i64>(2)?);
-    Ok(db.first("PRAGMA wal_checkpoint(PASSIVE)", [], behind)?.unwrap_or_default())
-}
-
 /// Writes the whole database anew. Nothing else rids its pages of rows that once passed through them.
 pub fn rewrite(db: &Db) -> Result<()> {
     // The copy that VACUUM makes would otherwise be held in memory.

@@ -103,7 +103,8 @@ pub struct Watcher {
 impl Watcher {
     /// Asks what has changed since `snapshot`. The cookie must have been touched just before.
     pub fn ask(address: &Address, root: u64, snapshot: Option<SnapshotId>) -> Option<Self> {
-        let (_folder, socket) = address.socket()?;
+        // Most workspaces never had a watcher, and this is the quickest way to tell.
+        let (_folder, socket) = address.lock().exists().then(|| address.socket())??;
         let mut channel = Channel::new(UnixStream::connect(socket).ok()?, ANSWER_TIME)?;
         channel.send(&Question {
             version: env!("CARGO_PKG_VERSION").into(),

@@ -1,0 +1,199 @@
+//! Reads and compresses transcripts on several threads, while this one stores them in order.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::time::{Duration, Instant};
+
+use super::Imported;
+use super::find::TranscriptFile;
+use crate::agents::Batch;
+use crate::error::{Error, Result};
+use crate::model::{Item, Time, Transcript};
+use crate::ops::Ckpt;
+use crate::ops::catch_up::pack;
+use crate::store::content::Packed;
+use crate::store::{sessions, transcripts};
+use crate::workspace::lock::Access;
+use crate::workspace::os;
+
+/// More would only wait for the thread that stores.
+const MAX_READERS: usize = 3;
+
+/// How many batches each reader may have waiting, compressed, to be stored.
+const READ_AHEAD: usize = 12;
+
+/// How long a transaction takes in more batches.
+const TRANSACTION_TIME: Duration = Duration::from_millis(80);
+
+/// The pause after it, in which a waiting hook gets to write.
+const TURN_FOR_HOOKS: Duration = Duration::from_millis(2);
+
+/// The files of one transcript, which can go on in a second one.
+struct Chain<'a> {
+    files: Vec<&'a TranscriptFile>,
+    /// What the store has of it.
+    known: Option<Transcript>,
+}
+
+/// What a reader passes on.
+enum Read<'a> {
+    /// With the cursor that it was read from.
+    Batch(&'a TranscriptFile, Option<String>, Box<(Batch, Packed)>),
+    Failure(&'a TranscriptFile, Error),
+    EndOfChain,
+}
+
+struct Importer<'a> {
+    ckpt: &'a Ckpt,
+    folder_for: &'a dyn Fn(Option<&Path>) -> PathBuf,
+    imported: &'a mut Imported,
+    chains: &'a [Chain<'a>],
+    /// The chain that is being stored, and its transcript once a batch has come.
+    at: usize,
+    transcript: Option<Transcript>,
+    /// Whether each session that was met has grown.
+    grown: HashMap<String, bool>,
+    /// The bytes of the chains before `at`, and of all.
+    progress: (u64, u64),
+}
+
+/// Imports `files`. `folder_for` places a new session, given the folder that it names.
+pub fn run(
+    ckpt: &Ckpt,
+    files: &[TranscriptFile],
+    folder_for: &dyn Fn(Option<&Path>) -> PathBuf,
+    imported: &mut Imported,
+) -> Result<()> {
+    let (chains, readers) = (&chains(ckpt, files)?[..], rayon::current_num_threads().min(MAX_READERS));
+    let progress = (0, files.iter().map(|file| file.bytes).sum());
+    let mut importer = Importer {
+        ckpt,
+        folder_for,
+        imported,
+        chains,
+        at: 0,
+        transcript: None,
+        grown: HashMap::new(),
+        progress,
+    };
+    std::thread::scope(|scope| {
+        // The readers take the chains in turn, so each one's queue is known.
+        let start = |first| {
+            let (send, queue) = mpsc::sync_channel(READ_AHEAD);
+            scope.spawn(move || {
+                os::give_way();
+                chains.iter().skip(first).step_by(readers).try_for_each(|chain| read(chain, &send))
+            });
+            queue
+        };
+        importer.store_all(&(0..readers).map(start).collect::<Vec<_>>())
+    })?;
+    let Importer { imported, mut grown, .. } = importer;
+    imported.sessions.iter().for_each(|new| _ = grown.remove(new));
+    imported.updated += grown.values().filter(|grew| **grew).count();
+    imported.unchanged += grown.values().filter(|grew| !**grew).count();
+    Ok(())
+}
+
+fn chains<'a>(ckpt: &Ckpt, files: &'a [TranscriptFile]) -> Result<Vec<Chain<'a>>> {
+    let (mut chains, mut indexes) = (Vec::new(), HashMap::new());
+    for file in files {
+        let (agent, key) = (file.agent.name(), &file.identity.key);
+        let index = *indexes.entry((agent, key)).or_insert(chains.len());
+        if index == chains.len() {
+            chains.push(Chain {
+                files: Vec::new(),
+                known: transcripts::find(&ckpt.store.db, agent, key, None)?,
+            });
+        }
+        chains[index].files.push(file);
+    }
+    Ok(chains)
+}
+
+/// Returns `None` once nobody takes what it reads.
+fn read<'a>(chain: &Chain<'a>, send: &SyncSender<Read<'a>>) -> Option<()> {
+    let mut cursor = chain.known.as_ref().and_then(|known| known.cursor.clone());
+    for &file in &chain.files {
+        let mut more = true;
+        while more && let Some(batch) = file.agent.read_transcript(&file.path, cursor.as_deref()).transpose()
+        {
+            let packed = batch.and_then(pack);
+            more = packed.as_ref().is_ok_and(|(batch, _)| batch.more);
+            let read = match packed {
+                Ok(packed) => Read::Batch(file, cursor.replace(packed.0.cursor.clone()), Box::new(packed)),
+                Err(error) => Read::Failure(file, error),
+            };
+            send.send(read).ok()?;
+        }
+    }
+    send.send(Read::EndOfChain).ok()
+}
+
+impl Importer<'_> {
+    fn store_all(&mut self, queues: &[Receiver<Read>]) -> Result<()> {
+        let queue = |at: usize| &queues[at % queues.len()];
+        while let Ok(first) = queue(self.at).recv() {
+            let (_content, start) = (self.ckpt.lock_content(Access::Shared, None)?, Instant::now());
+            // Each commit rewrites much of the index of hashes, so one takes all that is ready in time.
+            self.ckpt.store.write_in_bulk(|_| {
+                self.store(first)?;
+                while let Some(left) = TRANSACTION_TIME.checked_sub(start.elapsed())
+                    && let Ok(next) = queue(self.at).recv_timeout(left)
+                {
+                    self.store(next)?;
+                }
+                Ok(())
+            })?;
+            std::thread::sleep(TURN_FOR_HOOKS);
+        }
+        Ok(())
+    }
+
+    fn store(&mut self, read: Read) -> Result<()> {
+        let chain = &self.chains[self.at];
+        match read {
+            Read::Batch(file, cursor, packed) => {
+                let mut transcript = match self.transcript.take().or_else(|| chain.known.clone()) {
+                    Some(transcript) => transcript,
+                    None => self.start_session(file, &packed.0)?,
+                };
+                self.imported.skipped_lines += packed.0.skipped;
+                // If a hook has read on meanwhile, it has stored these lines itself.
+                transcript.cursor = cursor;
+                let added = self.ckpt.add_batch(&mut transcript, &file.path, Some(*packed), None)?;
+                *self.grown.entry(transcript.session.clone()).or_default() |=
+                    added.is_some_and(|lines| lines > 0);
+                self.transcript = Some(transcript);
+            }
+            Read::Failure(file, error) => self.imported.fail(&file.path, &error),
+            Read::EndOfChain => {
+                chain.known.iter().for_each(|known| _ = self.grown.entry(known.session.clone()).or_default());
+                (self.at, self.transcript) = (self.at + 1, None);
+                self.progress.0 += chain.files.iter().map(|file| file.bytes).sum::<u64>();
+                (self.ckpt.progress)(self.progress.0, self.progress.1);
+            }
+        }
+        Ok(())
+    }
+
+    fn start_session(&mut self, file: &TranscriptFile, first: &Batch) -> Result<Transcript> {
+        let (db, agent, key) = (&self.ckpt.store.db, file.agent.name(), &file.identity.key);
+        if let Some(started_by_a_hook) = transcripts::find(db, agent, key, None)? {
+            return Ok(started_by_a_hook);
+        }
+        let workspace = self.ckpt.workspace_for_import(&(self.folder_for)(file.identity.dir.as_deref()))?;
+        let time = first.items.iter().find_map(|item| match item {
+            Item::Line(line) => line.time,
+            _ => None,
+        });
+        let mut session =
+            sessions::create(db, agent, &workspace, time.unwrap_or_else(Time::now).min(Time::now()))?;
+        let transcript = transcripts::create(db, &session.id, agent, key)?;
+        session.transcript = Some(transcript.id);
+        sessions::save(db, &session)?;
+        self.imported.sessions.push(session.id);
+        Ok(transcript)
+    }
+}
