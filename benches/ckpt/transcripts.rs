@@ -40,7 +40,7 @@ fn import(agent: Agent, desk: &Desk, random: &mut fastrand::Rng) {
     let (size, stored) = (disk_megabytes(&desk.dir), disk_megabytes(&desk.store()));
     let sessions =
         run_command(&mut desk.command(CKPT, ["sql", "SELECT count(DISTINCT session_id) FROM prompts"]), "");
-    assert_eq!(sessions.lines().last(), Some(&*FILES.to_string()));
+    assert_eq!(sessions.split_whitespace().last(), Some(&*FILES.to_string()));
     let again = time(|| desk.ckpt("import .", ""));
     fs::remove_dir_all(desk.store()).unwrap();
     println!(
