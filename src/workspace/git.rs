@@ -8,7 +8,7 @@ use bstr::ByteSlice;
 use gix_config::file::{Metadata, includes, init};
 use gix_config::{Source, path::interpolate};
 
-use super::os;
+use super::{os, reftable};
 use crate::model::GitHead;
 
 /// A folder's repository, or just the user's git settings where it has none.
@@ -125,14 +125,17 @@ impl Git {
         })
     }
 
-    /// Where HEAD stands. What cannot be read, as with reftable, is unknown.
+    /// Where HEAD stands. What cannot be read is unknown.
     pub fn head(&self) -> GitHead {
-        let Some((own, common)) = self.dirs.clone() else { return GitHead::default() };
-        let refs = gix_ref::file::Store::for_linked_worktree(own, common, self.hash_kind);
-        let find = |name: &str| Some(refs.try_find(name).ok()??.target);
-        let head = find("HEAD");
+        let Some((own, common)) = &self.dirs else { return GitHead::default() };
+        let refs = gix_ref::file::Store::for_linked_worktree(own.clone(), common.clone(), self.hash_kind);
+        let find = |dir, name: &str| {
+            let in_files = refs.try_find(name).ok().flatten().map(|found| found.target);
+            in_files.or_else(|| reftable::find(dir, name, self.hash_kind))
+        };
+        let head = find(own, "HEAD");
         let branch = head.as_ref().and_then(|head| head.try_name()).map(|name| name.as_bstr().to_string());
-        let tip = branch.as_deref().map_or(head, find);
+        let tip = branch.as_deref().map_or(head, |branch| find(common, branch));
         GitHead {
             commit: tip.and_then(|tip| tip.try_id().map(|id| id.to_hex().to_string())),
             branch: branch.map(|name| name.trim_start_matches("refs/heads/").to_owned()),

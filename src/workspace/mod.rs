@@ -7,6 +7,7 @@ pub mod lock;
 pub mod os;
 pub mod patch;
 pub mod read;
+mod reftable;
 pub mod rules;
 pub mod scan;
 pub mod text;

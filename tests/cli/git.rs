@@ -41,6 +41,48 @@ fn another_branch_at_another_commit_needs_force() {
 }
 
 #[test]
+fn head_is_what_git_says_in_a_reftable_repository() {
+    // The system's own git may be older than the one that the developer uses.
+    let path = std::env::var_os("PATH").unwrap();
+    let git =
+        std::env::split_paths(&path).map(|folder| folder.join("git")).find(|git| git.is_file()).unwrap();
+    let sh = |place: &Project, script: &str| {
+        place.sh(&format!(
+            "git() {{ '{}' -c user.name=test -c user.email=test@example.invalid \"$@\"; }}; {script}",
+            git.display()
+        ))
+    };
+    for hash in ["sha1", "sha256"] {
+        let project = Project::new();
+        let init = ["init", "-qb", "main", "--ref-format=reftable", "--object-format", hash];
+        if !project.program(&git).args(init).output().unwrap().status.success() {
+            return eprintln!("git before 2.45 has no reftables");
+        }
+        let linked = project.at("../linked");
+        for (place, script) in [
+            (&project, "true"),
+            (&project, "git commit -q --allow-empty -m one"),
+            (
+                &project,
+                "git switch -qc zoo/$(seq -s- 70); git commit -q --allow-empty -m two; git tag -am one v1",
+            ),
+            (&project, "seq -f 'create refs/heads/b%g HEAD~' 3000 | git update-ref --stdin; git pack-refs"),
+            (&project, "git switch -q b2999"),
+            (&project, "git worktree add -q ../linked b7; git switch -q --detach v1"),
+            (&linked, "git commit -q --allow-empty -m three"),
+            (&linked, "git update-ref -d refs/heads/b7"),
+        ] {
+            sh(place, &format!("{script}; ckpt save"));
+            let recorded = project.column(
+                "SELECT concat_ws(' ', git_commit, git_branch) FROM snapshots ORDER BY workspace_id DESC, id DESC LIMIT 1",
+            );
+            let said = sh(place, "echo $(git rev-parse -q --verify HEAD) $(git branch --show-current)");
+            assert_eq!(recorded, [said.trim()], "after {script}");
+        }
+    }
+}
+
+#[test]
 fn a_pull_needs_force_only_if_it_would_be_taken_back() {
     for is_the_agents in [true, false] {
         let project = repository();
