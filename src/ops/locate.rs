@@ -61,25 +61,31 @@ impl Ckpt {
 
     /// Returns the workspace whose top is `folder`, following a move where that is certain.
     fn workspace_at(&self, folder: &Path) -> Result<Option<Workspace>> {
-        let identity = os::identity(folder);
-        let id = match (workspaces::at(&self.store.db, folder)?, &identity) {
-            (Some((workspace, known)), _) if known == identity => return Ok(Some(workspace)),
-            (Some((workspace, _)), _) => workspace.id,
-            (None, None) => return Ok(None),
-            (None, Some(identity)) => match &workspaces::with_identity(&self.store.db, identity)?[..] {
-                // Still at its old path too, it is mounted twice and has not moved.
-                [moved]
-                    if !moved
-                        .path
-                        .canonicalize()
-                        .is_ok_and(|old| old != folder && os::identity(&old).as_ref() == Some(identity)) =>
-                {
-                    moved.id
-                }
-                _ => return Ok(None),
-            },
+        let (db, identity) = (&self.store.db, os::identity(folder));
+        let here = match workspaces::at(db, folder)? {
+            Some((workspace, known)) if known == identity => return Ok(Some(workspace)),
+            other => other,
         };
-        self.store.write(|db| workspaces::relocate(db, id, folder, identity.as_deref())).map(Some)
+        let twins =
+            identity.as_ref().map_or(Ok(Vec::new()), |identity| workspaces::with_identity(db, identity))?;
+        // Still at its old path too, it is mounted twice and has not moved.
+        let has_left = |twin: &&Workspace| {
+            !twin.path.canonicalize().is_ok_and(|old| old != folder && os::identity(&old) == identity)
+        };
+        let moved = twins.first().filter(|_| twins.len() == 1).filter(has_left);
+        let Some(id) = moved.or(here.as_ref().map(|(workspace, _)| workspace)).map(|workspace| workspace.id)
+        else {
+            return Ok(None);
+        };
+        self.store.write(|db| {
+            // The folder that was here keeps its identity, by which it is found wherever it went.
+            if let Some((former, known)) = here.filter(|(former, _)| former.id != id) {
+                let mut nowhere = folder.as_os_str().to_owned();
+                nowhere.push(format!(".replaced-{}", former.id));
+                workspaces::relocate(db, former.id, nowhere.as_ref(), known.as_deref())?;
+            }
+            workspaces::relocate(db, id, folder, identity.as_deref()).map(Some)
+        })
     }
 
     /// Returns the workspace that holds `dir`, adding it to the store if it is new.

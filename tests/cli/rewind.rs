@@ -166,6 +166,24 @@ fn a_moved_folder_finds_its_history() {
 }
 
 #[test]
+fn a_folder_that_takes_anothers_place_keeps_its_own_history() {
+    let (project, trees) = three_turns();
+    let other = project.at("../other");
+    other.turn("t", "elsewhere", "touch theirs");
+    project.sh("cd ..; mv project old; mv other project");
+    let old = project.at(project.beside("old"));
+    if old.dir.metadata().unwrap().created().is_err() {
+        // Without birth times, only `relink` can tell them apart.
+        project.ckpt("relink ../other").ok();
+        old.ckpt("relink ../other").ok();
+    }
+    project.ckpt("rewind last --yes").ok();
+    assert!(!project.exists("theirs"));
+    old.ckpt("rewind 2 --yes").ok();
+    assert_eq!(old.tree(), trees[1]);
+}
+
+#[test]
 fn a_copy_gets_the_history_only_by_relink() {
     let (project, trees) = three_turns();
     project.sh("cp -Rp ../project ../copy");
