@@ -250,7 +250,8 @@ impl Ckpt {
             match child.try_wait()? {
                 Some(status) => break status,
                 None if has_passed(deadline) => {
-                    let _ = child.kill().and_then(|()| child.wait());
+                    os::kill_with_descendants(child.id());
+                    let _ = child.wait();
                     return Err(Error::new("the summarizer gave no answer in time")
                         .with_hint("raise summarizer.timeout, or give --summary"));
                 }

@@ -254,6 +254,18 @@ pub fn spawn_detached(command: &mut Command) -> Result<()> {
     Ok(())
 }
 
+/// Kills a child and, on Linux, all that it started. A process group would do that too, but would
+/// keep Ctrl-C from them.
+pub fn kill_with_descendants(pid: u32) {
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    let children: String =
+        threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok()).collect();
+    if let Some(pid) = pid.try_into().ok().and_then(Pid::from_raw) {
+        let _ = rustix::process::kill_process(pid, rustix::process::Signal::KILL);
+    }
+    children.split_whitespace().filter_map(|child| child.parse().ok()).for_each(kill_with_descendants);
+}
+
 /// Returns the files called `program` in the folders of `PATH`.
 pub fn on_path(program: &str) -> impl Iterator<Item = PathBuf> {
     let folders: Vec<PathBuf> =

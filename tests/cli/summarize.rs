@@ -72,6 +72,15 @@ fn nothing_changes_if_the_summarizer_fails_hangs_or_says_nothing() {
     project.ckpt("undo --yes").fails("no rewind, revert or summary");
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn a_summarizer_that_runs_out_of_time_leaves_no_process_behind() {
+    let project = three_turns();
+    project.configure("[summarizer]\ncommand = 'flock ~/lock sleep 20; echo late'\ntimeout = '1s'");
+    project.ckpt("summarize --from 1 --yes").fails("no answer in time");
+    project.sh("test -e ~/lock && flock --timeout 5 ~/lock true");
+}
+
 #[test]
 fn the_user_is_told_beforehand_that_the_agent_spends_tokens() {
     let project = Project::new();
