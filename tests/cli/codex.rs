@@ -68,6 +68,7 @@ fn install_and_uninstall_leave_the_users_hooks_byte_for_byte() {
     let theirs = r#"{"hooks":[{"type":"command","command":"notify"}]}"#;
     for before in [
         "{}".to_owned(),
+        String::new(),
         "\n".to_owned(),
         "{ \"hooks\": { } }\n".to_owned(),
         r#"{"description":"größe","hooks":{"Stop":[]}}"#.to_owned(),

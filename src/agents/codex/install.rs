@@ -60,7 +60,7 @@ fn parse(text: &str, path: &Path) -> Result<Value> {
 }
 
 /// Where ckpt's hook is among an event's.
-struct Place {
+struct HookIndex {
     group: usize,
     handler: usize,
     command: String,
@@ -72,11 +72,11 @@ fn is_ckpt(program: &Path) -> bool {
         || std::env::current_exe().is_ok_and(|own| own == program)
 }
 
-fn find(file: &Value, event: &str) -> Option<Place> {
+fn find(file: &Value, event: &str) -> Option<HookIndex> {
     list(&file["hooks"][event]).iter().enumerate().find_map(|(group, handlers)| {
         list(&handlers["hooks"]).iter().enumerate().find_map(|(handler, hook)| {
             let command = hook["command"].as_str()?;
-            agents::hooked_program(command, &Codex).filter(|program| is_ckpt(program)).map(|_| Place {
+            agents::hooked_program(command, &Codex).filter(|program| is_ckpt(program)).map(|_| HookIndex {
                 group,
                 handler,
                 command: command.into(),
@@ -101,7 +101,7 @@ fn hooks_text(command: &str) -> String {
 }
 
 fn file_text(command: &str) -> String {
-    format!("{{\n  {}\n}}\n", hooks_text(command))
+    format!("{{\n  {}\n}}", hooks_text(command))
 }
 
 /// An object or a list in the text.
@@ -159,10 +159,10 @@ impl Container {
     }
 }
 
-fn add(text: &mut String, place: Option<Place>, command: &str, event: &str, timeout: u32) -> Option<()> {
+fn add(text: &mut String, place: Option<HookIndex>, command: &str, event: &str, timeout: u32) -> Option<()> {
     match (place, Container::at(text, &["hooks", event]), Container::at(text, &["hooks"])) {
         (Some(place), ..) if place.command == command => {}
-        (Some(Place { group, handler, .. }), ..) => {
+        (Some(HookIndex { group, handler, .. }), ..) => {
             let hook =
                 Container::at(text, &["hooks", event, &group.to_string(), "hooks", &handler.to_string()])?;
             text.replace_range(
@@ -177,7 +177,7 @@ fn add(text: &mut String, place: Option<Place>, command: &str, event: &str, time
     Some(())
 }
 
-fn remove(text: &mut String, place: &Place, event: &str, timeout: u32) -> Option<()> {
+fn remove(text: &mut String, place: &HookIndex, event: &str, timeout: u32) -> Option<()> {
     if Container::at(text, &[])?.remove_if_exactly(text, "hooks", &hooks_text(&place.command))
         || Container::at(text, &["hooks"])?.remove_if_exactly(
             text,
@@ -208,7 +208,8 @@ pub fn install(program: &Path) -> Result<Installed> {
     let before = read(&path)?;
     let mut text = before.clone();
     if text.trim().is_empty() {
-        text += &file_text(&command);
+        // Only a file that ckpt made ends in a newline, which tells `uninstall` to remove it.
+        text += &(file_text(&command) + if path.exists() { "" } else { "\n" });
     }
     for (event, _, timeout) in EVENTS {
         let place = find(&parse(&text, &path)?, event);
@@ -235,7 +236,11 @@ pub fn uninstall() -> Result<Option<PathBuf>> {
             break;
         }
         let Some(place) = find(&parse(&text, &path)?, event) else { continue };
-        match text.strip_suffix(&file_text(&place.command)) {
+        let whole = file_text(&place.command);
+        if text.strip_suffix('\n') == Some(&whole) && !path.is_symlink() {
+            return fs::remove_file(&path).cannot("remove", &path).map(|()| Some(path));
+        }
+        match text.strip_suffix(&whole) {
             Some(blank) => text = blank.to_owned(),
             None => remove(&mut text, &place, event, timeout).ok_or_else(|| cannot_edit(&path))?,
         }
@@ -243,12 +248,7 @@ pub fn uninstall() -> Result<Option<PathBuf>> {
     if text == before {
         return Ok(None);
     }
-    if text.is_empty() && !path.is_symlink() {
-        fs::remove_file(&path).cannot("remove", &path)?;
-    } else {
-        os::replace_file(&path, text.as_bytes())?;
-    }
-    Ok(Some(path))
+    os::replace_file(&path, text.as_bytes()).map(|()| Some(path))
 }
 
 /// What Codex records when the user approves this hook.
@@ -277,7 +277,7 @@ pub fn hooks() -> Result<Hooks> {
     let names = [path.clone(), os::resolve(&Codex.home()?).join("hooks.json")];
     // Older releases know no parting events, so they never ask about them.
     for (event, key, _) in EVENTS.into_iter().filter(|(.., timeout)| *timeout != PARTING_SECONDS) {
-        let Some(Place { group, handler, .. }) = find(&file, event) else {
+        let Some(HookIndex { group, handler, .. }) = find(&file, event) else {
             return blocked(&format!("ckpt's {event} hook is missing"), "run `ckpt install codex`");
         };
         let state_of = |name: &PathBuf| {
