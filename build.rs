@@ -29,7 +29,8 @@ fn variable(name: &str) -> String {
 /// Whoever chooses flags or a linker, as packagers do, gets just what they ask for.
 fn is_usual_toolchain() -> bool {
     ["HOST", "TARGET"].map(variable) == ["x86_64-unknown-linux-gnu"; 2]
-        && ["CARGO_ENCODED_RUSTFLAGS", "RUSTC_LINKER"].map(variable) == [""; 2]
+        && ["", "-Csymbol-mangling-version=v0"].contains(&variable("CARGO_ENCODED_RUSTFLAGS").as_str())
+        && variable("RUSTC_LINKER").is_empty()
 }
 
 /// Some distributions ship it in a package of its own.
