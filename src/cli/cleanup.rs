@@ -12,7 +12,6 @@ use crate::model::{Session, Time};
 use crate::ops::Ckpt;
 use crate::ops::locate::Intent;
 use crate::ops::retention::cleanup::{self, Options};
-use crate::store::prompts;
 
 /// Let idle sessions expire, and give space back
 ///
@@ -116,7 +115,8 @@ fn show_plan(cx: &mut Context, ckpt: &Ckpt, plan: &cleanup::Cleanup) -> Result<(
 
 /// One line by which to recognise a session.
 pub fn show_session(cx: &mut Context, ckpt: &Ckpt, session: &Session) -> Result<()> {
-    let first = prompts::overview(&ckpt.store.db, &session.id)?.1.unwrap_or_default();
+    let first =
+        ckpt.overviews([session.clone()])?.pop().and_then(|only| only.first_prompt).unwrap_or_default();
     let (label, active) = (name(session.label()), text::ago(session.last_active_at));
     let place = folder(&session.workspace.path);
     let room = text::width().saturating_sub(label.len() + place.len() + 17).max(20);

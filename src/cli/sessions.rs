@@ -11,7 +11,7 @@ use super::Context;
 use super::text::{self, BOLD, CYAN, DIM, count, folder, name, one_line, pad, paint};
 use crate::error::Result;
 use crate::model::{Session, Time, path_to_text};
-use crate::store::{prompts, sessions};
+use crate::ops::history::Overview;
 
 /// List this workspace's sessions, with forks under their parents
 #[derive(Args)]
@@ -50,23 +50,19 @@ impl Sessions {
     pub fn run(self, cx: &mut Context) -> Result<()> {
         cx.starts_cleanup = false;
         let ckpt = cx.ckpt()?;
-        let mut all = if self.all { sessions::list(&ckpt.store.db, None)? } else { ckpt.sessions(&cx.dir)? };
+        let mut all = if self.all { ckpt.all_sessions()? } else { ckpt.sessions(&cx.dir)? };
         let ids: HashSet<String> = all.iter().map(|session| session.id.clone()).collect();
         let others = all.extract_if(.., |session| session.trashed_at.is_some() != self.trashed).count();
-        let rows: Vec<Row> = ckpt.store.read(|db| {
-            let row = |(depth, session): (usize, Session)| {
-                let (prompts, first_prompt) = prompts::overview(db, &session.id)?;
-                Ok(Row {
-                    open: session.is_open(),
-                    prompts,
-                    first_prompt,
-                    expires_at: ckpt.expires_at(&session),
-                    depth,
-                    session,
-                })
-            };
-            as_tree(all).into_iter().map(row).collect()
-        })?;
+        let (depths, listed): (Vec<usize>, Vec<Session>) = as_tree(all).into_iter().unzip();
+        let row = |(Overview { session, prompts, first_prompt }, depth)| Row {
+            open: session.is_open(),
+            prompts,
+            first_prompt,
+            expires_at: ckpt.expires_at(&session),
+            depth,
+            session,
+        };
+        let rows: Vec<Row> = ckpt.overviews(listed)?.into_iter().zip(depths).map(row).collect();
         if cx.json {
             return cx.print_json(&rows);
         }
@@ -77,7 +73,7 @@ impl Sessions {
             ))?;
         }
         if !self.all && !self.trashed {
-            let mut forks = sessions::list(&ckpt.store.db, None)?;
+            let mut forks = ckpt.all_sessions()?;
             forks.retain(|fork| {
                 fork.trashed_at.is_none()
                     && !ids.contains(&fork.id)

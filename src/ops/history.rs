@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::Ckpt;
 use crate::error::Result;
 use crate::model::*;
-use crate::store::{changes, checkpoints, prompts, reader, rewinds};
+use crate::store::{changes, checkpoints, prompts, reader, rewinds, sessions, steps};
 use crate::workspace::text;
 
 /// How many changed files are compared at a time, which bounds the memory.
@@ -58,7 +58,36 @@ pub fn net(changes: impl IntoIterator<Item = Change>) -> Vec<Transition> {
         .collect()
 }
 
+/// A session, with what tells it from others in a list.
+pub struct Overview {
+    pub session: Session,
+    /// How many are active.
+    pub prompts: u32,
+    /// Its start.
+    pub first_prompt: Option<String>,
+}
+
 impl Ckpt {
+    /// Returns the sessions of every workspace, most recently active first.
+    pub(crate) fn all_sessions(&self) -> Result<Vec<Session>> {
+        sessions::list(&self.store.db, None)
+    }
+
+    pub(crate) fn overviews(&self, sessions: impl IntoIterator<Item = Session>) -> Result<Vec<Overview>> {
+        self.store.read(|db| {
+            let overview = |session: Session| {
+                let (prompts, first_prompt) = prompts::overview(db, &session.id)?;
+                Ok(Overview { session, prompts, first_prompt })
+            };
+            sessions.into_iter().map(overview).collect()
+        })
+    }
+
+    /// Returns a turn's steps in order.
+    pub(crate) fn steps(&self, session: &Session, prompt: u32) -> Result<Vec<Step>> {
+        steps::of_turn(&self.store.db, &session.id, prompt)
+    }
+
     /// Returns a session's checkpoints, oldest first, without their files.
     pub(crate) fn log(&self, session: &Session) -> Result<Vec<LogEntry>> {
         self.store.read(|db| {

@@ -32,10 +32,10 @@ pub struct Packed {
     /// The hash of each piece, in the caller's order.
     hashes: Vec<Hash>,
     known: HashMap<Hash, Option<BlobId>>,
-    frames: Vec<Frame>,
+    frames: Vec<NewFrame>,
 }
 
-struct Frame {
+struct NewFrame {
     data: Vec<u8>,
     /// The hash and size of each piece in it.
     members: Vec<(Hash, usize)>,
@@ -76,8 +76,8 @@ impl Packed {
         }
         let frames = match &groups[..] {
             // Not worth starting threads for.
-            [] | [_] => groups.iter().map(|group| Frame::new(group)).collect::<Result<_>>()?,
-            _ => groups.par_iter().map(|group| Frame::new(group)).collect::<Result<_>>()?,
+            [] | [_] => groups.iter().map(|group| NewFrame::new(group)).collect::<Result<_>>()?,
+            _ => groups.par_iter().map(|group| NewFrame::new(group)).collect::<Result<_>>()?,
         };
         Ok(Self { hashes, known, frames })
     }
@@ -111,7 +111,7 @@ impl Packed {
     }
 }
 
-impl Frame {
+impl NewFrame {
     fn new(pieces: &[&Hashed]) -> Result<Self> {
         let parts: Vec<&[u8]> = pieces.iter().map(|piece| &piece.bytes[..]).collect();
         let data = if let [only] = parts[..] { compress(only)? } else { compress(&parts.concat())? };

@@ -12,6 +12,7 @@ use ratatui::widgets::{
 use super::menu::{ACTIONS, Action, Menu, Page, Row};
 use crate::cli::text::{self, BOLD, CYAN, DIM, GREEN, RED, YELLOW, count, name, one_line, safe};
 use crate::cli::{log, preview};
+use crate::ops::history::Overview;
 use crate::ops::rewind::Restore;
 
 const PLAIN: anstyle::Style = anstyle::Style::new();
@@ -144,7 +145,8 @@ fn actions(frame: &mut Frame, menu: &mut Menu, area: Rect) {
 }
 
 fn sessions(frame: &mut Frame, menu: &mut Menu, area: Rect) {
-    let items = menu.sessions.iter().map(|(session, prompts, first)| {
+    let items = menu.sessions.iter().map(|Overview { session, prompts, first_prompt }| {
+        let first = first_prompt.as_deref().unwrap_or_default();
         let active = if session.is_open() { "open".into() } else { text::ago(session.last_active_at) };
         let fork =
             session.parent.as_ref().map(|parent| format!(" · fork of {}", name(parent))).unwrap_or_default();

@@ -11,10 +11,9 @@ use ratatui::widgets::ListState;
 use crate::error::Result;
 use crate::model::{Point, Session, Step};
 use crate::ops::Ckpt;
-use crate::ops::history::LogEntry;
+use crate::ops::history::{LogEntry, Overview};
 use crate::ops::plan::Plan;
 use crate::ops::rewind::{Request, Restore};
-use crate::store::{prompts, steps};
 
 /// What can be done with a checkpoint.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -80,7 +79,7 @@ pub struct Menu {
     pub visible: Range<usize>,
     pub actions: ListState,
     /// Each with its number of prompts and its first prompt.
-    pub sessions: Vec<(Session, u32, String)>,
+    pub sessions: Vec<Overview>,
     pub session_list: ListState,
     /// What restoring the selected row would do, or why it cannot be.
     pub preview: Option<Result<Plan>>,
@@ -226,7 +225,7 @@ impl Menu {
                     .session_list
                     .selected()
                     .and_then(|index| self.sessions.get(index))
-                    .map_or(&self.session, |(session, ..)| session);
+                    .map_or(&self.session, |chosen| &chosen.session);
                 let session = self.ckpt.caught_up(session)?;
                 if self.requests.is_none() {
                     return Ok(Flow::Break(Some(Choice { session, action: None })));
@@ -285,13 +284,9 @@ impl Menu {
             .sessions(&self.dir)?
             .into_iter()
             .filter(|session| session.trashed_at.is_none() || session.id == self.session.id);
-        let describe = |session: Session| {
-            prompts::overview(&self.ckpt.store.db, &session.id)
-                .map(|(count, first)| (session, count, first.unwrap_or_default()))
-        };
-        self.sessions = live.map(describe).collect::<Result<_>>()?;
+        self.sessions = self.ckpt.overviews(live)?;
         self.session_list.select(Some(
-            self.sessions.iter().position(|(session, ..)| session.id == self.session.id).unwrap_or(0),
+            self.sessions.iter().position(|each| each.session.id == self.session.id).unwrap_or(0),
         ));
         self.page = Page::Sessions;
         Ok(())
@@ -299,8 +294,7 @@ impl Menu {
 
     fn unfold(&mut self, open: bool) -> Result<()> {
         let Some(Row { entry, .. }) = self.selected() else { return Ok(()) };
-        let steps =
-            steps::of_turn(&self.ckpt.store.db, &self.session.id, self.entries[entry].checkpoint.number)?;
+        let steps = self.ckpt.steps(&self.session, self.entries[entry].checkpoint.number)?;
         self.refresh(|menu| {
             _ = if open { menu.steps.insert(entry, steps) } else { menu.steps.remove(&entry) }
         });

@@ -39,8 +39,8 @@ pub fn steadily<T, E>(
         };
         let value = consume(&mut source, before.st_size as u64)?;
         let after = match &source {
-            Source::File(file) => rustix::fs::fstat(file.get_ref()),
-            Source::Link(_) => rustix::fs::statat(folder, path, AtFlags::SYMLINK_NOFOLLOW),
+            Opened::File(file) => rustix::fs::fstat(file.get_ref()),
+            Opened::Link(_) => rustix::fs::statat(folder, path, AtFlags::SYMLINK_NOFOLLOW),
         };
         if after.is_ok_and(|after| os::fingerprint(&after) == os::fingerprint(&before)) {
             return Ok(Ok((value, before)));
@@ -49,12 +49,12 @@ pub fn steadily<T, E>(
     Ok(Err(State::LeftOut(LeftOut::Unstable)))
 }
 
-enum Source {
+enum Opened {
     File(io::Take<File>),
     Link(io::Cursor<Vec<u8>>),
 }
 
-impl Read for Source {
+impl Read for Opened {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         match self {
             Self::File(file) => file.read(buffer),
@@ -70,7 +70,7 @@ impl Read for Source {
     }
 }
 
-fn open(folder: BorrowedFd, path: &Path) -> Result<(Source, Stat), State> {
+fn open(folder: BorrowedFd, path: &Path) -> Result<(Opened, Stat), State> {
     let failed = |cause| match cause {
         Errno::NOENT | Errno::NOTDIR => State::Absent,
         _ => State::LeftOut(LeftOut::Unreadable),
@@ -79,7 +79,7 @@ fn open(folder: BorrowedFd, path: &Path) -> Result<(Source, Stat), State> {
         Err(Errno::LOOP) => {
             let stat = rustix::fs::statat(folder, path, AtFlags::SYMLINK_NOFOLLOW).map_err(failed)?;
             let target = rustix::fs::readlinkat(folder, path, Vec::new()).map_err(failed)?;
-            return Ok((Source::Link(io::Cursor::new(target.into_bytes())), stat));
+            return Ok((Opened::Link(io::Cursor::new(target.into_bytes())), stat));
         }
         opened => opened.map_err(failed)?,
     };
@@ -88,7 +88,7 @@ fn open(folder: BorrowedFd, path: &Path) -> Result<(Source, Stat), State> {
         FileType::RegularFile if stat.st_size as u64 > MAX_FILE_BYTES => {
             Err(State::LeftOut(LeftOut::TooLarge))
         }
-        FileType::RegularFile => Ok((Source::File(File::from(fd).take(stat.st_size as u64)), stat)),
+        FileType::RegularFile => Ok((Opened::File(File::from(fd).take(stat.st_size as u64)), stat)),
         _ => Err(State::LeftOut(LeftOut::Special)),
     }
 }
