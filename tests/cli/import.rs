@@ -86,3 +86,26 @@ fn a_folder_that_only_a_transcript_names_does_not_take_in_those_below_it() {
     project.at("app").sh("touch a; ckpt save");
     assert_eq!(project.column("SELECT path FROM checkpoint_files"), ["a"]);
 }
+
+#[test]
+fn many_long_transcripts_each_keep_their_own_lines() {
+    let project = Project::new();
+    // Every third one takes several batches, during which the readers of the others run ahead.
+    let import = |number: usize| {
+        let (claude, turns) = (Claude::new(&project), if number.is_multiple_of(3) { 5 } else { 1 });
+        let mut said = Vec::new();
+        for turn in 0..turns {
+            said.extend([format!("{number}.{turn}"), format!("{number}-{turn} ").repeat(turns * 15_000)]);
+            claude.typed(&said[2 * turn]);
+            claude.says(&said[2 * turn + 1]);
+        }
+        (claude.key, said)
+    };
+    let sessions: Vec<_> = (10..20).map(import).collect();
+    assert_eq!(project.json("import")["sessions"].as_array().unwrap().len(), sessions.len());
+    for (key, said) in sessions {
+        assert!(project.conversation(&key) == said, "{key}");
+    }
+    assert_eq!(project.column("SELECT count(*) FROM pragma_foreign_key_check"), ["0"]);
+    project.ckpt("check").ok();
+}

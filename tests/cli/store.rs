@@ -231,3 +231,34 @@ fn a_ckptignore_that_cannot_be_read_stops_capture() {
     project.ckpt("save").fails(".ckptignore is not a readable file");
     assert_eq!(project.column("SELECT count(*) FROM blobs"), ["0"]);
 }
+
+#[test]
+fn a_turn_that_has_ended_is_in_the_database_file_itself() {
+    let project = Project::new();
+    project.turn("s", "one", "touch a");
+    let copy = Project::new();
+    copy.write(copy.store().join("ckpt.db"), fs::read(project.store().join("ckpt.db")).unwrap());
+    assert_eq!(copy.column("SELECT text || ' ' || path FROM prompts, file_changes"), ["one a"]);
+}
+
+#[test]
+fn every_kind_of_change_is_found_below_folders_whose_names_are_unchanged() {
+    let deep = "folder-with-a-long-name/".repeat(12);
+    for (script, expected) in [
+        ("echo new > a/b/c/file", &["a/b/c/file modified".to_owned()][..]),
+        ("touch a/b/c/new", &["a/b/c/new added".into()]),
+        ("echo other > a/b/.gitignore", &["a/b/.gitignore modified".into()]),
+        ("mv a/b/c ../c; ln -s ../../../c a/b/c", &["a/b/c added".into(), "a/b/c/file deleted".into()]),
+        (&format!("echo new > {deep}file"), &[format!("{deep}file modified")]),
+    ] {
+        let project = Project::new();
+        project.sh(&format!(
+            "mkdir -p a/b/c {deep}; touch a/b/c/file a/b/c/x.log {deep}file; echo '*.log' > a/b/.gitignore"
+        ));
+        // A folder's stat is trusted only once the clock has moved on.
+        project.sh(&format!("sleep 0.02; ckpt save; {script}; ckpt save"));
+        assert_eq!(project.column("SELECT path || ' ' || change FROM file_changes ORDER BY path"), expected);
+        let logs = project.column("SELECT path FROM checkpoint_files WHERE path LIKE '%.log'");
+        assert_eq!(logs.len(), usize::from(script.contains("gitignore")), "after {script}");
+    }
+}
