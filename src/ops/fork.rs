@@ -73,12 +73,7 @@ impl Ckpt {
             if let Some((old, _)) = workspaces::at(db, &folder)?
                 && !workspaces::remove_if_unused(db, old.id)?
             {
-                workspaces::relocate(
-                    db,
-                    old.id,
-                    &folder.with_added_extension(format!("removed-{}", old.id)),
-                    None,
-                )?;
+                workspaces::displace(db, &old, None)?;
             }
             let workspace = workspaces::ensure(db, &folder, os::identity(&folder).as_deref())?;
             let (fork, _) = copy(db, &parent, &workspace, at.as_ref(), name)?;

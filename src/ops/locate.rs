@@ -5,7 +5,10 @@ use std::sync::LazyLock;
 
 use super::Ckpt;
 use crate::error::{Error, OnPath, Result};
-use crate::model::{Checkpoint, CheckpointKind, Point, RelPath, Session, SnapshotId, Workspace};
+use crate::model::{
+    Checkpoint, CheckpointKind, Point, RelPath, Session, SnapshotId, Workspace, path_to_text,
+};
+use crate::store::upkeep::Memo;
 use crate::store::{checkpoints, prompts, sessions, snapshots, steps, transcripts, workspaces};
 use crate::workspace::{git, os};
 
@@ -72,7 +75,11 @@ impl Ckpt {
         let has_left = |twin: &&Workspace| {
             !twin.path.canonicalize().is_ok_and(|old| old != folder && os::identity(&old) == identity)
         };
-        let moved = twins.first().filter(|_| twins.len() == 1).filter(has_left);
+        // An agent that replaces its own folder has made a change like any other, which a rewind takes back.
+        let own =
+            here.as_ref().map_or(Ok(Vec::new()), |(workspace, _)| sessions::list(db, Some(workspace.id)))?;
+        let moved =
+            twins.first().filter(|_| twins.len() == 1 && !own.iter().any(Session::is_open)).filter(has_left);
         let Some(id) = moved.or(here.as_ref().map(|(workspace, _)| workspace)).map(|workspace| workspace.id)
         else {
             return Ok(None);
@@ -80,9 +87,13 @@ impl Ckpt {
         self.store.write(|db| {
             // The folder that was here keeps its identity, by which it is found wherever it went.
             if let Some((former, known)) = here.filter(|(former, _)| former.id != id) {
-                let mut nowhere = folder.as_os_str().to_owned();
-                nowhere.push(format!(".replaced-{}", former.id));
-                workspaces::relocate(db, former.id, nowhere.as_ref(), known.as_deref())?;
+                let kept = workspaces::displace(db, &former, known.as_deref())?.path;
+                let notice = format!(
+                    "{} was moved here with a history of its own. `ckpt relink {}` switches to that of the folder that it replaced.",
+                    folder.display(),
+                    shlex::try_quote(&path_to_text(&kept)).unwrap_or_default()
+                );
+                Memo::add_notice(db, &notice)?;
             }
             workspaces::relocate(db, id, folder, identity.as_deref()).map(Some)
         })

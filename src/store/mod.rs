@@ -44,7 +44,7 @@ pub struct Store {
     pub db: Db,
     /// The folder that holds the database and its lock files.
     pub dir: PathBuf,
-    /// Nobody waits for this process, so closing the store may wait for the disk.
+    /// A turn has just ended and the user is reading, so closing the store may wait for the disk.
     pub is_pause: Cell<bool>,
 }
 

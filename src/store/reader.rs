@@ -24,7 +24,7 @@ const MAX_BYTES: usize = 1 << 30;
 const MAX_DEPTH: u32 = 128;
 
 /// Where a blob's bytes are.
-pub struct Extent {
+pub struct BlobPlace {
     pub blob: BlobId,
     pub hash: Hash,
     pub size: usize,
@@ -68,10 +68,10 @@ impl Cache {
 }
 
 /// Looks a blob up.
-pub fn place(db: &Db, blob: BlobId) -> Result<Extent> {
+pub fn place(db: &Db, blob: BlobId) -> Result<BlobPlace> {
     let place = db.first("SELECT hash, size, frame_id, start FROM blobs WHERE id = ?", [blob], |row| {
         let frame = row.get::<_, Option<i64>>(2)?.zip(row.get::<_, Option<u32>>(3)?);
-        Ok(Extent {
+        Ok(BlobPlace {
             blob,
             hash: Hash::from_bytes(row.get(0)?),
             size: row.get::<_, u32>(1)? as usize,
@@ -123,10 +123,10 @@ pub fn each<S: Default>(
     if db.is_autocommit() {
         return super::in_one_view(db, |db| each(db, blobs, visit));
     }
-    let mut by_frame: BTreeMap<i64, Vec<(usize, Extent)>> = BTreeMap::new();
+    let mut by_frame: BTreeMap<i64, Vec<(usize, BlobPlace)>> = BTreeMap::new();
     for (index, &blob) in blobs.iter().enumerate() {
         match place(db, blob) {
-            Ok(place @ Extent { frame: Some((frame, _)), .. }) => {
+            Ok(place @ BlobPlace { frame: Some((frame, _)), .. }) => {
                 by_frame.entry(frame).or_default().push((index, place))
             }
             _ => match get(db, blob) {
@@ -190,7 +190,7 @@ impl Fetched {
     }
 }
 
-impl Extent {
+impl BlobPlace {
     fn slice_of<'a>(&self, frame: &'a [u8]) -> Result<&'a [u8]> {
         let start = self.frame.map_or(0, |(_, start)| start);
         let bytes = frame.get(start..start + self.size).ok_or_else(|| self.damaged())?;

@@ -44,6 +44,12 @@ pub fn relocate(db: &Db, id: i64, path: &Path, identity: Option<&str>) -> Result
     Ok(Workspace { id, path: path.to_owned() })
 }
 
+/// Frees a workspace's path for another folder. Its history stays, under a path that says so.
+pub fn displace(db: &Db, workspace: &Workspace, identity: Option<&str>) -> Result<Workspace> {
+    let path = workspace.path.with_added_extension(format!("removed-{}", workspace.id));
+    relocate(db, workspace.id, &path, identity)
+}
+
 /// Removes a workspace with its timeline, unless it has a session. Returns whether it did.
 pub fn remove_if_unused(db: &Db, id: i64) -> Result<bool> {
     let sql = "DELETE FROM workspaces WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM sessions WHERE workspace_id = ?1)";

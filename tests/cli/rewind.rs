@@ -207,3 +207,27 @@ fn relink_keeps_what_was_recorded_at_the_new_place() {
     copy.ckpt("rewind t@1 --yes").ok();
     assert_eq!(copy.tree(), trees[3]);
 }
+
+#[test]
+fn a_copy_with_its_own_history_says_how_to_get_that_of_the_folder_that_it_replaced() {
+    let (project, trees) = three_turns();
+    project.sh("cd ..; cp -Rp project copy; ckpt -C copy save; rm -r project; mv copy project");
+    // Without a birth time, the path alone decides.
+    if project.dir.metadata().unwrap().created().is_ok() {
+        let told = project.ckpt("log").ok().stderr;
+        project.sh(told.split('`').nth(1).unwrap());
+    }
+    project.ckpt("rewind s@2 --exact --yes").ok();
+    assert_eq!(project.tree(), trees[1]);
+}
+
+#[test]
+fn a_command_that_puts_another_project_in_its_folders_place_can_be_rewound() {
+    let project = Project::new();
+    project.write("mine", "work");
+    project.at("../other").sh("touch theirs; ckpt save");
+    let before = project.tree();
+    project.ckpt("run -- sh -c 'cd ..; rm -r project; mv other project'").ok();
+    project.ckpt("rewind last --yes").ok();
+    assert_eq!(project.tree(), before);
+}

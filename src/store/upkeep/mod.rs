@@ -53,6 +53,12 @@ impl Memo {
         db.run("INSERT OR REPLACE INTO upkeep VALUES (?, ?)", params![self.key(), value]).map(drop)
     }
 
+    /// Adds a line to what the user has yet to be told.
+    pub fn add_notice(db: &Db, text: &str) -> Result<()> {
+        let earlier = Self::Notice.get::<String>(db)?.map(|earlier| earlier + "\n").unwrap_or_default();
+        Self::Notice.set(db, earlier + text)
+    }
+
     pub fn clear(self, db: &Db) -> Result<()> {
         db.run("DELETE FROM upkeep WHERE key = ?", [self.key()]).map(drop)
     }
