@@ -16,10 +16,11 @@ fn main() -> io::Result<()> {
         return Ok(());
     }
     let scripts = PathBuf::from(variable("OUT_DIR"));
-    if has_static_glibc() {
-        link_statically(&scripts)?;
+    link_if_it_works(&static_link(&scripts)?, &scripts)?;
+    if variable("PROFILE") == "release" {
+        link_if_it_works(&hook_functions_first(&scripts)?, &scripts)?;
     }
-    if variable("PROFILE") == "release" { gather_hook_functions(&scripts) } else { Ok(()) }
+    Ok(())
 }
 
 fn variable(name: &str) -> String {
@@ -33,35 +34,33 @@ fn is_usual_toolchain() -> bool {
         && variable("RUSTC_LINKER").is_empty()
 }
 
-/// Some distributions ship it in a package of its own.
-fn has_static_glibc() -> bool {
-    Command::new("cc")
-        .arg("-print-file-name=libc.a")
-        .output()
-        .is_ok_and(|found| found.stdout.starts_with(b"/"))
+/// A system may lack glibc's archives, and neither gold nor mold reads a script with sections.
+fn link_if_it_works(arguments: &[String], scratch: &Path) -> io::Result<()> {
+    fs::write(scratch.join("trial.rs"), "fn main() {}")?;
+    let options = arguments.iter().map(|argument| format!("-Clink-arg={argument}"));
+    let built =
+        Command::new(variable("RUSTC")).arg("trial.rs").args(options).current_dir(scratch).output()?;
+    if built.status.success() && Command::new(scratch.join("trial")).status().is_ok_and(|ran| ran.success()) {
+        arguments.iter().for_each(|argument| println!("cargo::rustc-link-arg-bins={argument}"));
+    }
+    Ok(())
 }
 
 /// Cargo cannot turn `crt-static` on for one program, and rustc asks for the shared libraries by
 /// name. So each name gets a linker script that leads to its archive.
-fn link_statically(scripts: &Path) -> io::Result<()> {
+fn static_link(scripts: &Path) -> io::Result<[String; 3]> {
     for name in ["c", "dl", "m", "pthread", "rt", "util"] {
         fs::write(scripts.join(format!("lib{name}.so")), format!("GROUP(-l:lib{name}.a -lgcc_eh -lgcc)"))?;
     }
     fs::write(scripts.join("libgcc_s.so"), "INPUT(-lgcc_eh)")?;
-    link_with(&[&format!("-L{}", scripts.display()), "-static", "-no-pie"]);
-    Ok(())
+    Ok([format!("-L{}", scripts.display()), "-static".into(), "-no-pie".into()])
 }
 
 /// Spread over the whole program, they would cost each hook a page fault for every 64 KiB of it.
-fn gather_hook_functions(scripts: &Path) -> io::Result<()> {
+fn hook_functions_first(scripts: &Path) -> io::Result<[String; 1]> {
     let section = |name| format!("*(.text.{name} .text.unlikely.{name})\n");
     let sections: String = fs::read_to_string(HOOK_FUNCTIONS)?.lines().map(section).collect();
     let script = scripts.join("hook.ld");
     fs::write(&script, format!("SECTIONS {{ .text.hook : {{\n{sections}}} }} INSERT BEFORE .text;"))?;
-    link_with(&[&format!("-T{}", script.display())]);
-    Ok(())
-}
-
-fn link_with(arguments: &[&str]) {
-    arguments.iter().for_each(|argument| println!("cargo::rustc-link-arg-bins={argument}"));
+    Ok([format!("-T{}", script.display())])
 }
