@@ -76,8 +76,7 @@ fn digest(bytes: &[u8]) -> String {
 ///
 /// A last line that is still being written is left for later.
 pub fn read(path: &Path, from: &Position) -> Result<Option<Lines>> {
-    // One that was rewritten to the very same length is noticed once it grows.
-    if !path.metadata().is_ok_and(|file| file.is_file() && file.len() != from.offset) {
+    if !path.is_file() {
         return Ok(None);
     }
     File::open(path).and_then(|file| read_until(&file, from, u64::MAX)).cannot("read", path)
@@ -86,6 +85,9 @@ pub fn read(path: &Path, from: &Position) -> Result<Option<Lines>> {
 /// Like [`read`], but takes no line that starts at `end` or later.
 pub fn read_until(file: &File, from: &Position, end: u64) -> io::Result<Option<Lines>> {
     let restarted = !from.holds_in(file);
+    if !restarted && file.metadata()?.len() == from.offset {
+        return Ok(None);
+    }
     let start = if restarted { 0 } else { from.offset };
     let mut reader = BufReader::with_capacity(64 << 10, file);
     reader.seek(SeekFrom::Start(start))?;

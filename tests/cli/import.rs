@@ -109,3 +109,14 @@ fn many_long_transcripts_each_keep_their_own_lines() {
     assert_eq!(project.column("SELECT count(*) FROM pragma_foreign_key_check"), ["0"]);
     project.ckpt("check").ok();
 }
+
+#[test]
+fn a_transcript_that_was_rewritten_to_the_same_length_is_read_again() {
+    let project = Project::new();
+    let claude = Claude::new(&project);
+    claude.typed("one");
+    project.ckpt("import").ok();
+    project.write(&claude.path, project.read(&claude.path).replace("one", "two"));
+    project.ckpt("import").ok();
+    assert_eq!(project.column("SELECT text FROM prompts ORDER BY number"), ["one", "two"]);
+}
