@@ -59,9 +59,12 @@ pub struct Cli {
 
 /// The whole command line, as help and completions describe it.
 pub fn command() -> clap::Command {
-    let mut command = <Cli as clap::CommandFactory>::command();
-    command.build();
-    command
+    // A command's description is deferred with its arguments.
+    <Cli as clap::CommandFactory>::command().mut_subcommands(|command| {
+        let mut built = command.clone();
+        built.build();
+        command.about(built.get_about().cloned().unwrap_or_default())
+    })
 }
 
 impl Cli {

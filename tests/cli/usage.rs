@@ -33,6 +33,8 @@ fn ckpt_alone_leads_with_examples_and_names_every_command() {
         project.ckpt(&format!("{command} --help")).ok().says("Example");
         project.ckpt("man").ok().says(&format!("CKPT {}", command.to_uppercase().split('-').next().unwrap()));
     }
+    assert!(!project.ckpt("man").stdout.contains("CKPT HELP"));
+    assert!(!project.ckpt("completions zsh").stdout.contains("'install:'"), "a description is missing");
     assert!(!project.store().exists());
 }
 
