@@ -20,6 +20,10 @@ pub trait Contender {
     /// Gets ready for the other jobs, untimed.
     fn warm_up(&self) {}
     fn snapshot(&self) -> f64;
+    /// The snapshot after the agent's answer.
+    fn turn_end(&self) -> f64 {
+        self.snapshot()
+    }
     /// Has `edit` change files, and then brings them back.
     fn rewind(&self, edit: &dyn Fn()) -> f64;
     fn fork(&self, into: &Path) -> f64;
@@ -33,6 +37,15 @@ pub struct Ckpt {
 }
 
 impl Ckpt {
+    /// Returns the times of its prompt and of its end.
+    fn turn(&self) -> (f64, f64) {
+        if self.hook {
+            (self.hook("UserPromptSubmit"), self.hook("Stop"))
+        } else {
+            (self.record("prompt"), self.record("turn_end"))
+        }
+    }
+
     fn record(&self, event: &str) -> f64 {
         let event = json!({"event": event, "session": "bench", "text": "Make the change"}).to_string();
         time(|| assert!(!self.desk.ckpt("record", event).contains("\"unprotected\":\"")))
@@ -84,13 +97,11 @@ impl Contender for Ckpt {
     }
 
     fn snapshot(&self) -> f64 {
-        let took = if self.hook { self.hook("UserPromptSubmit") } else { self.record("prompt") };
-        if self.hook {
-            self.hook("Stop")
-        } else {
-            self.record("turn_end")
-        };
-        took
+        self.turn().0
+    }
+
+    fn turn_end(&self) -> f64 {
+        self.turn().1
     }
 
     fn rewind(&self, edit: &dyn Fn()) -> f64 {

@@ -96,7 +96,9 @@ pub fn compare(tree: &Path, scratch: &Path) {
         std::thread::sleep(Duration::from_millis(20));
     };
     settle();
-    row("Prompt, nothing changed", &all, many, |each, _| each.snapshot());
+    // The shortest job needs the most rounds.
+    row("Prompt, nothing changed", &all, many * 5, |each, _| each.snapshot());
+    row("End of a turn, nothing changed", &all, many, |each, _| each.turn_end());
     row("Prompt, 10 files changed", &all, many, |each, round| {
         edit(each, round);
         each.snapshot()
