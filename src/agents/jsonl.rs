@@ -68,8 +68,9 @@ impl Position {
     }
 }
 
+/// Not blake3, which takes longer to start than a hook with no new lines can spare.
 fn digest(bytes: &[u8]) -> String {
-    blake3::hash(bytes).to_hex()[..16].to_owned()
+    format!("{:016x}", siphasher::sip::SipHasher13::new().hash(bytes))
 }
 
 /// Reads on from `from`. Returns `None` if there is no such file, or no new line in it.

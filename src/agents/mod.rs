@@ -150,6 +150,10 @@ pub struct Reply {
 }
 
 impl Reply {
+    /// A notice that is ready to print, for a signal's handler.
+    pub const OUT_OF_TIME: &str = "{\"systemMessage\":\"ckpt: this turn is unprotected: the hook ran out of time \
+        (`ckpt status` may say why)\"}\n";
+
     /// The JSON that all the agents read. They differ in what they call the prompt's event, and a refusal.
     fn to_json(&self, prompt_event: &str, refusal: &str) -> Option<String> {
         let context = |text| json!({"hookEventName": prompt_event, "additionalContext": text});

@@ -20,12 +20,13 @@ use crate::error::{Error, Result};
 use crate::model::{Caller, Event, MAX_EVENT_BYTES};
 use crate::ops::Ckpt;
 use crate::ops::record::RecordOptions;
+use crate::workspace::alarm;
 
 /// A snapshot gets this long, which leaves time to save its progress and record the prompt.
 const SNAPSHOT_TIME: Duration = Duration::from_secs(16);
 
-/// After this the process ends, whatever it is stuck in.
-const HOOK_TIME: Duration = Duration::from_millis(19_500);
+/// After this the process ends, whatever it is waiting for.
+const HOOK_SECONDS: u32 = 19;
 
 /// An agent shows no more of a command's output than this many lines.
 const SHOWN_LINES: usize = 200;
@@ -62,20 +63,12 @@ pub fn main(name: Option<OsString>) -> ExitCode {
         return ExitCode::SUCCESS;
     }
     let deadline = Instant::now() + SNAPSHOT_TIME;
-    let give_up = move |error: Error| {
-        if !SPOKEN_FOR.swap(true, Ordering::SeqCst) {
-            print(agent, &failure(&error));
-            std::process::exit(0);
-        }
-    };
     std::panic::set_hook(Box::new(move |panic| {
-        SPOKEN_FOR.store(false, Ordering::SeqCst);
-        give_up(Error::new(format!("ckpt has a bug: {panic}")));
+        SPOKEN_FOR.store(true, Ordering::SeqCst);
+        print(agent, &failure(&Error::new(format!("ckpt has a bug: {panic}"))));
+        std::process::exit(0);
     }));
-    let _ = std::thread::Builder::new().stack_size(64 << 10).spawn(move || {
-        std::thread::sleep(HOOK_TIME);
-        give_up(Error::new("the hook ran out of time").with_hint("`ckpt status` may say why"));
-    });
+    let _ = alarm::set(HOOK_SECONDS, Reply::OUT_OF_TIME, &SPOKEN_FOR);
     let reply = answer(agent, deadline).unwrap_or_else(|error| failure(&error));
     SPOKEN_FOR.store(true, Ordering::SeqCst);
     print(agent, &reply);

@@ -47,6 +47,8 @@ impl Store {
         }
         // A backup that was copied into place is not in this mode yet.
         db.execute_batch("PRAGMA journal_mode = WAL").cannot("open", &path)?;
+        // Reusing the memory of the schema's pages is quicker than being given more.
+        db.release_memory()?;
         Ok(Self { db, dir: dir.to_owned(), is_pause: false.into() })
     }
 }

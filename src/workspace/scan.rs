@@ -386,7 +386,7 @@ impl<'a> Walk<'a, '_> {
         if self.scan.hints.is_some_and(|hints| !hints.visit.contains(&path)) && was_folder(slot) {
             return Ok(Outcome::Same);
         }
-        if path.ancestors().count() >= MAX_DEPTH {
+        if path.names().count() > MAX_DEPTH {
             return Ok(Outcome::Now(State::LeftOut(LeftOut::TooLarge)));
         }
         let mut way = parent.way_to(&slot.name).into_owned();

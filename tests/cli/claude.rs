@@ -436,3 +436,15 @@ fn what_changed_while_a_call_waited_for_permission_is_unsure() {
         assert_eq!(with("agent").len(), if ending == "PostToolUse" { 3 } else { 0 });
     }
 }
+
+#[test]
+fn a_hook_that_is_stuck_gives_up_and_says_so() {
+    let project = Project::new();
+    let piped = std::process::Stdio::piped;
+    let mut hook = project.command("hook claude").stdin(piped()).stdout(piped()).spawn().unwrap();
+    let _never_closed = hook.stdin.take();
+    let output = hook.wait_with_output().unwrap();
+    assert!(output.status.success());
+    let reply: Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert!(reply["systemMessage"].as_str().unwrap().contains("unprotected: the hook ran out of time"));
+}
