@@ -12,14 +12,14 @@ use crate::trees::code;
 /// 2,000 sessions and a million messages.
 pub fn many_sessions(scratch: &Path) {
     let desk = Desk::new(scratch, None);
-    history::build(CKPT.as_ref(), &desk.home, &desk.dir);
+    history::build(&CKPT, &desk.home, &desk.dir);
     settle();
     println!(
         "The store takes {:.0} MB.\n\n| | Time | Target |\n|---|---|---|",
         disk_megabytes(&desk.store())
     );
     for (name, arguments, target) in history::cases() {
-        let took = median((0..7).map(|_| time(|| run(&mut desk.command(CKPT, &arguments), ""))));
+        let took = median((0..7).map(|_| time(|| run(&mut desk.command(&*CKPT, &arguments), ""))));
         println!("| {name} | {} | {target} ms |", duration(took));
     }
 }
@@ -53,7 +53,7 @@ pub fn many_checkpoints(scratch: &Path) {
     let measure = |turns: usize| {
         let desk = long_session(&scratch.join(turns.to_string()), turns);
         let command = |line: &str| {
-            let mut command = desk.command(CKPT, ["--session", "long"]);
+            let mut command = desk.command(&*CKPT, ["--session", "long"]);
             command.args(line.split(' '));
             command
         };

@@ -112,7 +112,7 @@ impl Contender for Ckpt {
     }
 
     fn fork(&self, into: &Path) -> f64 {
-        time(|| run(self.desk.command(CKPT, ["fork-session", "--at", "last", "--into"]).arg(into), ""))
+        time(|| run(self.desk.command(&*CKPT, ["fork-session", "--at", "last", "--into"]).arg(into), ""))
     }
 }
 

@@ -29,6 +29,7 @@ fn main() {
         assert!(folder.join(name).is_dir(), "{name} is not in {}; run benches/fetch-trees", folder.display());
         folder.join(name)
     };
+    std::sync::LazyLock::force(&measure::CKPT);
     for suite in &suites {
         println!("\n## {suite}\n");
         // Not under target/: the checkout around it would be the workspace.

@@ -6,9 +6,17 @@ use std::io::Write;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-pub const CKPT: &str = env!("CARGO_BIN_EXE_ckpt");
+/// A copy, as `cargo install` makes one. The file that the linker wrote is slower to map into memory.
+pub static CKPT: LazyLock<PathBuf> = LazyLock::new(|| {
+    let installed = Path::new(env!("CARGO_TARGET_TMPDIR")).join("ckpt");
+    // An earlier run's watcher may still be running the old one.
+    let _ = fs::remove_file(&installed);
+    fs::copy(env!("CARGO_BIN_EXE_ckpt"), &installed).unwrap();
+    installed
+});
 
 /// A working folder with a home of its own.
 pub struct Desk {
@@ -45,7 +53,7 @@ impl Desk {
 
     /// Runs a ckpt command, whose words hold no spaces.
     pub fn ckpt(&self, line: &str, input: impl AsRef<[u8]>) -> String {
-        run(&mut self.command(CKPT, line.split(' ')), input)
+        run(&mut self.command(&*CKPT, line.split(' ')), input)
     }
 
     pub fn store(&self) -> PathBuf {

@@ -80,7 +80,7 @@ fn big_file(root: &Path) {
 /// Deletes half of the sessions of a long history, while prompts keep coming.
 fn expiry(root: &Path) {
     let desk = Desk::new(root, None);
-    history::build(CKPT.as_ref(), &desk.home, &desk.dir);
+    history::build(&CKPT, &desk.home, &desk.dir);
     desk.configure("retention.ttl = 'never'");
     desk.ckpt("cleanup --yes", "");
     desk.configure("retention.ttl = '3650d'");
@@ -93,7 +93,7 @@ fn expiry(root: &Path) {
     settle();
     let took = time(|| {
         let mut cleanup = desk
-            .command(CKPT, ["cleanup", "--yes"])
+            .command(&*CKPT, ["cleanup", "--yes"])
             .stdout(Stdio::null())
             .stderr(Stdio::null())
             .spawn()

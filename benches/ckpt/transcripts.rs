@@ -39,7 +39,7 @@ fn import(agent: Agent, desk: &Desk, random: &mut fastrand::Rng) {
     let rounds: Vec<(f64, f64)> = (0..5).map(round).collect();
     let (size, stored) = (disk_megabytes(&desk.dir), disk_megabytes(&desk.store()));
     let sessions =
-        run_command(&mut desk.command(CKPT, ["sql", "SELECT count(DISTINCT session_id) FROM prompts"]), "");
+        run_command(&mut desk.command(&*CKPT, ["sql", "SELECT count(DISTINCT session_id) FROM prompts"]), "");
     assert_eq!(sessions.split_whitespace().last(), Some(&*FILES.to_string()));
     let again = time(|| desk.ckpt("import .", ""));
     fs::remove_dir_all(desk.store()).unwrap();
@@ -49,7 +49,7 @@ fn import(agent: Agent, desk: &Desk, random: &mut fastrand::Rng) {
         duration(median(rounds.iter().map(|round| round.1))),
         median(rounds.iter().map(|(jq, ckpt)| jq / ckpt)),
         duration(again),
-        peak_megabytes(&mut desk.command(CKPT, ["import", "."])),
+        peak_megabytes(&mut desk.command(&*CKPT, ["import", "."])),
         stored / size * 100.0
     );
 }

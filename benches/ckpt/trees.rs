@@ -135,7 +135,7 @@ pub fn compare(tree: &Path, scratch: &Path) {
     println!(
         "\n{} files. ckpt's first snapshot held at most {:.0} MB of memory.",
         files.len(),
-        peak_megabytes(&mut fresh.command(CKPT, ["save"]))
+        peak_megabytes(&mut fresh.command(&*CKPT, ["save"]))
     );
 }
 
@@ -151,7 +151,8 @@ fn row(job: &str, all: &[&dyn Contender], rounds: usize, work: impl Fn(&dyn Cont
         let ratio = if index == 0 {
             String::new()
         } else {
-            format!(" ({:.1}x)", median(times.iter().map(|round| round[0] / round[index])))
+            let ratio = median(times.iter().map(|round| round[0] / round[index]));
+            format!(" ({ratio:.*}x)", if ratio < 2.0 { 2 } else { 1 })
         };
         duration(median(times.iter().map(|round| round[index]))) + &ratio
     };
