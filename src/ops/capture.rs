@@ -14,13 +14,16 @@ use super::Ckpt;
 use super::snapshot::SnapshotOptions;
 use crate::error::{Error, OnPath, Result};
 use crate::model::{BlobId, Hashed, RelPath, State, Time};
-use crate::store::content::{self, CHUNK_BYTES, CHUNKED_ABOVE, Packed};
+use crate::store::content::{self, CHUNK_BYTES, CHUNKED_ABOVE, Packed, Unpacked};
 use crate::workspace::lock::has_passed;
 use crate::workspace::os::{self, ScanStart};
 use crate::workspace::read::{self, Reading};
 use crate::workspace::scan::Changed;
 
 const ROUND_BYTES: u64 = 8 << 20;
+
+/// After this many rounds the log is folded on the side, before SQLite would stop to do it.
+const ROUNDS_PER_FOLD: usize = 4;
 
 /// What a file costs beyond its bytes, so that a round of tiny files stays short too.
 const FILE_COST: u64 = 2 << 10;
@@ -84,30 +87,8 @@ impl Capture<'_> {
             (self.ckpt.progress)(done, total);
         };
 
-        let (root, mut rest) = (self.root, &small[..]);
-        let mut round = read_round(root, &mut rest);
-        while !round.is_empty() {
-            let mut next = Vec::new();
-            let pieces =
-                round.iter().filter_map(|(_, reading)| reading.as_ref().ok().map(|(piece, _)| piece));
-            // Compressing takes every core and inserting only one, so reading goes beside the latter.
-            let packed = self.pack(pieces)?;
-            let blobs = if rest.is_empty() {
-                self.insert(packed)
-            } else {
-                rayon::in_place_scope(|scope| {
-                    scope.spawn(|_| next = read_round(root, &mut rest));
-                    self.insert(packed)
-                })
-            };
-            let mut blobs = blobs?.into_iter();
-            for (file, reading) in round {
-                note(file, reading.and_then(|(_, stat)| Ok((blobs.next().ok_or(State::Absent)?, stat))));
-            }
-            if !next.is_empty() && (has_passed(self.options.deadline) || crate::fail_point::pretend("slow")) {
-                return Ok(captured);
-            }
-            round = next;
+        if !small.is_empty() && !self.store_small(&small, &mut note)? {
+            return Ok(captured);
         }
         for file in &big {
             if has_passed(self.options.deadline) {
@@ -115,15 +96,49 @@ impl Capture<'_> {
             }
             note(
                 file,
-                read::steadily(root, file.path.as_ref(), |source, _| self.store_chunked(source))
+                read::steadily(self.root, file.path.as_ref(), |source, _| self.store_chunked(source))
                     .cannot("store", &file.path)?,
             );
         }
         Ok(Captured { complete: true, ..captured })
     }
 
-    fn pack<'p>(&self, pieces: impl IntoIterator<Item = &'p Hashed>) -> Result<Packed> {
-        self.ckpt.store.read(|db| Packed::new(db, pieces))
+    /// Stores files in rounds, and tells `note` of each. Returns false if time ran out.
+    fn store_small(&self, files: &[Unread], mut note: impl FnMut(&Unread, Reading<BlobId>)) -> Result<bool> {
+        let (root, mut rest) = (self.root, files);
+        let first = read_round(root, &mut rest);
+        let (mut packed, mut files) = (self.unpacked(contents(&first))?.pack()?, without_contents(first));
+        let mut next = read_round(root, &mut rest);
+        for number in 1.. {
+            // Inserting takes only one core, so the next round is compressed and the one after it read meanwhile.
+            let (unpacked, mut next_packed, mut later) = (self.unpacked(contents(&next))?, None, Vec::new());
+            let work = || {
+                if next.is_empty() {
+                    return self.insert(packed);
+                }
+                rayon::in_place_scope(|scope| {
+                    scope.spawn(|_| next_packed = Some(unpacked.pack()));
+                    scope.spawn(|_| later = read_round(root, &mut rest));
+                    self.insert(packed)
+                })
+            };
+            let blobs =
+                if number % ROUNDS_PER_FOLD == 0 { self.ckpt.store.while_folding(work) } else { work() };
+            let mut blobs = blobs?.into_iter();
+            for (file, reading) in files {
+                note(file, reading.and_then(|((), stat)| Ok((blobs.next().ok_or(State::Absent)?, stat))));
+            }
+            let Some(next_packed) = next_packed else { break };
+            if has_passed(self.options.deadline) || crate::fail_point::pretend("slow") {
+                return Ok(false);
+            }
+            (packed, files, next) = (next_packed?, without_contents(next), later);
+        }
+        Ok(true)
+    }
+
+    fn unpacked<'p>(&self, pieces: impl IntoIterator<Item = &'p Hashed>) -> Result<Unpacked<'p>> {
+        self.ckpt.store.read(|db| Unpacked::new(db, pieces))
     }
 
     fn insert(&self, packed: Packed) -> Result<Vec<BlobId>> {
@@ -156,13 +171,24 @@ impl Capture<'_> {
                 rayon::join(hash_whole, || round.iter().map(|bytes| blake3::hash(bytes)).collect::<Vec<_>>());
             let pieces: Vec<Hashed> =
                 hashes.into_iter().zip(round).map(|(hash, bytes)| Hashed { hash, bytes }).collect();
-            chunks.extend(self.insert(self.pack(&pieces)?)?);
+            chunks.extend(self.insert(self.unpacked(&pieces)?.pack()?)?);
         }
     }
 }
 
+/// The files that are stored in one transaction, with what was read.
+type Round<'f, T> = Vec<(&'f Unread, Reading<T>)>;
+
+fn contents<'a>(round: &'a Round<Hashed>) -> impl Iterator<Item = &'a Hashed> {
+    round.iter().filter_map(|(_, reading)| reading.as_ref().ok().map(|(piece, _)| piece))
+}
+
+fn without_contents(round: Round<Hashed>) -> Round<()> {
+    round.into_iter().map(|(file, reading)| (file, reading.map(|(_, stat)| ((), stat)))).collect()
+}
+
 /// Reads and hashes one round's worth from the front of `rest`.
-fn read_round<'f>(root: BorrowedFd, rest: &mut &'f [Unread]) -> Vec<(&'f Unread, Reading<Hashed>)> {
+fn read_round<'f>(root: BorrowedFd, rest: &mut &'f [Unread]) -> Round<'f, Hashed> {
     let mut cost = 0;
     let count = rest.iter().take_while(|file| (cost < ROUND_BYTES, cost += file.size + FILE_COST).0).count();
     let files = rest.split_off(..count).unwrap_or_default();

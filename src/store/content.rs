@@ -41,18 +41,20 @@ struct NewFrame {
     members: Vec<(Hash, usize)>,
 }
 
-impl Packed {
-    /// Compresses those of `pieces` that the store does not hold yet.
-    pub fn new<'a>(db: &Db, pieces: impl IntoIterator<Item = &'a Hashed>) -> Result<Self> {
+/// Content whose new pieces have been grouped into frames, and that needs no store to be compressed.
+pub struct Unpacked<'a> {
+    hashes: Vec<Hash>,
+    known: HashMap<Hash, Option<BlobId>>,
+    groups: Vec<Vec<&'a Hashed>>,
+}
+
+impl<'a> Unpacked<'a> {
+    /// Takes those of `pieces` that the store does not hold yet.
+    pub fn new(db: &Db, pieces: impl IntoIterator<Item = &'a Hashed>) -> Result<Self> {
         Self::unless(pieces, |hash| find(db, hash))
     }
 
-    /// Compresses all of `pieces`, of which the store is not expected to hold many.
-    pub fn all(pieces: &[Hashed]) -> Result<Self> {
-        Self::unless(pieces, |_| Ok(None))
-    }
-
-    fn unless<'a>(
+    fn unless(
         pieces: impl IntoIterator<Item = &'a Hashed>,
         stored: impl Fn(&Hash) -> Result<Option<BlobId>>,
     ) -> Result<Self> {
@@ -74,12 +76,29 @@ impl Packed {
                 }
             }
         }
+        Ok(Self { hashes, known, groups })
+    }
+
+    pub fn pack(self) -> Result<Packed> {
+        let Self { hashes, known, groups } = self;
         let frames = match &groups[..] {
             // Not worth starting threads for.
             [] | [_] => groups.iter().map(|group| NewFrame::new(group)).collect::<Result<_>>()?,
             _ => groups.par_iter().map(|group| NewFrame::new(group)).collect::<Result<_>>()?,
         };
-        Ok(Self { hashes, known, frames })
+        Ok(Packed { hashes, known, frames })
+    }
+}
+
+impl Packed {
+    /// Compresses those of `pieces` that the store does not hold yet.
+    pub fn new<'a>(db: &Db, pieces: impl IntoIterator<Item = &'a Hashed>) -> Result<Self> {
+        Unpacked::new(db, pieces)?.pack()
+    }
+
+    /// Compresses all of `pieces`, of which the store is not expected to hold many.
+    pub fn all(pieces: &[Hashed]) -> Result<Self> {
+        Unpacked::unless(pieces, |_| Ok(None))?.pack()
     }
 
     /// Whether the store holds everything already, so that [`Self::insert`] writes nothing.

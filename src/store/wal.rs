@@ -17,17 +17,21 @@ const KEPT_WAL_BYTES: u64 = 128 << 10;
 const MAX_BUSY_WAL_BYTES: u64 = 32 << 20;
 
 impl Store {
-    /// Like [`Self::write`], for one of a long run of large transactions. Another thread folds the
-    /// earlier ones into the database meanwhile, which is mostly waiting for the disk.
+    /// Runs `work` while another thread folds the WAL into the database, which is mostly waiting for the disk.
+    pub fn while_folding<T>(&self, work: impl FnOnce() -> T) -> T {
+        let path = Self::file_in(&self.dir);
+        std::thread::scope(|scope| {
+            scope.spawn(|| fold(&connect(&path)?));
+            work()
+        })
+    }
+
+    /// Like [`Self::write`], for one of a long run of large transactions.
     ///
     /// Foreign keys are off, so `work` must delete no parent, and refer only to rows that it has seen.
     pub fn write_in_bulk<T>(&self, work: impl FnOnce(&Db) -> Result<T>) -> Result<T> {
-        let path = Self::file_in(&self.dir);
         self.db.execute_batch("PRAGMA foreign_keys = OFF")?;
-        let result = std::thread::scope(|scope| {
-            scope.spawn(|| fold(&connect(&path)?));
-            self.write(work)
-        });
+        let result = self.while_folding(|| self.write(work));
         self.db.execute_batch("PRAGMA foreign_keys = ON")?;
         if self.wal_bytes() > MAX_BUSY_WAL_BYTES {
             fold(&self.db)?;
