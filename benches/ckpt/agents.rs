@@ -25,6 +25,7 @@ pub enum Agent {
 pub struct Writer {
     agent: Agent,
     file: BufWriter<File>,
+    /// The line before, or for Codex the turn.
     parent: Option<Uuid>,
     bytes: usize,
 }
@@ -60,7 +61,8 @@ impl Writer {
                 self.claude("assistant", json!([{"type": "text", "text": ANSWER}]), json!({}));
             }
             Agent::Codex => {
-                self.codex("event_msg", json!({"type": "task_started", "turn_id": turn}));
+                self.parent = None;
+                self.codex("event_msg", json!({"type": "task_started"}));
                 for (role, kind, text) in
                     [("user", "input_text", prompt), ("assistant", "output_text", ANSWER)]
                 {
@@ -76,7 +78,8 @@ impl Writer {
     }
 
     fn call(&mut self, id: &str, command: &str, output: &str) {
-        let usage = json!({"input_tokens": self.bytes % 9000, "output_tokens": 80});
+        let tokens = self.bytes % 9000;
+        let usage = json!({"input_tokens": tokens, "cached_input_tokens": 0, "cache_write_input_tokens": 0, "output_tokens": 80, "reasoning_output_tokens": 0, "total_tokens": tokens + 80});
         match self.agent {
             Agent::Claude => {
                 let call =
@@ -89,6 +92,8 @@ impl Writer {
                 let arguments = json!({"cmd": command}).to_string();
                 let call = json!({"type": "function_call", "name": "exec_command", "arguments": arguments, "call_id": id});
                 self.codex("response_item", call);
+                let totals = json!({"usage": usage, "turn_token_usage": usage, "thread_token_usage": usage});
+                self.codex("token_usage_record", totals);
                 let shown = json!({"type": "CommandExecution", "id": id, "status": "completed", "aggregated_output": output});
                 self.codex("event_msg", json!({"type": "item_completed", "item": shown}));
                 self.codex(
@@ -122,8 +127,16 @@ impl Writer {
         self.line(joined(line, fields));
     }
 
+    /// Each of its lines says which turn it is in.
     fn codex(&mut self, kind: &str, payload: Value) {
-        self.line(json!({"timestamp": TIME, "type": kind, "payload": payload}));
+        let turn = json!({"turn_id": self.parent.get_or_insert_with(Uuid::new_v4).to_string()});
+        let line = json!({"timestamp": TIME, "ordinal": self.bytes, "type": kind});
+        self.line(joined(line, if kind == "response_item" {
+            let metadata = json!({"history_sequence": self.bytes, "sampled_through_sequence": 0, "client_authored": false});
+            json!({"payload": joined(payload, json!({"internal_chat_message_metadata_passthrough": turn})), "metadata": metadata})
+        } else {
+            json!({"payload": joined(payload, turn)})
+        }));
     }
 
     fn gemini(&mut self, id: Uuid, message: Value) {
