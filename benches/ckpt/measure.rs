@@ -9,7 +9,7 @@ use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-/// A copy, as `cargo install` makes one. The file that the linker wrote is slower to map into memory.
+/// A copy, as `cargo install` makes one.
 pub static CKPT: LazyLock<PathBuf> = LazyLock::new(|| {
     let installed = Path::new(env!("CARGO_TARGET_TMPDIR")).join("ckpt");
     // An earlier run's watcher may still be running the old one.

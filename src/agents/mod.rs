@@ -5,12 +5,15 @@ mod codex;
 mod gemini;
 mod jsonl;
 mod plugin;
+pub mod setup;
 mod tools;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::{Value, json};
+
+use setup::Setup;
 
 use crate::error::{Error, Result};
 use crate::model::{Caller, Entry, Event, Item, Message, Role, Transcript};
@@ -22,19 +25,13 @@ pub const ALL: &[&dyn Agent] = &[&claude::Claude, &codex::Codex, &gemini::Gemini
 /// Set for the agents that ckpt starts for its own ends, whose hooks must record nothing.
 pub const INTERNAL: &str = "CKPT_INTERNAL";
 
-/// How long an agent should wait for the prompt hook, which may have a summary written.
-const PROMPT_HOOK_SECONDS: u32 = 600;
-
-/// How long it should wait for any other hook. ckpt gives up by itself before that.
-const HOOK_SECONDS: u32 = 30;
-
 /// Returns the agent with this name.
 pub fn named(name: &str) -> Option<&'static dyn Agent> {
     ALL.iter().copied().find(|agent| agent.name().eq_ignore_ascii_case(name))
 }
 
 /// One coding agent.
-pub trait Agent: Sync {
+pub trait Agent: Setup + Sync {
     /// Its name in commands and in SQL, which is also that of its program.
     fn name(&self) -> &'static str;
 
@@ -48,15 +45,6 @@ pub trait Agent: Sync {
     fn is_present(&self) -> bool {
         self.home().is_ok_and(|home| home.is_dir()) || os::on_path(self.name()).next().is_some()
     }
-
-    /// Makes it call `program` as a hook. Doing so again changes nothing.
-    fn install(&self, program: &Path) -> Result<Installed>;
-
-    /// Removes what [`Self::install`] added, and returns where that was.
-    fn uninstall(&self) -> Result<Option<PathBuf>>;
-
-    /// Whether its hooks will run.
-    fn hooks(&self) -> Result<Hooks>;
 
     /// Its id for the session that started this process, if it did.
     fn calling_session(&self) -> Option<String>;
@@ -112,25 +100,6 @@ pub trait Agent: Sync {
     fn summarizer_answer(&self, output: String) -> Result<String>;
 }
 
-/// Where hooks were installed.
-pub struct Installed {
-    pub path: PathBuf,
-    /// What the user still has to do.
-    pub next_step: Option<String>,
-}
-
-/// Whether an agent's hooks will run.
-pub enum Hooks {
-    Missing,
-    /// They are there, and call this program.
-    Ready(PathBuf),
-    /// They are there, and the agent will not run them.
-    Blocked {
-        problem: String,
-        fix: String,
-    },
-}
-
 /// One call of a hook.
 pub struct Hook {
     pub caller: Caller,
@@ -150,10 +119,6 @@ pub struct Reply {
 }
 
 impl Reply {
-    /// A notice that is ready to print, for a signal's handler.
-    pub const OUT_OF_TIME: &str = "{\"systemMessage\":\"ckpt: this turn is unprotected: the hook ran out of time \
-        (`ckpt status` may say why)\"}\n";
-
     /// The JSON that all the agents read. They differ in what they call the prompt's event, and a refusal.
     fn to_json(&self, prompt_event: &str, refusal: &str) -> Option<String> {
         let context = |text| json!({"hookEventName": prompt_event, "additionalContext": text});
@@ -237,23 +202,6 @@ impl Message {
             Role::Tool => (false, format!("[tool] {}", self.text)),
             Role::Summary => (true, format!("{SUMMARY_PREFACE}{}", self.text)),
         }
-    }
-}
-
-/// The shell command by which `agent` calls `program` as a hook.
-fn hook_command(program: &Path, agent: &dyn Agent) -> Result<String> {
-    let quoted = program.to_str().and_then(|program| shlex::try_quote(program).ok());
-    let quoted = quoted.ok_or_else(|| {
-        Error::new(format!("{} is not a UTF-8 path", program.display())).with_hint("move ckpt to one that is")
-    })?;
-    Ok(format!("{quoted} hook {}", agent.name()))
-}
-
-/// The program that `command` calls, if it is one that [`hook_command`] made.
-fn hooked_program(command: &str, agent: &dyn Agent) -> Option<PathBuf> {
-    match &shlex::split(command)?[..] {
-        [program, hook, name, ..] if hook == "hook" && name == agent.name() => Some(program.into()),
-        _ => None,
     }
 }
 

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use super::{Agent, HOOK_SECONDS, Hooks, Installed, PROMPT_HOOK_SECONDS, hooked_program, read_json};
+use super::{Agent, read_json};
+use crate::agents::setup::{HOOK_SECONDS, Hooks, Installed, PROMPT_HOOK_SECONDS, hooked_program};
 use crate::error::{Error, OnPath, Result};
 use crate::workspace::os;
 

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use super::*;
 use crate::error::Result;
@@ -57,22 +57,12 @@ pub struct Cli {
     pub command: Option<Command>,
 }
 
-/// The whole command line, as help and completions describe it.
-pub fn command() -> clap::Command {
-    // A command's description is deferred with its arguments.
-    <Cli as clap::CommandFactory>::command().mut_subcommands(|command| {
-        let mut built = command.clone();
-        built.build();
-        command.about(built.get_about().cloned().unwrap_or_default())
-    })
-}
-
 impl Cli {
     /// Runs the command, or prints the overview if there is none.
     pub fn run(command: Option<Command>, cx: &mut Context) -> Result<()> {
         match command {
             Some(command) => command.run(cx),
-            None => cx.say(self::command().render_help().ansi().to_string().trim_end()),
+            None => cx.say(Self::command().render_help().ansi().to_string().trim_end()),
         }
     }
 }
@@ -102,9 +92,7 @@ pub struct Consent {
     pub yes: bool,
 }
 
-// Only the command that is run has its arguments built.
 #[derive(Subcommand)]
-#[command(defer = true)]
 pub enum Command {
     Install(install::Install),
     Uninstall(install::Uninstall),

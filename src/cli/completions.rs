@@ -1,9 +1,10 @@
 //! `ckpt completions` and `man`.
 
-use clap::Args;
+use clap::{Args, CommandFactory};
 use clap_complete::Shell;
 
 use super::Context;
+use super::args::Cli;
 use crate::error::Result;
 
 /// Print a shell's completion script
@@ -26,14 +27,14 @@ impl Completions {
     pub fn run(self, cx: &mut Context) -> Result<()> {
         // The generator panics if a write fails, as on a closed pipe.
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut super::args::command(), "ckpt", &mut script);
+        clap_complete::generate(self.shell, &mut Cli::command(), "ckpt", &mut script);
         Ok(cx.out.write_all(&script)?)
     }
 }
 
 impl Man {
     pub fn run(self, cx: &mut Context) -> Result<()> {
-        let mut ckpt = super::args::command().disable_help_subcommand(true);
+        let mut ckpt = Cli::command().disable_help_subcommand(true);
         ckpt.build();
         let page = clap_mangen::Man::new(ckpt.clone());
         page.render_title(&mut cx.out)?;

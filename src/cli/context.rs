@@ -312,9 +312,8 @@ impl Context {
     pub fn finish(mut self, result: Result<()>) -> ExitCode {
         let result = result.and_then(|()| Ok(self.out.flush()?));
         self.out = Box::new(io::sink());
-        if let Some(ckpt) = self.ckpt.take().and_then(Rc::into_inner) {
-            ckpt.close_at_exit();
-        }
+        // A pager may stay open for hours, and the store need not.
+        self.ckpt = None;
         let _ = self.pager.take().map(|mut pager| pager.wait());
         match result {
             Err(error) if !error.is_closed_pipe() => {

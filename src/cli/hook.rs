@@ -20,13 +20,12 @@ use crate::error::{Error, Result};
 use crate::model::{Caller, Event, MAX_EVENT_BYTES};
 use crate::ops::Ckpt;
 use crate::ops::record::RecordOptions;
-use crate::workspace::alarm;
 
 /// A snapshot gets this long, which leaves time to save its progress and record the prompt.
 const SNAPSHOT_TIME: Duration = Duration::from_secs(16);
 
-/// After this the process ends, whatever it is waiting for.
-const HOOK_SECONDS: u32 = 19;
+/// After this the process ends, whatever it is stuck in.
+const HOOK_TIME: Duration = Duration::from_secs(19);
 
 /// An agent shows no more of a command's output than this many lines.
 const SHOWN_LINES: usize = 200;
@@ -68,11 +67,21 @@ pub fn main(name: Option<OsString>) -> ExitCode {
         print(agent, &failure(&Error::new(format!("ckpt has a bug: {panic}"))));
         std::process::exit(0);
     }));
-    let _ = alarm::set(HOOK_SECONDS, Reply::OUT_OF_TIME, &SPOKEN_FOR);
+    // Without this thread, a stuck hook is only left to the agent's own timeout.
+    let _ = std::thread::Builder::new().spawn(move || give_up_in_time(agent));
     let reply = answer(agent, deadline).unwrap_or_else(|error| failure(&error));
     SPOKEN_FOR.store(true, Ordering::SeqCst);
     print(agent, &reply);
     ExitCode::SUCCESS
+}
+
+fn give_up_in_time(agent: &dyn Agent) {
+    std::thread::sleep(HOOK_TIME);
+    if !SPOKEN_FOR.swap(true, Ordering::SeqCst) {
+        let error = Error::new("the hook ran out of time").with_hint("`ckpt status` may say why");
+        print(agent, &failure(&error));
+        std::process::exit(0);
+    }
 }
 
 fn print(agent: &dyn Agent, reply: &Reply) {
@@ -93,7 +102,7 @@ fn failure(error: &Error) -> Reply {
 }
 
 fn answer(agent: &'static dyn Agent, deadline: Instant) -> Result<Reply> {
-    let mut payload = Vec::with_capacity(8 << 10);
+    let mut payload = Vec::new();
     io::stdin().take(MAX_EVENT_BYTES + 1).read_to_end(&mut payload)?;
     if payload.len() as u64 > MAX_EVENT_BYTES {
         // The agent may take a pipe that closes early for a failure of its own.
@@ -127,7 +136,6 @@ fn answer(agent: &'static dyn Agent, deadline: Instant) -> Result<Reply> {
     }
     let ckpt = context::open()?;
     let recorded = ckpt.record_all(&hook.caller, &hook.events, options)?;
-    ckpt.close_at_exit();
     let notices = recorded
         .unprotected
         .iter()

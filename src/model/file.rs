@@ -224,6 +224,18 @@ impl std::fmt::Display for GitHead {
 }
 
 named_enum! {
+    /// What git did to move HEAD. Of several moves, the last kind here counts.
+    GitMove {
+        /// It stayed on one line of work: a commit, an amend, a new branch, a reset.
+        Own = "own",
+        /// It went to a branch or commit with other files.
+        Switch = "switch",
+        /// It took in other commits: a pull, a merge, a rebase, a cherry-pick.
+        Merge = "merge",
+    }
+}
+
+named_enum! {
     /// A lasting fact about a path.
     Mark {
         /// Git's rules ignored it at some time, which makes it private.

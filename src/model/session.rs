@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{SnapshotId, Time, serialize_path};
 
@@ -54,6 +54,9 @@ pub struct Session {
     /// A rewound prompt, offered again for editing.
     #[serde(skip)]
     pub(crate) draft: Option<String>,
+    /// What its agent calls it.
+    #[serde(skip)]
+    pub(crate) title: Option<String>,
 }
 
 impl Session {
@@ -165,14 +168,23 @@ pub struct Step {
     pub summary: String,
     /// `None` until it has ended.
     pub failed: Option<bool>,
-    /// A file outside the workspace that it wrote.
+    /// The files outside the workspace that it wrote.
     #[serde(skip)]
-    pub outside: Option<String>,
+    pub outside: Vec<OutsideFile>,
     #[serde(skip)]
     pub snapshot: Option<SnapshotId>,
     #[serde(skip)]
     pub entry: Option<i64>,
     pub created_at: Time,
+}
+
+/// A file outside the workspace that a call names as one that it writes.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct OutsideFile {
+    /// Absolute, in text form.
+    pub path: String,
+    /// It was there before the call, so its content is lost.
+    pub existed: bool,
 }
 
 named_enum! {

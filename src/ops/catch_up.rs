@@ -416,7 +416,7 @@ impl<'a> Growth<'a> {
                     name: call.name.clone(),
                     summary: self.session.workspace.shorten(&call.summary),
                     failed: None,
-                    outside: None,
+                    outside: Vec::new(),
                     snapshot: None,
                     entry: before.seq,
                     created_at: time,

@@ -72,24 +72,13 @@ impl Ckpt {
         if !locks.is_dir() {
             os::create_private_folder(&locks)?;
         }
-        if os::is_on_network(&locations.store) {
-            return Err(Error::new(format!(
-                "{} is on a network file system, where SQLite cannot keep a store safe",
-                locations.store.display()
-            ))
-            .with_hint("set CKPT_HOME to a folder on a local disk"));
-        }
+        os::check_store_volume(&locations.store)?;
         let store = Store::open(&locations.store, os::open_private)?;
         let (settings, settings_problem) = match Settings::load(&locations.settings) {
             Ok(settings) => (settings, None),
             Err(problem) => (Settings::salvage(&locations.settings), Some(problem)),
         };
         Ok(Self { store, settings, settings_problem, program: None, progress: Box::new(|_, _| {}) })
-    }
-
-    /// Closes the store, for a process that ends next.
-    pub(crate) fn close_at_exit(self) {
-        self.store.abandon();
     }
 
     fn lock_file(&self, name: impl AsRef<std::path::Path>) -> PathBuf {

@@ -4,7 +4,6 @@
 //! hands, and then is written in one transaction. A failed snapshot does not fail the event.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use super::background::Job;
@@ -298,21 +297,23 @@ struct Needs {
     late_start: Option<(Claim, Time)>,
 }
 
-/// Returns the paths in the workspace that a call names, and one outside it.
+/// Returns the paths in the workspace that a call names, and those outside it.
 pub(super) fn named_paths(
     workspace: &Workspace,
     caller: &Caller,
     call: &Call,
-) -> (Option<BTreeSet<RelPath>>, Option<PathBuf>) {
-    let Writes::Paths(paths) = &call.writes else { return (None, None) };
-    let (mut inside, mut outside) = (BTreeSet::new(), None);
+) -> (Option<BTreeSet<RelPath>>, Vec<OutsideFile>) {
+    let Writes::Paths(paths) = &call.writes else { return (None, Vec::new()) };
+    let (mut inside, mut outside) = (BTreeSet::new(), Vec::new());
     for path in paths {
         // A tool may write through a symlink, or replace it.
         let real = os::resolve(&caller.dir.join(path));
         inside.extend(workspace.path_of(&caller.dir, path));
         match RelPath::within(&workspace.path, &real) {
             Some(path) => _ = inside.insert(path),
-            None => outside = Some(real),
+            None => {
+                outside.push(OutsideFile { path: path_to_text(&real).into_owned(), existed: real.exists() })
+            }
         }
     }
     (Some(inside), outside)

@@ -8,7 +8,8 @@ use serde::Serialize;
 
 use super::snapshot::SnapshotOptions;
 use super::{Ckpt, locate};
-use crate::agents::{self, Agent, Hooks};
+use crate::agents::setup::Hooks;
+use crate::agents::{self, Agent};
 use crate::error::{Error, Result};
 use crate::model::{LeftOut, RelPath, SnapshotId, Time, Workspace, serialize_path};
 use crate::store::{Store, rewinds, sessions, snapshots, versions};

@@ -182,7 +182,7 @@ impl<'a> Turns<'a> {
             name: call.name.clone(),
             summary: self.session.workspace.shorten(&call.summary),
             failed: None,
-            outside: outside.map(|path| path_to_text(&path).into_owned()),
+            outside,
             snapshot: if self.snapshot.is_some() || has_gap()? { self.taken() } else { unchanged()? },
             entry: known.map_or(self.session.head.seq, |step| step.entry),
             created_at: self.time,

@@ -16,28 +16,6 @@ use super::{Db, Statements, Store, open, workspaces};
 use crate::error::{Error, Result};
 use crate::model::{RelPath, Workspace};
 
-/// The tables that an import reads.
-const READ_TABLES: [&str; 18] = [
-    "frames",
-    "blobs",
-    "chunks",
-    "workspaces",
-    "snapshots",
-    "versions",
-    "changes",
-    "inherited_changes",
-    "path_marks",
-    "sessions",
-    "prompts",
-    "checkpoints",
-    "entries",
-    "messages",
-    "steps",
-    "transcripts",
-    "line_keys",
-    "upkeep",
-];
-
 impl Store {
     /// Opens a copy of someone else's store in `dir`, for reading only.
     ///
@@ -50,14 +28,19 @@ impl Store {
         db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_TRIGGER, false)?;
         db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_VIEW, false)?;
         db.execute_batch("PRAGMA cell_size_check = ON; PRAGMA temp_store = MEMORY")?;
-        if open::version(&db)? == 0 {
+        let version = open::version(&db)?;
+        if version == 0 {
             return Err(Error::new("it is not a bundle or a backup"));
+        }
+        // Before the migration, which reads and writes these tables.
+        let genuine = open::genuine(version)?;
+        let sql = "SELECT name FROM pragma_table_list WHERE schema = 'main' AND type IN ('table', 'virtual')
+                   AND name NOT LIKE 'sqlite%'";
+        for table in genuine.all::<String, Vec<_>>(sql, [], |row| row.get("name"))? {
+            check_table(&db, &genuine, &table)?;
         }
         open::migrate(&mut db)?;
         db.execute_batch("PRAGMA query_only = ON")?;
-        let mut genuine = Db::open_in_memory()?;
-        open::migrate(&mut genuine)?;
-        READ_TABLES.into_iter().try_for_each(|table| check_table(&db, &genuine, table))?;
         check_content(&db, max_bytes)?;
         Ok(Self { db, dir: dir.to_owned(), is_pause: false.into() })
     }

@@ -38,7 +38,9 @@ pub fn next_number(db: &Db, session: &str) -> Result<u32> {
 pub fn save(db: &Db, session: &str, checkpoint: &Checkpoint) -> Result<()> {
     let Checkpoint { number, kind, name, snapshot, problem, entry, created_at, .. } = checkpoint;
     db.run(
-        "INSERT OR REPLACE INTO checkpoints VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+        "INSERT OR REPLACE INTO checkpoints
+            (session_id, number, kind, name, snapshot_id, problem, entry_seq, created_at)
+         VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
         params![session, number, kind, name, snapshot, problem, entry, created_at],
     )
     .map(drop)

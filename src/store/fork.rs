@@ -31,7 +31,7 @@ pub fn copy_conversation(
     let (from, Extent { checkpoint, step: (prompt, step), entry }) = (&parent.id, extent);
     db.run("UPDATE sessions SET parent_id = ?, name = ? WHERE id = ?", params![from, name, fork])?;
     db.run(
-        "INSERT INTO checkpoints SELECT ?2, number, kind, name, snapshot_id, problem, entry_seq, created_at
+        "INSERT INTO checkpoints SELECT ?2, number, kind, name, snapshot_id, problem, entry_seq, created_at, NULL
          FROM checkpoints WHERE session_id = ?1 AND number <= ?3",
         params![from, fork, checkpoint],
     )?;
@@ -139,7 +139,7 @@ pub fn copy_timeline(
     let span = params![from, to, start, end];
     // A plain folder has no HEAD, and a new worktree is on no branch.
     db.run(
-        "INSERT INTO snapshots SELECT ?2, id, complete, iif(?5, git_commit, NULL), NULL, ?5 AND moved_head, created_at
+        "INSERT INTO snapshots SELECT ?2, id, complete, iif(?5, git_commit, NULL), NULL, ?5 AND moved_head, created_at, head_move
          FROM snapshots WHERE workspace_id = ?1 AND id BETWEEN ?3 AND ?4",
         params![from, to, start, end, is_worktree],
     )?;
@@ -160,7 +160,7 @@ pub fn copy_timeline(
     )?;
     // What was left out did not come along, and nobody deleted it: one more snapshot says so.
     db.run(
-        "INSERT INTO snapshots SELECT workspace_id, id + 1, 1, git_commit, NULL, 0, ?3
+        "INSERT INTO snapshots SELECT workspace_id, id + 1, 1, git_commit, NULL, 0, ?3, NULL
          FROM snapshots WHERE workspace_id = ?1 AND id = ?2",
         params![to, end, Time::now()],
     )?;

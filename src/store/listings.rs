@@ -15,10 +15,7 @@ use crate::model::RelPath;
 /// Returns all of a workspace's listings.
 pub fn all(db: &Db, workspace: i64) -> Result<HashMap<RelPath, Vec<u8>>> {
     let sql = "SELECT path, data FROM listings WHERE workspace_id = ?";
-    let listings = db.all(sql, [workspace], |row| Ok((row.get(0)?, row.get(1)?)))?;
-    // Their pages are not read again, and the scan can use the memory.
-    db.release_memory()?;
-    Ok(listings)
+    db.all(sql, [workspace], |row| Ok((row.get(0)?, row.get(1)?)))
 }
 
 /// Returns one folder's listing.

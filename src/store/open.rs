@@ -13,7 +13,7 @@ use crate::fail_point;
 refinery::embed_migrations!("migrations");
 
 /// The `user_version` that the last migration sets.
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 pub(super) const APPLICATION_ID: u32 = u32::from_be_bytes(*b"ckpt");
 
 /// How long a writer waits for another, in naps of a millisecond.
@@ -47,8 +47,6 @@ impl Store {
         }
         // A backup that was copied into place is not in this mode yet.
         db.execute_batch("PRAGMA journal_mode = WAL").cannot("open", &path)?;
-        // Reusing the memory of the schema's pages is quicker than being given more.
-        db.release_memory()?;
         Ok(Self { db, dir: dir.to_owned(), is_pause: false.into() })
     }
 }
@@ -101,10 +99,6 @@ pub(super) fn migrate(db: &mut Db) -> Result<()> {
     if version(db)? == VERSION {
         return Ok(());
     }
-    // An empty file has nothing for a rollback journal to protect, and each sync shows in the first hook.
-    if db.value::<u32>("PRAGMA page_count", [])? == 0 {
-        db.execute_batch("PRAGMA journal_mode = MEMORY")?;
-    }
     // None of these work inside a transaction, and the first two only before any table exists.
     db.execute_batch(
         "PRAGMA page_size = 4096; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;
@@ -116,6 +110,14 @@ pub(super) fn migrate(db: &mut Db) -> Result<()> {
     })?;
     fail_point::reach();
     Ok(db.execute_batch("PRAGMA foreign_keys = ON")?)
+}
+
+/// Returns an empty database with the schema of format `version`.
+pub(super) fn genuine(version: u32) -> Result<Db> {
+    let mut db = Db::open_in_memory()?;
+    let target = refinery::Target::Version(version.cast_signed());
+    migrations::runner().set_target(target).run(&mut db).map_err(Error::new)?;
+    Ok(db)
 }
 
 #[cfg(test)]

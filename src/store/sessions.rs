@@ -12,7 +12,7 @@ macro_rules! select_sessions {
         concat!(
             "SELECT s.id, name, s.agent, w.id, w.path, parent_id, pinned, created_at, last_active_at, trashed_at,
                     arrived_at, announced_at, head_seq, head_prompt, transcript_id, process,
-                    turn_prompt, turn_key, turn_running, turn_snapshot, draft
+                    turn_prompt, turn_key, turn_running, turn_snapshot, draft, title
              FROM sessions s JOIN workspaces w ON w.id = workspace_id ",
             $rest
         )
@@ -42,6 +42,7 @@ fn session(row: &Row) -> rusqlite::Result<Session> {
             end_snapshot: row.get(19)?,
         },
         draft: row.get(20)?,
+        title: row.get(21)?,
     })
 }
 
@@ -142,11 +143,11 @@ pub fn save(db: &Db, session: &Session) -> Result<()> {
     db.run(
         "UPDATE sessions SET created_at = ?, pinned = ?, last_active_at = ?, trashed_at = ?, announced_at = ?, head_seq = ?,
             head_prompt = ?, transcript_id = ?, process = ?, turn_prompt = ?, turn_key = ?, turn_running = ?,
-            turn_snapshot = ?, draft = ?
+            turn_snapshot = ?, draft = ?, title = ?
          WHERE id = ?",
         params![
             session.created_at, pinned, last_active_at, trashed_at, announced_at, head.seq, head.prompt, transcript, process,
-            turn.prompt, turn.key, turn.running, turn.end_snapshot, session.draft, id
+            turn.prompt, turn.key, turn.running, turn.end_snapshot, session.draft, session.title, id
         ],
     )
     .map(drop)

@@ -44,7 +44,7 @@ pub fn last_complete(db: &Db, workspace: i64) -> Result<Option<SnapshotId>> {
 pub fn save(db: &Db, workspace: i64, snapshot: &Snapshot, moved_head: bool) -> Result<()> {
     let Snapshot { id, complete, head } = snapshot;
     db.run(
-        "INSERT OR REPLACE INTO snapshots VALUES (?, ?, ?, ?, ?, ?, ?)",
+        "INSERT OR REPLACE INTO snapshots VALUES (?, ?, ?, ?, ?, ?, ?, NULL)",
         params![workspace, id, complete, head.commit, head.branch, moved_head, Time::now()],
     )
     .map(drop)

@@ -4,7 +4,7 @@ use rusqlite::{Row, params};
 
 use super::{Db, Statements};
 use crate::error::Result;
-use crate::model::{Claim, SnapshotId, Step};
+use crate::model::{Claim, OutsideFile, SnapshotId, Step};
 
 macro_rules! select_steps {
     ($rest:literal) => {
@@ -19,11 +19,16 @@ fn step(row: &Row) -> rusqlite::Result<Step> {
         name: row.get(2)?,
         summary: row.get(3)?,
         failed: row.get(4)?,
-        outside: row.get(5)?,
+        outside: outside_files(row.get_ref(5)?.as_str_or_null()?),
         snapshot: row.get(6)?,
         entry: row.get(7)?,
         created_at: row.get(8)?,
     })
+}
+
+/// `forget` rewrites this text like any other, and may leave it unreadable.
+fn outside_files(json: Option<&str>) -> Vec<OutsideFile> {
+    json.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
 }
 
 /// Returns the number that a turn's next step gets.
@@ -35,6 +40,7 @@ pub fn next_number(db: &Db, session: &str, prompt: u32) -> Result<u32> {
 /// Adds a step, or replaces the one with its numbers.
 pub fn save(db: &Db, session: &str, key: &str, step: &Step) -> Result<()> {
     let Step { prompt, step, name, summary, failed, outside, snapshot, entry, created_at } = step;
+    let outside = if outside.is_empty() { None } else { Some(serde_json::to_string(outside)?) };
     db.run(
         "INSERT OR REPLACE INTO steps VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         params![session, prompt, step, key, name, failed, snapshot, entry, outside, created_at, summary],

@@ -49,12 +49,6 @@ impl Store {
         Ok(!self.db.value::<bool>("PRAGMA wal_checkpoint(TRUNCATE)", [])?)
     }
 
-    /// Closes the store in a process that is about to end, which frees its memory sooner than SQLite would.
-    pub fn abandon(self) {
-        self.shorten_wal();
-        std::mem::forget(self);
-    }
-
     /// Without waiting: if the store is busy, the next process tries again.
     fn shorten_wal(&self) {
         let restart = || {

@@ -1,6 +1,5 @@
 //! Files on disk: scanning them, merging them and putting them back. No SQL.
 
-pub mod alarm;
 pub mod apply;
 pub mod git;
 pub mod listing;

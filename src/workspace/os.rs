@@ -13,7 +13,7 @@ use rustix::fd::{AsFd, OwnedFd};
 use rustix::fs::{FileType, Mode, OFlags, Stat};
 use rustix::process::Pid;
 
-use crate::error::{OnPath, Result};
+use crate::error::{Error, OnPath, Result};
 use crate::fail_point;
 use crate::model::Time;
 
@@ -148,6 +148,18 @@ pub fn is_alive(name: &str) -> bool {
 /// Whether `path` is on a file system that other machines write to.
 pub fn is_on_network(path: &Path) -> bool {
     fail_point::pretend("network") || rustix::fs::statfs(path).is_ok_and(|about| is_network(&about))
+}
+
+/// Refuses a place where SQLite cannot keep a store safe.
+pub fn check_store_volume(folder: &Path) -> Result<()> {
+    if !is_on_network(folder) {
+        return Ok(());
+    }
+    Err(Error::new(format!(
+        "{} is on a network file system, where SQLite cannot keep a store safe",
+        folder.display()
+    ))
+    .with_hint("set CKPT_HOME to a folder on a local disk"))
 }
 
 /// Whether a program serves `path`, as with a folder that a virtual machine shares with its host.

@@ -11,7 +11,7 @@ use std::{env, fs};
 use serde_json::{Value, json};
 
 use crate::model::{Model, Request};
-use crate::support::{Output, Project, run};
+use crate::support::{Output, Project, program_under_test, run};
 use crate::terminal::Terminal;
 
 /// Claude Code remembers that a key was approved by its last 20 characters.
@@ -160,7 +160,7 @@ impl Rig {
 
     /// Any program, in the project's folder and with the agents on its path.
     pub fn program(&self, program: impl AsRef<OsStr>) -> Command {
-        let ckpt = Path::new(env!("CARGO_BIN_EXE_ckpt")).parent().unwrap();
+        let ckpt = program_under_test().with_file_name("");
         let mut command = self.project.program(program);
         command.env("PATH", format!("{}:{}", ckpt.display(), env::var("PATH").unwrap()));
         command

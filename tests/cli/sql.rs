@@ -148,7 +148,7 @@ fn nothing_can_be_written() {
     sql(&project, "", "SELECT load_extension('x')").fails("not authorized");
     assert_eq!(project.tree(), before);
     assert_eq!(rows(&project, "SELECT text FROM prompts"), json!([{"text": "precious"}]));
-    assert_eq!(rows(&project, "PRAGMA user_version"), json!([{"user_version": 1}]));
+    assert_eq!(rows(&project, "PRAGMA user_version"), json!([{"user_version": 2}]));
 }
 
 #[test]

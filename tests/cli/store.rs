@@ -56,7 +56,7 @@ fn sixteen_sessions_on_a_new_store_lose_nothing_and_a_backup_meanwhile_is_whole(
         project.sh("mkdir ../copy; ckpt backup ../copy/ckpt.db; CKPT_HOME=../copy ckpt check");
     });
     assert_eq!(project.column("SELECT count(*) FROM checkpoints WHERE snapshot_id IS NOT NULL"), ["1600"]);
-    assert_eq!(project.column("SELECT count(*) FROM refinery_schema_history"), ["1"]);
+    assert_eq!(project.column("SELECT count(*) FROM refinery_schema_history"), ["2"]);
     assert_eq!(project.mode("../copy/ckpt.db"), 0o600);
     project.write("precious", "mine");
     project.ckpt("backup precious").fails("not an earlier backup");

@@ -91,6 +91,11 @@ impl Output {
     }
 }
 
+/// This build's ckpt, unless `CKPT_TEST_PROGRAM` names another, to see a test fail on an earlier one.
+pub fn program_under_test() -> PathBuf {
+    std::env::var_os("CKPT_TEST_PROGRAM").map_or_else(|| env!("CARGO_BIN_EXE_ckpt").into(), PathBuf::from)
+}
+
 /// Runs a command to its end with `input` on its stdin.
 pub fn run(command: &mut Command, input: impl AsRef<[u8]>) -> Output {
     let mut child =
@@ -120,13 +125,7 @@ impl Project {
         let root = sandbox.path().canonicalize().unwrap();
         let (dir, home) = (root.join("project"), root.join("home"));
         [&dir, &home].into_iter().for_each(|folder| fs::create_dir(folder).unwrap());
-        Self {
-            dir,
-            home,
-            program: env!("CARGO_BIN_EXE_ckpt").into(),
-            user: None,
-            sandbox: Rc::new(Sandbox(sandbox)),
-        }
+        Self { dir, home, program: program_under_test(), user: None, sandbox: Rc::new(Sandbox(sandbox)) }
     }
 
     /// A project whose commands do not run as root. Make its files with [`Self::sh`].

@@ -1,12 +1,13 @@
 //! Installs ckpt as a plugin folder, which Claude Code loads without any edit to its settings.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
 use super::Claude;
 use crate::agents::plugin::Plugin;
-use crate::agents::{self, Agent, Hooks, Installed, read_json};
+use crate::agents::setup::{self, Hooks, Installed, Setup};
+use crate::agents::{Agent, read_json};
 use crate::error::Result;
 
 pub const PLUGIN: Plugin = Plugin {
@@ -43,7 +44,7 @@ Tell them to run `ckpt status` in a terminal.
 ";
 
 pub fn install(program: &Path) -> Result<Installed> {
-    let command = agents::hook_command(program, &Claude)?;
+    let command = setup::hook_command(program, &Claude)?;
     PLUGIN.install(|seconds| json!({"type": "command", "command": command, "timeout": seconds}))
 }
 
@@ -63,4 +64,18 @@ pub fn hooks() -> Result<Hooks> {
         },
         None => Hooks::Ready(program),
     })
+}
+
+impl Setup for Claude {
+    fn install(&self, program: &Path) -> Result<Installed> {
+        install(program)
+    }
+
+    fn uninstall(&self) -> Result<Option<PathBuf>> {
+        PLUGIN.uninstall()
+    }
+
+    fn hooks(&self) -> Result<Hooks> {
+        hooks()
+    }
 }

@@ -10,7 +10,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use super::{Agent, Batch, Hook, Hooks, Identity, Installed, Reply, Seed, Written, jsonl};
+use super::{Agent, Batch, Hook, Identity, Reply, Seed, Written, jsonl};
 use crate::error::{Error, Result};
 use crate::model::Transcript;
 
@@ -30,18 +30,6 @@ impl Agent for Claude {
 
     fn home(&self) -> Result<PathBuf> {
         super::home_folder("CLAUDE_CONFIG_DIR", ".claude")
-    }
-
-    fn install(&self, program: &Path) -> Result<Installed> {
-        install::install(program)
-    }
-
-    fn uninstall(&self) -> Result<Option<PathBuf>> {
-        install::PLUGIN.uninstall()
-    }
-
-    fn hooks(&self) -> Result<Hooks> {
-        install::hooks()
     }
 
     fn calling_session(&self) -> Option<String> {

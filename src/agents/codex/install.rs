@@ -13,7 +13,8 @@ use serde_json::{Value, json};
 
 use super::Codex;
 use super::hook::PROMPT_EVENT;
-use crate::agents::{self, Agent, HOOK_SECONDS, Hooks, Installed, PROMPT_HOOK_SECONDS, list};
+use crate::agents::setup::{self, HOOK_SECONDS, Hooks, Installed, PROMPT_HOOK_SECONDS, Setup};
+use crate::agents::{self, Agent, list};
 use crate::error::{Error, OnPath, Result};
 use crate::workspace::os;
 
@@ -76,7 +77,7 @@ fn find(file: &Value, event: &str) -> Option<HookIndex> {
     list(&file["hooks"][event]).iter().enumerate().find_map(|(group, handlers)| {
         list(&handlers["hooks"]).iter().enumerate().find_map(|(handler, hook)| {
             let command = hook["command"].as_str()?;
-            agents::hooked_program(command, &Codex).filter(|program| is_ckpt(program)).map(|_| HookIndex {
+            setup::hooked_program(command, &Codex).filter(|program| is_ckpt(program)).map(|_| HookIndex {
                 group,
                 handler,
                 command: command.into(),
@@ -204,7 +205,7 @@ fn cannot_edit(path: &Path) -> Error {
 }
 
 pub fn install(program: &Path) -> Result<Installed> {
-    let (path, command) = (hooks_file()?, agents::hook_command(program, &Codex)?);
+    let (path, command) = (hooks_file()?, setup::hook_command(program, &Codex)?);
     let before = read(&path)?;
     let mut text = before.clone();
     if text.trim().is_empty() {
@@ -266,7 +267,7 @@ fn approval_hash(event_key: &str, group: &Value, hook: &Value) -> String {
 pub fn hooks() -> Result<Hooks> {
     let path = hooks_file()?;
     let file = agents::read_json(&path);
-    let program = find(&file, PROMPT_EVENT).and_then(|place| agents::hooked_program(&place.command, &Codex));
+    let program = find(&file, PROMPT_EVENT).and_then(|place| setup::hooked_program(&place.command, &Codex));
     let Some(program) = program else { return Ok(Hooks::Missing) };
     let blocked = |problem: &str, fix: &str| Ok(Hooks::Blocked { problem: problem.into(), fix: fix.into() });
     let settings = Codex.settings()?;
@@ -299,4 +300,18 @@ pub fn hooks() -> Result<Hooks> {
         }
     }
     Ok(Hooks::Ready(program))
+}
+
+impl Setup for Codex {
+    fn install(&self, program: &Path) -> Result<Installed> {
+        install(program)
+    }
+
+    fn uninstall(&self) -> Result<Option<PathBuf>> {
+        uninstall()
+    }
+
+    fn hooks(&self) -> Result<Hooks> {
+        hooks()
+    }
 }

@@ -11,7 +11,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use super::{Agent, Batch, Hook, Hooks, Identity, Installed, Reply, Seed, Written};
+use super::{Agent, Batch, Hook, Identity, Reply, Seed, Written};
 use crate::error::{Error, OnPath, Result};
 use crate::model::Transcript;
 
@@ -47,18 +47,6 @@ impl Agent for Codex {
 
     fn home(&self) -> Result<PathBuf> {
         super::home_folder("CODEX_HOME", ".codex")
-    }
-
-    fn install(&self, program: &Path) -> Result<Installed> {
-        install::install(program)
-    }
-
-    fn uninstall(&self) -> Result<Option<PathBuf>> {
-        install::uninstall()
-    }
-
-    fn hooks(&self) -> Result<Hooks> {
-        install::hooks()
     }
 
     fn calling_session(&self) -> Option<String> {

@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 use super::Gemini;
 use super::hook::PROMPT_EVENT;
 use crate::agents::plugin::{self, Plugin};
-use crate::agents::{self, Agent, Hooks, Installed, list, read_json};
+use crate::agents::setup::{self, Hooks, Installed, Setup};
+use crate::agents::{Agent, list, read_json};
 use crate::error::Result;
 
 const PLUGIN: Plugin = Plugin {
@@ -32,7 +33,7 @@ const PLUGIN: Plugin = Plugin {
 
 pub fn install(program: &Path) -> Result<Installed> {
     // A hook that fails, as when ckpt has been removed, would otherwise swallow the prompt.
-    let command = format!("{} || true", agents::hook_command(program, &Gemini)?);
+    let command = format!("{} || true", setup::hook_command(program, &Gemini)?);
     PLUGIN.install(
         |seconds| json!({"type": "command", "name": "ckpt", "command": command, "timeout": seconds * 1000}),
     )
@@ -87,4 +88,18 @@ pub fn hooks() -> Result<Hooks> {
         return Ok(Hooks::Ready(program));
     };
     Ok(Hooks::Blocked { problem: "Gemini CLI's settings turn ckpt's hooks off".into(), fix })
+}
+
+impl Setup for Gemini {
+    fn install(&self, program: &Path) -> Result<Installed> {
+        install(program)
+    }
+
+    fn uninstall(&self) -> Result<Option<PathBuf>> {
+        uninstall()
+    }
+
+    fn hooks(&self) -> Result<Hooks> {
+        hooks()
+    }
 }

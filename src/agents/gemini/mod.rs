@@ -13,7 +13,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use super::{Agent, Batch, Hook, Hooks, Identity, Installed, Reply, Seed, Written, jsonl};
+use super::{Agent, Batch, Hook, Identity, Reply, Seed, Written, jsonl};
 use crate::error::{Error, OnPath, Result};
 use crate::model::Transcript;
 use crate::workspace::os;
@@ -38,18 +38,6 @@ impl Agent for Gemini {
 
     fn home(&self) -> Result<PathBuf> {
         Ok(super::home_folder("GEMINI_CLI_HOME", "")?.join(".gemini"))
-    }
-
-    fn install(&self, program: &Path) -> Result<Installed> {
-        install::install(program)
-    }
-
-    fn uninstall(&self) -> Result<Option<PathBuf>> {
-        install::uninstall()
-    }
-
-    fn hooks(&self) -> Result<Hooks> {
-        install::hooks()
     }
 
     fn calling_session(&self) -> Option<String> {

@@ -119,7 +119,7 @@ impl Ckpt {
 }
 
 fn list_outside(plan: &mut Plan, steps: impl Iterator<Item = Step>) {
-    for path in steps.filter_map(|step| step.outside).map(|path| RelPath::from_text(&path)) {
+    for path in steps.flat_map(|step| step.outside).map(|file| RelPath::from_text(&file.path)) {
         if plan.files.kept.iter().all(|kept| kept.path != path) {
             plan.files.kept.push(Kept { path, why: Why::Outside, by: Vec::new() });
         }

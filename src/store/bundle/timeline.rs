@@ -71,8 +71,11 @@ pub fn reserve(db: &Db, workspace: i64, end: SnapshotId) -> Result<()> {
     for table in ["changes", "versions", "snapshots", "listings"] {
         db.run(&format!("DELETE FROM {table} WHERE workspace_id = ?"), [workspace])?;
     }
-    db.run("INSERT INTO snapshots VALUES (?, ?, 0, NULL, NULL, 0, ?)", params![workspace, end, Time::now()])
-        .map(drop)
+    db.run(
+        "INSERT INTO snapshots VALUES (?, ?, 0, NULL, NULL, 0, ?, NULL)",
+        params![workspace, end, Time::now()],
+    )
+    .map(drop)
 }
 
 /// Ends what [`reserve`] began: the versions that lasted until `end` are the current ones.
@@ -95,7 +98,7 @@ pub fn insert_version(db: &Db, workspace: i64, Version { path, from, to, state }
 pub fn insert_stamp(db: &Db, workspace: i64, id: SnapshotId, stamp: &Stamp) -> Result<()> {
     let Stamp { head, moved_head, created_at } = stamp;
     db.run(
-        "INSERT INTO snapshots VALUES (?, ?, 1, ?, ?, ?, ?)",
+        "INSERT INTO snapshots VALUES (?, ?, 1, ?, ?, ?, ?, NULL)",
         params![workspace, id, head.commit, head.branch, moved_head, created_at],
     )
     .map(drop)

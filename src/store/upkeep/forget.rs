@@ -14,12 +14,13 @@ use crate::store::workspaces::workspace;
 use crate::store::{Db, Statements};
 
 /// The columns that hold what people, models and tools wrote, each with its new value.
-const TEXTS: [(&str, &str, &str); 11] = [
+const TEXTS: [(&str, &str, &str); 12] = [
     ("messages", "text", "redacted(text)"),
     ("prompts", "text", "redacted(text)"),
     ("steps", "summary", "redacted(summary)"),
     ("steps", "outside", "redacted(outside)"),
     ("sessions", "draft", "redacted(draft)"),
+    ("sessions", "title", "redacted(title)"),
     ("sessions", "name", "NULL"),
     ("checkpoints", "name", "NULL"),
     ("checkpoints", "problem", "redacted(problem)"),

@@ -42,6 +42,7 @@ impl Held {
                 UNION SELECT id - 1 FROM owned
                 UNION SELECT turn_snapshot FROM staying
                 UNION SELECT snapshot_id FROM staying CROSS JOIN checkpoints ON session_id = id
+                UNION SELECT end_snapshot_id FROM staying CROSS JOIN checkpoints ON session_id = id
                 UNION SELECT snapshot_id FROM staying CROSS JOIN steps ON session_id = id)
              WHERE id IS NOT NULL",
             params![workspace, serde_json::to_string(without)?],
