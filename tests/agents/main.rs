@@ -6,6 +6,7 @@ mod every_agent;
 mod gemini_terminal;
 mod model;
 mod rig;
+mod status;
 #[path = "../cli/support.rs"]
 #[allow(dead_code, reason = "the other test binary uses the rest")]
 mod support;

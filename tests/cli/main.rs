@@ -25,6 +25,7 @@ mod retention;
 mod rewind;
 mod search;
 mod sql;
+mod status;
 mod store;
 mod summarize;
 mod support;

@@ -1,0 +1,1 @@
+//! `ckpt status` beside the real agents.

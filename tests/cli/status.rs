@@ -1,0 +1,1 @@
+//! `ckpt status`: protected only on evidence.
