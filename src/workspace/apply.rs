@@ -4,6 +4,8 @@
 //! or a damaged blob shows before anything has changed. [`Applier::commit`] then only renames.
 //! After a crash each file is wholly old or wholly new.
 
+mod access;
+
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::Write;
@@ -15,6 +17,9 @@ use rayon::prelude::*;
 use rustix::fd::{AsFd, BorrowedFd, OwnedFd};
 use rustix::fs::{Access, AtFlags, OFlags};
 use rustix::io::Errno;
+
+#[allow(unused_imports, reason = "plans do not ask yet")]
+pub use access::unwritable;
 
 use super::{git, os, read};
 use crate::error::{Error, OnPath, Result};
@@ -208,6 +213,9 @@ impl<'a> Applier<'a> {
     }
 
     fn place(&self, write: &Transition, replaced: Option<u64>) -> Result<()> {
+        if cfg!(debug_assertions) && fail_point::pretend(&format!("busy:{}", write.path)) {
+            return Err(Errno::BUSY.into());
+        }
         let (folder, name) = (self.open(&write.path.parent())?, write.path.name());
         match (write.old.is_folder(), write.new.is_folder()) {
             (true, true) => Ok(()),

@@ -8,8 +8,8 @@ use bstr::ByteSlice;
 use gix_config::file::{Metadata, includes, init};
 use gix_config::{Source, path::interpolate};
 
-use super::{os, reftable};
-use crate::model::GitHead;
+use super::{os, reflog, reftable};
+use crate::model::{GitHead, GitMove};
 
 /// A folder's repository, or just the user's git settings where it has none.
 pub struct Git {
@@ -123,6 +123,22 @@ impl Git {
             index.entry_index_by_path(path.as_bstr()).is_ok()
                 || index.prefixed_entries([path, b"/"].concat().as_bstr()).is_some()
         })
+    }
+
+    /// What kind of move took HEAD from `before` to where it stands. `None` if that cannot be known.
+    #[allow(dead_code, reason = "snapshots do not ask yet")]
+    pub fn move_since(&self, before: &GitHead) -> Option<GitMove> {
+        let Some((own, _)) = &self.dirs else { return Some(GitMove::Own) };
+        let now = self.head();
+        if now.commit == before.commit {
+            return Some(GitMove::Own);
+        }
+        if now == GitHead::default() {
+            return None;
+        }
+        let commit_of = |head: &GitHead| head.commit.as_deref().map(str::parse).transpose();
+        let entries = reflog::read_file(&own.join("logs/HEAD"))?;
+        reflog::move_between(commit_of(before).ok()?, commit_of(&now).ok()?, &entries)
     }
 
     /// Where HEAD stands. What cannot be read is unknown.

@@ -16,6 +16,10 @@ const HEADER_BYTES: usize = 24;
 const IS_FOLDER: u8 = 0x10;
 const HARD_LINKED: u8 = 0x20;
 
+/// The fingerprint of a file that is left out unread has one of these as its upper half. The lower
+/// half comes from its stat.
+const UNREAD_TAGS: [(LeftOut, u64); 2] = [(LeftOut::Ignored, 0x6967_6e6f), (LeftOut::TooLarge, 0x6875_6765)];
+
 const VERDICTS: [Verdict; 6] = [
     Verdict::Take,
     Verdict::TakeIgnored,
@@ -60,6 +64,21 @@ impl Slot<'_> {
             verdict: Verdict::Take,
             fingerprint: UNKNOWN,
         }
+    }
+
+    /// Why it is left out, if [`Self::note_unread`] gave it its fingerprint.
+    pub fn unread_reason(&self) -> Option<LeftOut> {
+        UNREAD_TAGS.iter().find(|(_, tag)| *tag == self.fingerprint >> 32).map(|(reason, _)| *reason)
+    }
+
+    /// Records a file that is ignored or too large. Returns whether it was so recorded before, with
+    /// another `write_fingerprint`.
+    pub fn note_unread(&mut self, reason: LeftOut, write_fingerprint: u64) -> bool {
+        let lower_half = write_fingerprint as u32;
+        let was_written = self.unread_reason().is_some() && self.fingerprint as u32 != lower_half;
+        let tag = UNREAD_TAGS.iter().find(|(tagged, _)| *tagged == reason).map_or(0, |(_, tag)| *tag);
+        self.fingerprint = tag << 32 | u64::from(lower_half);
+        was_written
     }
 
     /// Whether it can have changed although a watcher saw nothing.

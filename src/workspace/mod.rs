@@ -7,6 +7,8 @@ pub mod lock;
 pub mod os;
 pub mod patch;
 pub mod read;
+pub mod rebuildable;
+mod reflog;
 mod reftable;
 pub mod rules;
 pub mod scan;

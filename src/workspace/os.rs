@@ -69,6 +69,11 @@ pub fn content_fingerprint(stat: &Stat) -> u64 {
     quick_hash((stat.st_mode, stat.st_size, stat.st_ino, times(stat)[0]))
 }
 
+/// Like [`content_fingerprint`], but the same after a change of mode too.
+pub fn write_fingerprint(stat: &Stat) -> u64 {
+    quick_hash((stat.st_size, stat.st_ino, times(stat)[0]))
+}
+
 fn times(stat: &Stat) -> [i128; 2] {
     let nanos = |seconds, rest| i128::from(seconds) * SECOND + i128::from(rest);
     [nanos(stat.st_mtime, stat.st_mtime_nsec), nanos(stat.st_ctime, stat.st_ctime_nsec)]
@@ -179,6 +184,26 @@ fn is_network(about: &rustix::fs::StatFs) -> bool {
 fn is_network(about: &rustix::fs::StatFs) -> bool {
     const MNT_LOCAL: u32 = 0x1000;
     about.f_flags & MNT_LOCAL == 0
+}
+
+/// Whether `name` is something that not even root can remove or replace.
+#[cfg(target_os = "linux")]
+pub fn is_mount_point_or_immutable(folder: impl AsFd, name: &[u8]) -> bool {
+    use rustix::fs::{AtFlags, StatxAttributes, StatxFlags};
+    let fixed = StatxAttributes::MOUNT_ROOT | StatxAttributes::IMMUTABLE | StatxAttributes::APPEND;
+    rustix::fs::statx(folder, name, AtFlags::SYMLINK_NOFOLLOW, StatxFlags::empty())
+        .is_ok_and(|about| about.stx_attributes.intersects(fixed))
+}
+
+/// Whether `name` is something that not even root can remove or replace.
+#[cfg(not(target_os = "linux"))]
+pub fn is_mount_point_or_immutable(folder: impl AsFd, name: &[u8]) -> bool {
+    // UF_IMMUTABLE, UF_APPEND, SF_IMMUTABLE and SF_APPEND, from chflags(2).
+    const FIXED: u32 = 0x2 | 0x4 | 0x2_0000 | 0x4_0000;
+    let Ok(about) = rustix::fs::statat(&folder, name, rustix::fs::AtFlags::SYMLINK_NOFOLLOW) else {
+        return false;
+    };
+    about.st_flags & FIXED != 0 || rustix::fs::fstat(&folder).is_ok_and(|above| above.st_dev != about.st_dev)
 }
 
 /// Syncs files at the same time, so that they share the disk's flushes. The threads only wait.

@@ -23,6 +23,7 @@ use super::git::{self, Git};
 use super::listing::{Listing, Slot, UNKNOWN};
 use super::lock::has_passed;
 use super::os::{self, ScanStart};
+use super::rebuildable;
 use super::rules::{Exceptions, Rules, Verdict};
 use crate::error::{Error, OnPath};
 use crate::model::{LeftOut, RelPath, State};
@@ -109,6 +110,9 @@ pub struct Changed<'a> {
     pub states: Vec<(RelPath, State)>,
     /// The slots of the files to read, with their sizes.
     pub unread: Vec<(usize, u64)>,
+    /// Files that stay left out, as ignored or too large, and were written since the last scan.
+    #[allow(dead_code, reason = "the timeline does not ask yet")]
+    pub rewritten_unread: Vec<(RelPath, LeftOut)>,
 }
 
 /// What a scan found.
@@ -127,6 +131,8 @@ enum Outcome {
     Same,
     Now(State),
     Unread(u64),
+    /// It was written, and is left out as it was before.
+    RewrittenUnread(LeftOut),
     /// It changed its type or vanished while the scan ran.
     Raced,
 }
@@ -223,19 +229,33 @@ impl<'a> Walk<'a, '_> {
         let outcomes = self.examine_all(&visit, &mut listing.slots, dirty)?;
 
         let mut unread = Vec::new();
+        let mut rewritten_unread = Vec::new();
         let same = outcomes.is_empty() && states.is_empty() && !rejudged;
         for (index, outcome) in outcomes {
             match outcome {
                 Outcome::Same => {}
                 Outcome::Now(state) => states.push((path.join(listing.slots[index].name.to_bytes()), state)),
                 Outcome::Unread(size) => unread.push((index, size)),
+                Outcome::RewrittenUnread(reason) => {
+                    let file = path.join(listing.slots[index].name.to_bytes());
+                    // The reason may be the other one of the two.
+                    states.push((file.clone(), State::LeftOut(reason)));
+                    rewritten_unread.push((file, reason));
+                }
                 Outcome::Raced => listing.fingerprint = UNKNOWN,
             }
         }
         let mut found = self.found.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
         found.visited.push(path.clone());
         if !same || old_header != (listing.fingerprint, listing.rules, listing.index) {
-            found.changed.push(Changed { path: path.clone(), listing, relisted, states, unread });
+            found.changed.push(Changed {
+                path: path.clone(),
+                listing,
+                relisted,
+                states,
+                unread,
+                rewritten_unread,
+            });
         }
         Ok(None)
     }
@@ -338,6 +358,12 @@ impl<'a> Walk<'a, '_> {
 
     fn examine(&self, visit: &Visit, slot: &mut Slot, dirty: bool, bytes: &mut u64) -> Result<Outcome, Halt> {
         let state = match slot.verdict {
+            Verdict::Skip(LeftOut::Ignored) if !slot.is_folder => {
+                if let Some(outcome) = ignored_file(visit, slot, dirty) {
+                    return Ok(outcome);
+                }
+                State::LeftOut(LeftOut::Ignored)
+            }
             Verdict::Skip(reason) => State::LeftOut(reason),
             _ if slot.is_folder => match self.subfolder(visit, slot)? {
                 Outcome::Now(state) => state,
@@ -350,7 +376,7 @@ impl<'a> Walk<'a, '_> {
                 Ok(stat) => match os::kind(&stat) {
                     FileType::Directory => return Ok(Outcome::Raced),
                     FileType::RegularFile if stat.st_size as u64 > MAX_FILE_BYTES => {
-                        State::LeftOut(LeftOut::TooLarge)
+                        return Ok(unread_file(slot, &stat, LeftOut::TooLarge));
                     }
                     FileType::RegularFile | FileType::Symlink => {
                         *bytes += stat.st_size as u64;
@@ -438,6 +464,35 @@ impl<'a> Walk<'a, '_> {
         }
         let fd = os::open_folder(from, way)?;
         Ok((rustix::fs::fstat(&fd)?, Some(fd)))
+    }
+}
+
+/// Looks for a write to an ignored file. Returns `None` if it is no regular file, or is rebuildable.
+fn ignored_file(visit: &Visit, slot: &mut Slot, dirty: bool) -> Option<Outcome> {
+    if slot.unread_reason() == Some(LeftOut::Ignored) {
+        if !dirty && !slot.is_unsettled() {
+            return Some(Outcome::Same);
+        }
+    } else if rebuildable::has_known_name(&visit.path.join(slot.name.to_bytes())) {
+        return None;
+    }
+    let stat = visit.stat(&slot.name).ok()?;
+    if os::kind(&stat) != FileType::RegularFile {
+        return None;
+    }
+    Some(unread_file(slot, &stat, LeftOut::Ignored))
+}
+
+/// Notes the stat of a regular file that is left out, so that a later write to it shows.
+fn unread_file(slot: &mut Slot, stat: &Stat, reason: LeftOut) -> Outcome {
+    let old_reason = slot.unread_reason();
+    let was_written = slot.note_unread(reason, os::write_fingerprint(stat));
+    if was_written {
+        Outcome::RewrittenUnread(reason)
+    } else if old_reason == Some(reason) {
+        Outcome::Same
+    } else {
+        Outcome::Now(State::LeftOut(reason))
     }
 }
 

@@ -5,7 +5,8 @@
 //! cookie: it arrives on the same queue as the workspace's events, and so after all earlier
 //! ones. The watcher then answers with the dirty folders. Once the scan has committed, it
 //! confirms with the folders that it visited. Those that are new get a watch, and count as
-//! dirty, since they were scanned before they were watched.
+//! dirty, since they were scanned before they were watched. A scan that stores nothing hangs up
+//! instead, which leaves the watcher as it was.
 
 #[cfg(target_os = "linux")]
 mod inotify;

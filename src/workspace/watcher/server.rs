@@ -41,6 +41,16 @@ struct Server<'a> {
     gave_up: bool,
 }
 
+/// What a connection turned out to be.
+enum Served {
+    /// A scan that stored nothing. The watcher stays as it was.
+    Look,
+    FullScan,
+    HintedScan,
+    /// Another version of ckpt, or another folder at this path. The watcher exits.
+    Stranger,
+}
+
 /// Watches `root` until it is idle, or until `root` or `cookie` is gone.
 ///
 /// It calls `check` to have a full scan made, when it has started and after it has given hints.
@@ -70,9 +80,18 @@ pub fn serve(address: &Address, root: &Path, cookie: &Path, check: impl Fn()) ->
         server.watches.drain();
         if wait_for(&[listener.as_fd()], REST) {
             let Some(channel) = Channel::new(listener.accept()?.0, SCAN_TIME) else { continue };
-            let Some(hinted) = server.answer(channel)? else { break };
-            last_scan = Instant::now();
-            unchecked_since = hinted.then(|| unchecked_since.unwrap_or(last_scan));
+            match server.answer(channel)? {
+                Served::Stranger => break,
+                Served::Look => {}
+                Served::FullScan => {
+                    last_scan = Instant::now();
+                    unchecked_since = None;
+                }
+                Served::HintedScan => {
+                    last_scan = Instant::now();
+                    unchecked_since.get_or_insert(last_scan);
+                }
+            }
         }
     }
     let _ = fs::remove_file(&socket);
@@ -80,26 +99,30 @@ pub fn serve(address: &Address, root: &Path, cookie: &Path, check: impl Fn()) ->
 }
 
 impl Server<'_> {
-    /// Serves one scan. Returns whether it went by hints, or `None` if this watcher should exit.
-    fn answer(&mut self, mut channel: Channel) -> Result<Option<bool>> {
-        let Some(question) = channel.receive::<Question>() else { return Ok(Some(false)) };
+    /// Serves one scan.
+    fn answer(&mut self, mut channel: Channel) -> Result<Served> {
+        let Some(question) = channel.receive::<Question>() else { return Ok(Served::Look) };
         if question.version != env!("CARGO_PKG_VERSION") || Some(question.root) != self.inodes[0] {
-            return Ok(None);
+            return Ok(Served::Stranger);
         }
         self.watches.drain();
         if self.watches.overflowed {
             self.start_over()?;
         }
-        let in_step = self.confirmed.take().is_some_and(|id| Some(id) == question.snapshot);
+        let in_step = self.confirmed.is_some() && self.confirmed == question.snapshot;
         let certain = std::mem::take(&mut self.watches.saw_cookie) && in_step;
-        let dirty = std::mem::take(&mut self.watches.dirty);
+        let dirty = &self.watches.dirty;
         channel.send(&certain.then(|| dirty.iter().map(RelPath::to_string).collect::<Vec<_>>()));
         let Some(Confirmation { snapshot, visited, full }) = channel.receive() else {
-            return Ok(Some(false));
+            return Ok(Served::Look);
         };
+        // No event was read since the answer, so these are just the folders that it named.
+        self.watches.dirty.clear();
+        self.confirmed = None;
         self.watches.drain();
         if self.gave_up || !(certain || full) {
-            return Ok(Some(false));
+            // Having lost step, it makes the next scan a full one.
+            return Ok(Served::FullScan);
         }
         if visited.iter().all(|folder| self.watches.add(RelPath::from_text(folder))) {
             self.confirmed = Some(snapshot);
@@ -108,7 +131,7 @@ impl Server<'_> {
             self.gave_up = true;
             self.start_over()?;
         }
-        Ok(Some(!full))
+        Ok(if full { Served::FullScan } else { Served::HintedScan })
     }
 
     fn start_over(&mut self) -> Result<()> {

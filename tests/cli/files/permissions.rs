@@ -1,7 +1,7 @@
 //! Modes, and what a user other than root cannot read or write.
 
 use super::{assert_round_trip, kept};
-use crate::support::Project;
+use crate::support::{Project, run};
 
 #[test]
 fn modes_return_exactly() {
@@ -77,18 +77,13 @@ fn a_place_that_cannot_be_written_changes_neither_files_nor_conversation() {
 
 #[test]
 fn a_file_that_cannot_be_replaced_has_the_others_put_back() {
-    // Only root can give a file to someone else.
-    if !rustix::process::geteuid().is_root() {
-        return;
-    }
-    let project = Project::unprivileged();
-    project.sh("mkdir -m 1777 shared; echo old | tee a shared/b > z; chmod 666 shared/b");
-    for path in ["shared", "shared/b"] {
-        std::os::unix::fs::chown(project.dir.join(path), Some(0), Some(0)).unwrap();
-    }
-    project.turn("s", "edit", "echo new | tee a z new 1<> shared/b");
+    let project = Project::new();
+    project.sh("mkdir shared; echo old | tee a shared/b > z");
+    project.turn("s", "edit", "echo new | tee a z new > shared/b");
     let before = project.tree();
-    project.ckpt("rewind 1 --yes").fails("cannot replace shared/b").says("the files are as they were");
+    run(project.command("rewind 1 --yes").env("CKPT_PRETEND", "busy:shared/b"), "")
+        .fails("cannot replace shared/b")
+        .says("the files are as they were");
     assert_eq!((project.tree(), project.conversation("s").len()), (before, 2));
     project.ckpt("rewind 1 --yes -- a").ok();
 }
@@ -114,11 +109,7 @@ fn a_store_that_cannot_be_written_says_so_and_allows_no_rewind() {
     let project = Project::unprivileged();
     project.turn("s", "first", "echo one > a");
     project.sh("echo mine > b; chmod 400 ~/.local/share/ckpt/ckpt.db*");
-    crate::support::run(
-        &mut project.command("record"),
-        r#"{"event":"prompt","session":"s","text":"second"}"#,
-    )
-    .fails("store");
+    run(&mut project.command("record"), r#"{"event":"prompt","session":"s","text":"second"}"#).fails("store");
     project.ckpt("rewind 1 --exact --yes").fails("store");
     project.sh("chmod 600 ~/.local/share/ckpt/ckpt.db*");
     project.ckpt("rewind 2 --yes").fails("no checkpoint 2");
