@@ -1,48 +1,23 @@
-//! Settings, their defaults, and where ckpt keeps its files.
+//! Settings, and their defaults.
 
 pub mod edit;
+pub mod locations;
+pub mod narrowing;
 mod values;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-use std::{env, fs, io};
+use std::{fs, io};
 
-use etcetera::BaseStrategy;
 use serde::{Deserialize, Serialize};
 
+pub use locations::Locations;
 pub use values::{Size, Span};
 
 use crate::error::{Error, OnPath, Result};
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
-
-/// Where the store and the settings are.
-#[derive(Clone, Debug)]
-pub struct Locations {
-    /// The folder of `ckpt.db`.
-    pub store: PathBuf,
-    /// The settings file, which need not exist.
-    pub settings: PathBuf,
-}
-
-impl Locations {
-    /// Keeps both in one folder, as `CKPT_HOME` does.
-    pub fn in_folder(folder: impl Into<PathBuf>) -> Self {
-        let store = folder.into();
-        Self { settings: store.join("config.toml"), store }
-    }
-
-    /// The user's: `CKPT_HOME`, or else the XDG folders.
-    pub fn of_user() -> Result<Self> {
-        if let Some(home) = env::var_os("CKPT_HOME").filter(|home| !home.is_empty()) {
-            return Ok(Self::in_folder(std::path::absolute(home)?));
-        }
-        let base = etcetera::choose_base_strategy()
-            .map_err(|cause| Error::new(cause).with_hint("set HOME or CKPT_HOME"))?;
-        Ok(Self { store: base.data_dir().join("ckpt"), settings: base.config_dir().join("ckpt/config.toml") })
-    }
-}
 
 /// The contents of `config.toml`.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -117,11 +92,11 @@ impl Default for Summarizer {
 impl Settings {
     /// Reads the file at `path`. A missing one gives the defaults.
     pub fn load(path: &Path) -> Result<Self> {
-        match read(path)? {
-            text if text.is_empty() => Ok(Self::default()),
-            text => toml_edit::de::from_str(&text)
-                .map_err(|cause| invalid(path, &text, cause.span(), cause.message())),
+        let text = read(path)?;
+        if text.is_empty() {
+            return Ok(Self::default());
         }
+        toml_edit::de::from_str(&text).map_err(|cause| invalid(path, &text, cause.span(), cause.message()))
     }
 
     /// What stands in for a file that is not valid. It never captures more than the file might allow.

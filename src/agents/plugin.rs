@@ -3,10 +3,11 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
+use super::setup::command::HookCommand;
+use super::setup::{HOOK_SECONDS, Hooks, Installed, PROMPT_HOOK_SECONDS};
 use super::{Agent, read_json};
-use crate::agents::setup::{HOOK_SECONDS, Hooks, Installed, PROMPT_HOOK_SECONDS, hooked_program};
 use crate::error::{Error, OnPath, Result};
 use crate::workspace::os;
 
@@ -32,55 +33,68 @@ impl Plugin {
         Ok(self.agent.home()?.join(self.folder))
     }
 
-    /// The program that its hooks call, if it is installed.
-    pub fn program(&self) -> Result<Option<PathBuf>> {
+    /// What its hooks run, if it has ckpt's.
+    pub fn command(&self) -> Result<Option<HookCommand>> {
         let hooks = read_json(&self.path()?.join(HOOKS));
         let command = hooks["hooks"][self.prompt_event][0]["hooks"][0]["command"].as_str();
-        Ok(command.and_then(|command| hooked_program(command, self.agent)))
+        Ok(command.and_then(|command| HookCommand::parse(command, self.agent)))
+    }
+
+    /// Its hooks, if the agent can load the folder. The agent's settings are left to the caller.
+    pub fn hooks(&self) -> Result<Option<Hooks>> {
+        let folder = self.path()?;
+        match self.command()? {
+            Some(command) if folder.join(self.manifest).is_file() => {
+                Hooks::new(self.agent, &folder.join(HOOKS), &command).map(Some)
+            }
+            _ => Ok(None),
+        }
     }
 
     /// Writes the folder. `hook` declares a hook that may take so many seconds.
     pub fn install(&self, hook: impl Fn(u32) -> Value) -> Result<Installed> {
         let folder = self.path()?;
         let manifest = json!({"name": "ckpt", "version": "1.0.0", "description": "Takes a checkpoint before every prompt"});
-        if self.program()?.is_none()
-            && self.names().iter().any(|name| folder.join(name).exists())
-            && read_json(&folder.join(self.manifest)) != manifest
-        {
-            return Err(Error::new(format!(
-                "{} holds {} that ckpt did not write",
-                folder.display(),
-                self.noun
-            ))
-            .with_hint("rename that folder, then install again"));
+        let is_ours = self.command()?.is_some() || read_json(&folder.join(self.manifest)) == manifest;
+        if !is_ours && self.names().iter().any(|name| folder.join(name).exists()) {
+            let problem = format!("{} holds {} that ckpt did not write", folder.display(), self.noun);
+            return Err(Error::new(problem).with_hint("rename that folder, then install again"));
         }
-        let hooks = Value::from_iter(self.events.iter().map(|&event| {
+        let mut hooks = Map::new();
+        for &event in self.events {
             let seconds = if event == self.prompt_event { PROMPT_HOOK_SECONDS } else { HOOK_SECONDS };
-            (event, json!([{"hooks": [hook(seconds)]}]))
-        }));
-        for (name, content) in [(self.manifest, manifest), (HOOKS, json!({"hooks": hooks}))] {
-            os::replace_file(&folder.join(name), format!("{content:#}\n").as_bytes())?;
+            hooks.insert(event.to_owned(), json!([{"hooks": [hook(seconds)]}]));
         }
+        write_if_different(&folder.join(self.manifest), &format!("{manifest:#}\n"))?;
+        write_if_different(&folder.join(HOOKS), &format!("{:#}\n", json!({"hooks": hooks})))?;
         for (name, text) in self.files {
-            os::replace_file(&folder.join(name), text.as_bytes())?;
+            write_if_different(&folder.join(name), text)?;
         }
-        let next_step = match self.agent.hooks()? {
-            Hooks::Blocked { problem, fix } => format!("{problem}: {fix}"),
-            _ => "Sessions that are open now need a restart.".into(),
-        };
-        Ok(Installed { path: folder, next_step: Some(next_step) })
+        Ok(Installed { path: folder, needs_restart: true })
     }
 
     /// Removes the folder's files, and returns where it was.
     pub fn uninstall(&self) -> Result<Option<PathBuf>> {
+        if self.command()?.is_none() {
+            return Ok(None);
+        }
         let folder = self.path()?;
-        self.program()?.map(|_| remove(&folder, &self.names()).map(|()| folder)).transpose()
+        remove(&folder, &self.names())?;
+        Ok(Some(folder))
     }
 
     /// The hooks come last, so that a removal which was cut short can be run again.
     fn names(&self) -> Vec<&str> {
         self.files.iter().map(|(name, _)| *name).chain([self.manifest, HOOKS]).collect()
     }
+}
+
+/// The time of the hooks' file tells since when they have been installed, so it must not move idly.
+fn write_if_different(path: &Path, text: &str) -> Result<()> {
+    if fs::read(path).is_ok_and(|old| old == text.as_bytes()) {
+        return Ok(());
+    }
+    os::replace_file(path, text.as_bytes())
 }
 
 /// Removes these files, and then each folder up to the plugin's parent that this leaves empty.

@@ -1,9 +1,19 @@
 //! Putting ckpt's hooks into an agent, and telling whether they will run.
 
+pub(super) mod command;
+pub(super) mod json_edit;
+pub(super) mod layers;
+
+use std::fs;
 use std::path::{Path, PathBuf};
 
+use chrono::{DateTime, Utc};
+use serde::Serialize;
+
 use super::Agent;
-use crate::error::{Error, Result};
+use crate::error::{Error, OnPath, Result};
+use crate::model::Time;
+use command::HookCommand;
 
 /// How long an agent should wait for the prompt hook, which may have a summary written.
 pub(super) const PROMPT_HOOK_SECONDS: u32 = 600;
@@ -19,42 +29,69 @@ pub trait Setup {
     /// Removes what [`Self::install`] added, and returns where that was.
     fn uninstall(&self) -> Result<Option<PathBuf>>;
 
-    /// Whether its hooks will run.
-    fn hooks(&self) -> Result<Hooks>;
+    /// Its hooks, as it would find them if it were started in `dir` with this process's
+    /// environment. `None` if they are not installed. This only reads files.
+    fn hooks(&self, dir: &Path) -> Result<Option<Hooks>>;
+
+    /// How to start it so that it does not skip hooks, in words that follow "start".
+    fn how_to_start(&self) -> &'static str;
+
+    /// Whether, started with this process's environment, it would keep that from its hooks.
+    fn withholds_environment(&self) -> bool {
+        false
+    }
 }
 
 /// Where hooks were installed.
 pub struct Installed {
     pub path: PathBuf,
-    /// What the user still has to do.
-    pub next_step: Option<String>,
+    /// Sessions that are open will not notice them.
+    pub needs_restart: bool,
 }
 
-/// Whether an agent's hooks will run.
-pub enum Hooks {
-    Missing,
-    /// They are there, and call this program.
-    Ready(PathBuf),
-    /// They are there, and the agent will not run them.
-    Blocked {
-        problem: String,
-        fix: String,
-    },
+/// Hooks that are installed.
+pub struct Hooks {
+    /// When their file was last written.
+    pub installed_at: Time,
+    /// All that is known to keep them from recording.
+    pub obstacles: Vec<Problem>,
 }
 
-/// The shell command by which `agent` calls `program` as a hook.
-pub(super) fn hook_command(program: &Path, agent: &dyn Agent) -> Result<String> {
-    let quoted = program.to_str().and_then(|program| shlex::try_quote(program).ok());
-    let quoted = quoted.ok_or_else(|| {
-        Error::new(format!("{} is not a UTF-8 path", program.display())).with_hint("move ckpt to one that is")
-    })?;
-    Ok(format!("{quoted} hook {}", agent.name()))
+/// Something that is wrong, and what puts it right.
+#[derive(Clone, PartialEq, Eq, Serialize)]
+pub struct Problem {
+    pub problem: String,
+    pub fix: String,
 }
 
-/// The program that `command` calls, if it is one that [`hook_command`] made.
-pub(super) fn hooked_program(command: &str, agent: &dyn Agent) -> Option<PathBuf> {
-    match &shlex::split(command)?[..] {
-        [program, hook, name, ..] if hook == "hook" && name == agent.name() => Some(program.into()),
-        _ => None,
+impl Hooks {
+    /// The hooks in `file`, with the obstacles that lie in their own command.
+    pub(super) fn new(agent: &dyn Agent, file: &Path, command: &HookCommand) -> Result<Self> {
+        let modified = fs::metadata(file).and_then(|about| about.modified()).cannot("read", file)?;
+        let mut obstacles = Vec::new();
+        if !command.program.is_file() {
+            let program = command.program.display();
+            let problem = format!("{}'s hooks call {program}, which is gone", agent.title());
+            obstacles.push(Problem::needing_install(agent, problem));
+        }
+        obstacles.extend(command.other_store(agent));
+        Ok(Self { installed_at: DateTime::<Utc>::from(modified).into(), obstacles })
+    }
+}
+
+impl Problem {
+    pub fn new(problem: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { problem: problem.into(), fix: fix.into() }
+    }
+
+    /// A problem that installing again puts right.
+    pub fn needing_install(agent: &dyn Agent, problem: impl Into<String>) -> Self {
+        Self::new(problem, format!("run `ckpt install {}`", agent.name()))
+    }
+}
+
+impl From<&Error> for Problem {
+    fn from(error: &Error) -> Self {
+        Self::new(error.to_string(), error.hint().unwrap_or("remove the cause, then try again"))
     }
 }

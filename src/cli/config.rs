@@ -1,13 +1,14 @@
 //! `ckpt config`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
 use serde_json::{Value, json};
 
 use super::Context;
-use super::text::{BOLD, DIM, folder, name, paint};
-use crate::config::edit::{SETTINGS, Setting, TTL};
+use super::text::{self, BOLD, DIM, folder, name, paint};
+use crate::config::edit::{INCLUDE, SETTINGS, Setting, TTL};
+use crate::config::narrowing::Narrowing;
 use crate::config::{Locations, Settings};
 use crate::error::{Error, Result};
 use crate::model::path_to_text;
@@ -47,31 +48,62 @@ impl Config {
         let Some(action) = &self.action else { return list(cx, &path) };
         let (Action::Get { key } | Action::Set { key, .. } | Action::Unset { key }) = action;
         let setting = Setting::named(key)?;
-        let workspace = self.workspace.then(|| workspace_for(cx, setting)).transpose()?;
-        let new_value = match action {
-            Action::Get { .. } => None,
-            Action::Set { value, .. } => Some(Some(setting.parse(value)?)),
-            Action::Unset { .. } => Some(None),
-        };
-        let is_change = new_value.is_some();
-        if let Some(value) = new_value {
-            os::replace_file(&path, setting.edited(&path, workspace.as_deref(), value)?.as_bytes())?;
+        let workspace = if self.workspace { Some(workspace_for(cx, setting)?) } else { None };
+        let workspace = workspace.as_deref();
+        match action {
+            Action::Get { .. } => get(cx, &path, setting, workspace),
+            Action::Set { value, .. } => change(cx, &path, setting, workspace, Some(setting.parse(value)?)),
+            Action::Unset { .. } => change(cx, &path, setting, workspace, None),
         }
-        let settings = Settings::load(&path).map_err(|error| {
-            if is_change { error.context(format!("{key} was changed, but has no effect yet")) } else { error }
-        })?;
-        let value = match &workspace {
-            Some(folder) => json!(settings.retention.ttl_of(folder)),
-            None => setting.value_in(&settings)?,
-        };
-        if cx.json {
-            return cx.print_json(&describe(setting, value)?);
-        }
-        if !is_change {
-            return cx.say(shown(&value));
-        }
-        let place = workspace.map(|path| format!(" in {}", folder(&path))).unwrap_or_default();
-        cx.note(format!("{} is now {}{place}", setting.key, shown_or_unset(&value)))
+    }
+}
+
+fn get(cx: &mut Context, path: &Path, setting: &Setting, workspace: Option<&Path>) -> Result<()> {
+    let value = value_in_force(&Settings::load(path)?, setting, workspace)?;
+    if cx.json { cx.print_json(&describe(setting, value)?) } else { cx.say(shown(&value)) }
+}
+
+/// Gives a setting `new_value`, or without one its default.
+fn change(
+    cx: &mut Context,
+    path: &Path,
+    setting: &Setting,
+    workspace: Option<&Path>,
+    new_value: Option<toml_edit::Value>,
+) -> Result<()> {
+    let included_before = Settings::salvage(path).capture.include;
+    os::replace_file(path, setting.edited(path, workspace, new_value)?.as_bytes())?;
+    // The list is in force even while another line of the file is wrong.
+    if let Some(narrowing) = Narrowing::between(&included_before, &Settings::salvage(path).capture.include) {
+        warn_of(cx, &narrowing)?;
+    }
+    let settings = Settings::load(path)
+        .map_err(|error| error.context(format!("{} was changed, but has no effect yet", setting.key)))?;
+    let value = value_in_force(&settings, setting, workspace)?;
+    if cx.json {
+        return cx.print_json(&describe(setting, value)?);
+    }
+    let place = workspace.map(|path| format!(" in {}", folder(path))).unwrap_or_default();
+    cx.note(format!("{} is now {}{place}", setting.key, shown_or_unset(&value)))
+}
+
+fn warn_of(cx: &mut Context, narrowing: &Narrowing) -> Result<()> {
+    cx.warn(format!(
+        "ignored files that match these are no longer captured, so a rewind cannot bring them back: {}",
+        name(narrowing.lost.join(", "))
+    ))?;
+    let mut words = vec!["ckpt", "config", "set", INCLUDE];
+    if narrowing.list_keeping_all.iter().any(|pattern| pattern.starts_with('-')) {
+        words.push("--");
+    }
+    words.extend(narrowing.list_keeping_all.iter().map(String::as_str));
+    cx.hint(format!("to keep them as well, run `{}`", text::command(words)))
+}
+
+fn value_in_force(settings: &Settings, setting: &Setting, workspace: Option<&Path>) -> Result<Value> {
+    match workspace {
+        Some(folder) => Ok(json!(settings.retention.ttl_of(folder))),
+        None => setting.value_in(settings),
     }
 }
 
@@ -88,7 +120,7 @@ fn describe(setting: &Setting, value: Value) -> Result<Value> {
     Ok(json!({"key": setting.key, "value": value, "default": default, "meaning": setting.meaning}))
 }
 
-fn list(cx: &mut Context, path: &std::path::Path) -> Result<()> {
+fn list(cx: &mut Context, path: &Path) -> Result<()> {
     let settings = Settings::load(path)?;
     let own = &settings.retention.workspaces;
     let mut rows = Vec::new();
@@ -103,14 +135,18 @@ fn list(cx: &mut Context, path: &std::path::Path) -> Result<()> {
         return cx.print_json(&Vec::from_iter(rows.iter().map(|(_, row)| row)));
     }
     for (setting, row) in &rows {
-        let default = match row["value"] == row["default"] {
-            true => "the default".into(),
-            false => format!("default: {}", shown_or_unset(&row["default"])),
+        let default = if row["value"] == row["default"] {
+            "the default".into()
+        } else {
+            format!("default: {}", shown_or_unset(&row["default"]))
         };
-        let (key, value) = (paint(BOLD, setting.key), shown_or_unset(&row["value"]));
+        let key = paint(BOLD, setting.key);
+        let value = shown_or_unset(&row["value"]);
         cx.say(format!("{key} = {value}  {}", paint(DIM, format!("({default})"))))?;
-        for (path, ttl) in own.iter().filter(|_| setting.key == TTL) {
-            cx.say(format!("    {ttl} in {}", folder(path)))?;
+        if setting.key == TTL {
+            for (path, ttl) in own {
+                cx.say(format!("    {ttl} in {}", folder(path)))?;
+            }
         }
         cx.say(paint(DIM, format!("    {}", setting.meaning)))?;
     }

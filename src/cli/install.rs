@@ -1,14 +1,16 @@
 //! `ckpt install` and `uninstall`.
 
 use std::env;
+use std::path::Path;
 
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Context;
 use super::text::{folder, safe};
 use crate::agents::{self, Agent};
+use crate::config::Locations;
 use crate::error::{Error, Result};
 use crate::model::path_to_text;
 use crate::workspace::os;
@@ -41,10 +43,10 @@ pub fn agent_parser() -> impl TypedValueParser<Value = &'static dyn Agent> {
 
 impl Install {
     pub fn run(self, cx: &mut Context) -> Result<()> {
-        let chosen: Vec<&dyn Agent> = self.agent.map_or_else(
-            || agents::ALL.iter().copied().filter(|agent| agent.is_present()).collect(),
-            |agent| vec![agent],
-        );
+        let chosen: Vec<&dyn Agent> = match self.agent {
+            Some(agent) => vec![agent],
+            None => agents::ALL.iter().copied().filter(|agent| agent.is_present()).collect(),
+        };
         if chosen.is_empty() {
             return Err(Error::new("no coding agent was found")
                 .with_hint("name one, as in `ckpt install claude`; `ckpt run` and `ckpt save` need none"));
@@ -54,53 +56,75 @@ impl Install {
         let program = os::on_path("ckpt")
             .find(|path| path.canonicalize().is_ok_and(|target| target == real))
             .unwrap_or(real);
-        for_each(cx, &chosen, |cx, agent| {
-            let installed = agent.install(&program)?;
-            cx.note(format!("{} is set up, in {}", agent.title(), folder(&installed.path)))?;
-            installed.next_step.iter().try_for_each(|step| cx.note(format!("  {}", safe(step))))?;
-            Ok(
-                json!({"agent": agent.name(), "path": path_to_text(&installed.path), "next_step": installed.next_step}),
-            )
-        })
+        for_each(cx, &chosen, |cx, agent| install(cx, agent, &program))
     }
+}
+
+fn install(cx: &mut Context, agent: &dyn Agent, program: &Path) -> Result<Value> {
+    let installed = agent.install(program)?;
+    let obstacles = agent.hooks(&os::resolve(&cx.dir))?.map(|hooks| hooks.obstacles).unwrap_or_default();
+    let place = folder(&installed.path);
+    if obstacles.is_empty() {
+        cx.note(format!("{} is set up, in {place}", agent.title()))?;
+    } else {
+        cx.note(format!("{} has ckpt's hooks, in {place}, but will not run them yet", agent.title()))?;
+    }
+    let mut steps: Vec<String> =
+        obstacles.iter().map(|obstacle| format!("{}: {}", obstacle.problem, obstacle.fix)).collect();
+    if installed.needs_restart {
+        steps.push("Sessions that are open now need a restart.".into());
+    }
+    for step in &steps {
+        cx.note(format!("  {}", safe(step)))?;
+    }
+    let next_step = if steps.is_empty() { None } else { Some(steps.join("\n")) };
+    Ok(json!({"agent": agent.name(), "path": path_to_text(&installed.path), "next_step": next_step}))
 }
 
 impl Uninstall {
     pub fn run(self, cx: &mut Context) -> Result<()> {
-        for_each(cx, &self.agent.map_or(agents::ALL.to_vec(), |agent| vec![agent]), |cx, agent| {
-            let path = agent.uninstall()?;
-            cx.note(path.as_ref().map_or_else(
-                || format!("{} had no hooks of ckpt", agent.title()),
-                |path| format!("Removed {}'s hooks from {}", agent.title(), folder(path)),
-            ))?;
-            Ok(json!({"agent": agent.name(), "path": path.as_deref().map(path_to_text)}))
-        })?;
-        let store = crate::config::Locations::of_user()?.store;
+        let chosen = match self.agent {
+            Some(agent) => vec![agent],
+            None => agents::ALL.to_vec(),
+        };
+        for_each(cx, &chosen, uninstall)?;
+        let store = Locations::of_user()?.store;
         if store.exists() {
-            cx.hint(format!("your history stays in {}; delete that folder to remove it", folder(&store)))
-        } else {
-            Ok(())
+            cx.hint(format!("your history stays in {}; delete that folder to remove it", folder(&store)))?;
         }
+        Ok(())
     }
+}
+
+fn uninstall(cx: &mut Context, agent: &dyn Agent) -> Result<Value> {
+    let path = agent.uninstall()?;
+    match &path {
+        Some(path) => cx.note(format!("Removed {}'s hooks from {}", agent.title(), folder(path)))?,
+        None => cx.note(format!("{} had no hooks of ckpt", agent.title()))?,
+    }
+    Ok(json!({"agent": agent.name(), "path": path.as_deref().map(path_to_text)}))
 }
 
 /// Does `work` for each agent, so that one's failure does not stop the others.
 fn for_each(
     cx: &mut Context,
     chosen: &[&dyn Agent],
-    work: impl Fn(&mut Context, &dyn Agent) -> Result<serde_json::Value>,
+    work: impl Fn(&mut Context, &dyn Agent) -> Result<Value>,
 ) -> Result<()> {
-    let (mut reports, mut failure) = (Vec::new(), None);
+    let mut reports = Vec::new();
+    let mut last_failure = None;
     for agent in chosen {
         match work(cx, *agent) {
             Ok(report) => reports.push(report),
             Err(error) => {
-                failure.replace(error.context(agent.title())).map_or(Ok(()), |earlier| cx.warn(earlier))?
+                if let Some(earlier) = last_failure.replace(error.context(agent.title())) {
+                    cx.warn(earlier)?;
+                }
             }
         }
     }
     if cx.json {
         cx.print_json(&reports)?;
     }
-    failure.map_or(Ok(()), Err)
+    last_failure.map_or(Ok(()), Err)
 }

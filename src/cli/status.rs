@@ -5,7 +5,10 @@ use clap::Args;
 use super::Context;
 use super::text::{self, DIM, GREEN, RED, YELLOW, count, folder, name, paint, safe};
 use crate::error::Result;
+use crate::model::{LeftOut, RelPath};
 use crate::ops::rewind::some_of;
+use crate::ops::status::{self, AgentStatus, Evidence};
+use crate::workspace::rebuildable;
 
 /// Say whether this folder is protected, and what is left out
 #[derive(Args)]
@@ -18,49 +21,80 @@ impl Status {
         if cx.json {
             return cx.print_json(&status);
         }
-        let verdict = if status.protected {
-            paint(GREEN.bold(), "is protected")
-        } else {
-            paint(RED.bold(), "is not protected")
-        };
-        cx.say(format!("{} {verdict}\n", folder(&status.workspace)))?;
-        let mut rows: Vec<(&str, String)> = Vec::new();
+        cx.say(format!("{} {}\n", folder(&status.workspace), verdict(&status)))?;
         for agent in &status.agents {
-            let state = match (agent.trusted, agent.installed, agent.found) {
-                (true, ..) => agent.last_event.map_or("hooks installed; no event here yet".into(), |time| {
-                    format!("hooks installed; last event here {}", text::ago(time))
-                }),
-                (_, true, _) => "hooks installed, but they will not run".into(),
-                (.., true) => "no hooks".into(),
-                _ => "not found".into(),
-            };
-            rows.push((agent.title, state));
+            say_row(cx, agent.title, &describe_agent(agent))?;
         }
-        let files = status
-            .files
-            .map_or("no snapshot yet".into(), |files| format!("{} captured", count(files, "file")));
-        rows.push((
-            "Workspace",
-            format!("{files}, {}, watcher {}", count(status.sessions, "session"), status.watcher),
-        ));
+        let files = match status.files {
+            Some(files) => format!("{} captured", count(files, "file")),
+            None => "no snapshot yet".into(),
+        };
+        let sessions = count(status.sessions, "session");
+        say_row(cx, "Workspace", &format!("{files}, {sessions}, watcher {}", status.watcher))?;
         for (index, (reason, paths)) in status.left_out.iter().enumerate() {
-            rows.push((
-                if index == 0 { "Left out" } else { "" },
-                format!("{}: {}", reason.describe(), name(some_of(paths.iter()))),
-            ));
+            let label = if index == 0 { "Left out" } else { "" };
+            say_row(cx, label, &format!("{}: {}", reason.describe(), name(list_left_out(*reason, paths))))?;
         }
-        rows.push(("Store", format!("{} in {}", text::bytes(status.store_bytes), folder(&status.store))));
-        rows.iter().try_for_each(|(label, value)| {
-            cx.say(format!("{} {value}", paint(DIM, format!("{label:12}"))))
-        })?;
-        status.problems.iter().try_for_each(|found| {
-            cx.say(format!(
-                "\n{} {}\n{} {}",
-                paint(YELLOW, "problem:"),
-                safe(&found.problem),
-                paint(DIM, "    fix:"),
-                safe(&found.fix)
-            ))
-        })
+        say_row(cx, "Store", &format!("{} in {}", text::bytes(status.store_bytes), folder(&status.store)))?;
+        for found in &status.problems {
+            cx.say(format!("\n{} {}", paint(YELLOW, "problem:"), safe(&found.problem)))?;
+            cx.say(format!("{} {}", paint(DIM, "    fix:"), safe(&found.fix)))?;
+        }
+        Ok(())
     }
+}
+
+fn say_row(cx: &mut Context, label: &str, value: &str) -> Result<()> {
+    cx.say(format!("{} {value}", paint(DIM, format!("{label:12}"))))
+}
+
+/// What follows the folder's name in the first line.
+fn verdict(status: &status::Status) -> String {
+    if status.unconfirmed {
+        let state = paint(YELLOW.bold(), "is set up, but not confirmed");
+        return format!("{state}: send a prompt here, then run `ckpt status` again");
+    }
+    if !status.protected {
+        return paint(RED.bold(), "is not protected");
+    }
+    let protected = paint(GREEN.bold(), "is protected");
+    let failing = titles(&status.agents, AgentStatus::is_failing);
+    if failing.is_empty() {
+        return protected;
+    }
+    format!("{protected} with {}, but not with {failing}", titles(&status.agents, AgentStatus::is_confirmed))
+}
+
+fn titles(agents: &[AgentStatus], is_wanted: fn(&AgentStatus) -> bool) -> String {
+    let titles: Vec<&str> = agents.iter().filter(|agent| is_wanted(agent)).map(|agent| agent.title).collect();
+    titles.join(" or ")
+}
+
+fn describe_agent(agent: &AgentStatus) -> String {
+    if !agent.installed {
+        return if agent.found { "no hooks" } else { "not found" }.into();
+    }
+    if !agent.trusted {
+        return "hooks installed, but they will not run".into();
+    }
+    let evidence = match agent.evidence {
+        Evidence::None => "no prompt here since then".into(),
+        Evidence::Recorded(time) => {
+            format!("last event here {}", text::ago(agent.last_event.unwrap_or(time)))
+        }
+        Evidence::Missed(time) => format!("they missed its latest prompt here, {}", text::ago(time)),
+        Evidence::Unknown(_) => {
+            "its latest conversation here is not in the store, and may have been removed".into()
+        }
+    };
+    format!("hooks installed; {evidence}")
+}
+
+/// Names what could be missed, and only counts what can be built or installed again.
+fn list_left_out(reason: LeftOut, paths: &[RelPath]) -> String {
+    let (rebuildable, others): (Vec<&RelPath>, Vec<&RelPath>) =
+        paths.iter().partition(|path| reason == LeftOut::Ignored && rebuildable::has_known_name(path));
+    let Some(example) = rebuildable.first() else { return some_of(others.iter()) };
+    let summary = format!("{} that can be rebuilt, such as {example}", count(rebuildable.len(), "path"));
+    if others.is_empty() { summary } else { format!("{}; also {summary}", some_of(others.iter())) }
 }

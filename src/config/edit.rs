@@ -16,11 +16,11 @@ pub struct Setting {
 /// The one setting that a workspace can have its own value for.
 pub const TTL: &str = "retention.ttl";
 
+/// The list of ignored files that are captured anyway.
+pub const INCLUDE: &str = "capture.include";
+
 pub const SETTINGS: [Setting; 7] = [
-    Setting {
-        key: "capture.include",
-        meaning: "Ignored files that are captured anyway, outside ignored folders",
-    },
+    Setting { key: INCLUDE, meaning: "Ignored files that are captured anyway, outside ignored folders" },
     Setting {
         key: "capture.watcher",
         meaning: "Whether a large workspace is watched, to make its checkpoints quicker",
@@ -104,13 +104,20 @@ impl Setting {
                 *value.decor_mut() = old.decor().clone();
                 *old = value;
             }
-            (Some(value), None) => _ = table.insert(&name, value.into()),
-            (None, _) => _ = table.remove(&name),
+            (Some(value), None) => {
+                table.insert(&name, value.into());
+            }
+            (None, _) => {
+                table.remove(&name);
+            }
         }
         // In a file that is all comments, they would otherwise end up below the new lines.
-        let edited = match document.trailing().as_str().filter(|rest| *rest == text && !text.is_empty()) {
-            Some(_) => (document.set_trailing(""), format!("{}\n\n{document}", text.trim_end())).1,
-            None => document.to_string(),
+        let is_all_comments = !text.is_empty() && document.trailing().as_str() == Some(&text);
+        let edited = if is_all_comments {
+            document.set_trailing("");
+            format!("{}\n\n{document}", text.trim_end())
+        } else {
+            document.to_string()
         };
         Ok(if text.contains("\r\n") { edited.replace("\r\n", "\n").replace('\n', "\r\n") } else { edited })
     }

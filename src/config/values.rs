@@ -158,10 +158,14 @@ pub fn periods_by_folder<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<
 
 /// Spells a folder as workspaces are spelled: absolute, and with symlinks resolved.
 pub fn folder(text: &str) -> Option<PathBuf> {
-    let path = PathBuf::from(text);
-    let path =
-        path.strip_prefix("~").map_or(Some(path.clone()), |rest| Some(std::env::home_dir()?.join(rest)))?;
-    path.is_absolute().then(|| path.canonicalize().unwrap_or(path))
+    let mut path = PathBuf::from(text);
+    if let Ok(below_home) = path.strip_prefix("~") {
+        path = std::env::home_dir()?.join(below_home);
+    }
+    if !path.is_absolute() {
+        return None;
+    }
+    Some(path.canonicalize().unwrap_or(path))
 }
 
 #[cfg(test)]

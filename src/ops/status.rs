@@ -1,18 +1,23 @@
 //! Is this folder protected, and what is left out.
 
+mod agent;
+mod evidence;
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
+pub use agent::AgentStatus;
+pub use evidence::Evidence;
+
 use super::snapshot::SnapshotOptions;
 use super::{Ckpt, locate};
-use crate::agents::setup::Hooks;
-use crate::agents::{self, Agent};
-use crate::error::{Error, Result};
-use crate::model::{LeftOut, RelPath, SnapshotId, Time, Workspace, serialize_path};
-use crate::store::{Store, rewinds, sessions, snapshots, versions};
+use crate::agents::setup::Problem;
+use crate::error::Result;
+use crate::model::{LeftOut, RelPath, SnapshotId, Workspace, serialize_path};
+use crate::store::{Store, rewinds, snapshots, versions};
 
 /// How long the trial snapshot may take.
 const TRIAL_TIME: Duration = Duration::from_secs(16);
@@ -22,8 +27,10 @@ const SWOLLEN_WAL_BYTES: u64 = 64 << 20;
 
 #[derive(Serialize)]
 pub struct Status {
-    /// Some agent's prompts are checkpointed here, and snapshots work.
+    /// Snapshots work, and so do the hooks of the agent that was used here last.
     pub protected: bool,
+    /// Nothing is known to be wrong, but no recorded prompt shows that hooks run here.
+    pub unconfirmed: bool,
     #[serde(serialize_with = "serialize_path")]
     pub workspace: PathBuf,
     pub sessions: usize,
@@ -38,35 +45,6 @@ pub struct Status {
     pub problems: Vec<Problem>,
 }
 
-#[derive(Serialize)]
-pub struct AgentStatus {
-    pub agent: &'static str,
-    #[serde(skip)]
-    pub title: &'static str,
-    /// The user seems to have it.
-    pub found: bool,
-    pub installed: bool,
-    /// It will run the hooks.
-    pub trusted: bool,
-    /// In this workspace.
-    pub last_event: Option<Time>,
-}
-
-#[derive(Serialize)]
-pub struct Problem {
-    pub problem: String,
-    pub fix: String,
-}
-
-impl From<&Error> for Problem {
-    fn from(error: &Error) -> Self {
-        Self {
-            problem: error.to_string(),
-            fix: error.hint().unwrap_or("remove the cause, then try again").to_owned(),
-        }
-    }
-}
-
 impl Ckpt {
     /// Reports on the workspace that holds `dir`. One that has a history gets a trial snapshot.
     pub(crate) fn status(&self, dir: &Path) -> Result<Status> {
@@ -74,6 +52,7 @@ impl Ckpt {
         let file = Store::file_in(&self.store.dir);
         let mut status = Status {
             protected: !locate::is_off_limits(&top),
+            unconfirmed: false,
             workspace: top,
             sessions: self.sessions(dir)?.len(),
             files: None,
@@ -92,13 +71,7 @@ impl Ckpt {
         } else if let Some(workspace) = &known {
             self.inspect_workspace(workspace, &mut status)?;
         }
-        for agent in agents::ALL {
-            let last_event = known
-                .as_ref()
-                .map(|workspace| sessions::last_event(&self.store.db, workspace.id, agent.name()))
-                .transpose()?;
-            status.add_agent(*agent, last_event.flatten());
-        }
+        self.inspect_agents(dir, known.as_ref(), &mut status)?;
         if status.agents.iter().all(|agent| !agent.found) {
             status.problem(
                 "no coding agent was found",
@@ -111,7 +84,6 @@ impl Ckpt {
                 "close the program that keeps a query on the store open",
             );
         }
-        status.protected &= status.agents.iter().any(|agent| agent.trusted);
         Ok(status)
     }
 
@@ -139,8 +111,10 @@ impl Ckpt {
         }
         let all = versions::below(db, workspace.id, &RelPath::ROOT, SnapshotId::LATEST)?;
         status.files = Some(all.iter().filter(|(_, state)| state.blob().is_some()).count());
-        for (path, reason) in all.into_iter().filter_map(|(path, state)| Some((path, state.left_out()?))) {
-            status.left_out.entry(reason).or_default().push(path);
+        for (path, state) in all {
+            if let Some(reason) = state.left_out() {
+                status.left_out.entry(reason).or_default().push(path);
+            }
         }
         if let Some(paths) = status.left_out.get(&LeftOut::Unreadable) {
             let problem = format!("cannot read {}", super::rewind::some_of(paths.iter()));
@@ -152,35 +126,6 @@ impl Ckpt {
 
 impl Status {
     fn problem(&mut self, problem: impl Into<String>, fix: impl Into<String>) {
-        self.problems.push(Problem { problem: problem.into(), fix: fix.into() });
-    }
-
-    fn add_agent(&mut self, agent: &dyn Agent, last_event: Option<Time>) {
-        let (found, install) = (agent.is_present(), format!("run `ckpt install {}`", agent.name()));
-        let hooks = agent.hooks();
-        match &hooks {
-            Ok(Hooks::Missing) if found => {
-                self.problem(format!("{} has no hooks of ckpt", agent.title()), install)
-            }
-            Ok(Hooks::Ready(program)) if !program.is_file() => self.problem(
-                format!("{}'s hooks call {}, which is gone", agent.title(), program.display()),
-                install,
-            ),
-            Ok(Hooks::Blocked { problem, fix }) => self.problem(problem, fix),
-            Err(error) => self.problems.push(error.into()),
-            Ok(_) => {}
-        }
-        let (installed, trusted) = (
-            matches!(hooks, Ok(Hooks::Ready(_) | Hooks::Blocked { .. })),
-            matches!(&hooks, Ok(Hooks::Ready(program)) if program.is_file()),
-        );
-        self.agents.push(AgentStatus {
-            agent: agent.name(),
-            title: agent.title(),
-            found,
-            installed,
-            trusted,
-            last_event,
-        });
+        self.problems.push(Problem::new(problem, fix));
     }
 }

@@ -1,5 +1,6 @@
 //! Runs the user's own SQL, on a connection that cannot write.
 
+pub mod evidence;
 mod functions;
 pub mod paths;
 pub mod schema;

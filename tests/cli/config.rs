@@ -108,3 +108,44 @@ fn a_folders_ttl_covers_the_workspaces_below_it_however_it_is_spelled() {
     assert_eq!(project.read(FILE), "[retention.workspaces]\n'~/link/' = \"never\" # work\n");
     project.ckpt("config").ok().says("never in ~/real");
 }
+
+#[test]
+fn a_list_that_drops_env_says_so_and_its_hint_keeps_it() {
+    let project = Project::new();
+    project.sh("printf '.env\\ndb.sqlite3\\n' > .gitignore; echo A=1 > .env; echo rows > db.sqlite3");
+    let warning = project
+        .ckpt("config set capture.include db.sqlite3")
+        .ok()
+        .says("cannot bring them back: .env, .env.*, .envrc, *.local, *.local.*\n")
+        .stderr;
+    assert_eq!(project.json("config get capture.include")["value"], json!(["db.sqlite3"]));
+
+    project.sh(warning.split('`').nth(1).unwrap());
+    project.turn("s", "clean up", "rm .env db.sqlite3");
+    project.ckpt("rewind 1 --yes").ok();
+    assert_eq!(project.read(".env") + &project.read("db.sqlite3"), "A=1\nrows\n");
+}
+
+#[test]
+fn only_what_a_new_list_really_drops_is_named() {
+    for (before, change, lost) in [
+        ("'.env', '.envrc', '*.key'", "set capture.include '.env*'", Some("*.key")),
+        ("'.env'", "set capture.include /.env", Some(".env")),
+        ("'.env.*'", "set capture.include '.env.*' '!.env.prod'", Some(".env.prod")),
+        ("'.env', '-old'", "unset capture.include", Some("-old")),
+        ("'key[12]'", "set capture.include 'key[12]' .env", None),
+        ("'.env'", "set retention.ttl 9d", None),
+    ] {
+        let project = Project::new();
+        project.configure(&format!("capture.include = [{before}]"));
+        let output = project.ckpt(&format!("config {change}")).ok();
+        let Some(lost) = lost else {
+            assert!(!output.stderr.contains("no longer captured"), "{}", output.stderr);
+            continue;
+        };
+        let warning = output.says(&format!("bring them back: {lost}\n")).stderr;
+        project.configure(&format!("capture.include = [{before}]"));
+        let followed = project.sh(&format!("{} 2>&1", warning.split('`').nth(1).unwrap()));
+        assert!(!followed.contains("no longer captured"), "{followed}");
+    }
+}

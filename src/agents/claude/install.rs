@@ -1,13 +1,15 @@
 //! Installs ckpt as a plugin folder, which Claude Code loads without any edit to its settings.
 
+mod switches;
+
 use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
 use super::Claude;
 use crate::agents::plugin::Plugin;
-use crate::agents::setup::{self, Hooks, Installed, Setup};
-use crate::agents::{Agent, read_json};
+use crate::agents::setup::command::HookCommand;
+use crate::agents::setup::{Hooks, Installed, Setup};
 use crate::error::Result;
 
 pub const PLUGIN: Plugin = Plugin {
@@ -43,39 +45,23 @@ The user typed a ckpt command, but ckpt's hook did not answer it. Do not try to 
 Tell them to run `ckpt status` in a terminal.
 ";
 
-pub fn install(program: &Path) -> Result<Installed> {
-    let command = setup::hook_command(program, &Claude)?;
-    PLUGIN.install(|seconds| json!({"type": "command", "command": command, "timeout": seconds}))
-}
-
-pub fn hooks() -> Result<Hooks> {
-    let Some(program) = PLUGIN.program()? else { return Ok(Hooks::Missing) };
-    let path = Claude.home()?.join("settings.json");
-    let settings = read_json(&path);
-    let plugins = settings["enabledPlugins"].as_object().into_iter().flatten();
-    let disabled = plugins
-        .filter(|(name, on)| name.starts_with("ckpt@") && **on == false)
-        .map(|(name, _)| name.as_str())
-        .next();
-    Ok(match disabled.or((settings["disableAllHooks"] == true).then_some("disableAllHooks")) {
-        Some(key) => Hooks::Blocked {
-            problem: "Claude Code's settings turn ckpt's hooks off".into(),
-            fix: format!("remove \"{key}\" from {}", path.display()),
-        },
-        None => Hooks::Ready(program),
-    })
-}
-
 impl Setup for Claude {
     fn install(&self, program: &Path) -> Result<Installed> {
-        install(program)
+        let command = HookCommand::new(program).to_text(self)?;
+        PLUGIN.install(|seconds| json!({"type": "command", "command": command, "timeout": seconds}))
     }
 
     fn uninstall(&self) -> Result<Option<PathBuf>> {
         PLUGIN.uninstall()
     }
 
-    fn hooks(&self) -> Result<Hooks> {
-        hooks()
+    fn hooks(&self, dir: &Path) -> Result<Option<Hooks>> {
+        let Some(mut hooks) = PLUGIN.hooks()? else { return Ok(None) };
+        hooks.obstacles.extend(switches::obstacles(dir)?);
+        Ok(Some(hooks))
+    }
+
+    fn how_to_start(&self) -> &'static str {
+        "`claude` here without --bare, --safe-mode, --settings or --setting-sources"
     }
 }

@@ -1,0 +1,73 @@
+//! The settings that keep Codex from running ckpt's hooks.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use super::Codex;
+use crate::agents::Agent;
+use crate::agents::setup::Problem;
+use crate::agents::setup::layers::{self, Layer, Scope};
+use crate::error::{Error, OnPath, Result};
+use crate::workspace::os;
+
+const SYSTEM_FOLDER: &str = "/etc/codex";
+
+/// The feature's name, and its former one. Wherever the first is set, it outranks the second.
+const FEATURE_NAMES: [&str; 2] = ["hooks", "codex_hooks"];
+
+pub fn obstacles(dir: &Path) -> Result<Vec<Problem>> {
+    let system = |name| read(Scope::Administrator, Path::new(SYSTEM_FOLDER).join(name));
+    let mut layers = vec![system("config.toml")?, read(Scope::User, Codex.home()?.join("config.toml"))?];
+    layers.extend(project_layers(dir, &layers)?);
+    layers.push(system("managed_config.toml")?);
+
+    let mut found = Vec::new();
+    let requirements = system("requirements.toml")?;
+    if requirements.settings["allow_managed_hooks_only"] == true {
+        found.push(requirements.obstacle(&Codex, "`allow_managed_hooks_only = true`"));
+    }
+    layers.push(requirements);
+    for name in FEATURE_NAMES {
+        let is_on = |layer: &Layer| layer.settings["features"][name].as_bool();
+        for layer in layers::turning_off(&layers, is_on) {
+            found.push(layer.obstacle(&Codex, &format!("`{name} = false` in [features]")));
+        }
+        if layers.iter().any(|layer| is_on(layer) == Some(true)) {
+            break;
+        }
+    }
+    Ok(found)
+}
+
+/// The settings of each folder from the project's root down to `dir`, where `earlier` ones trust it.
+fn project_layers(dir: &Path, earlier: &[Layer]) -> Result<Vec<Layer>> {
+    let trust_in = |folder: &Path| {
+        let name = folder.to_str()?;
+        earlier.iter().rev().find_map(|layer| layer.settings["projects"][name]["trust_level"].as_str())
+    };
+    let root = layers::project_root(dir);
+    let home = os::resolve(&Codex.home()?);
+    let mut layers = Vec::new();
+    for folder in dir.ancestors().take_while(|folder| folder.starts_with(root)) {
+        let is_trusted = trust_in(folder).or(trust_in(root)) == Some("trusted");
+        if is_trusted && folder.join(".codex") != home {
+            layers.push(read(Scope::Project, folder.join(".codex/config.toml"))?);
+        }
+    }
+    layers.reverse();
+    Ok(layers)
+}
+
+fn read(scope: Scope, path: PathBuf) -> Result<Layer> {
+    if !path.is_file() {
+        return Ok(Layer { scope, path, settings: Value::Null });
+    }
+    let text = fs::read_to_string(&path).cannot("read", &path)?;
+    let settings = toml_edit::de::from_str(&text).map_err(|error| {
+        Error::new(format!("{} is not valid TOML: {}", path.display(), error.message()))
+            .with_hint("correct it; Codex cannot start either")
+    })?;
+    Ok(Layer { scope, path, settings })
+}

@@ -1,0 +1,91 @@
+//! The shell command by which an agent calls ckpt.
+//!
+//! A hook does not always get the user's environment: Gemini CLI empties it in GitHub Actions,
+//! Codex's daemon keeps that of its first start, and an editor may never have read the shell's
+//! profile. So the command repeats the variables that moved the store or the settings at the time
+//! of installing. A value that the hook does get comes first.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use super::Problem;
+use crate::agents::Agent;
+use crate::config::locations::{self, HOME_VARIABLE};
+use crate::error::{Error, Result};
+
+pub struct HookCommand {
+    pub program: PathBuf,
+    /// The folder for each variable that the hook is not given.
+    fallbacks: BTreeMap<String, PathBuf>,
+}
+
+impl HookCommand {
+    /// The command that calls `program` on the store that this process uses.
+    pub fn new(program: &Path) -> Self {
+        Self { program: program.to_owned(), fallbacks: locations::variables_in_force() }
+    }
+
+    pub fn to_text(&self, agent: &dyn Agent) -> Result<String> {
+        let mut text = String::new();
+        for (name, folder) in &self.fallbacks {
+            text += &format!("{name}=${{{name}:-{}}} ", quote(folder)?);
+        }
+        Ok(format!("{text}{} hook {}", quote(&self.program)?, agent.name()))
+    }
+
+    /// Reads what [`Self::to_text`] wrote.
+    pub fn parse(text: &str, agent: &dyn Agent) -> Option<Self> {
+        let words = shlex::split(text)?;
+        let mut fallbacks = BTreeMap::new();
+        let mut rest = &words[..];
+        while let Some((name, folder)) = parse_fallback(rest.first()?) {
+            fallbacks.insert(name.to_owned(), folder.into());
+            rest = &rest[1..];
+        }
+        match rest {
+            [program, hook, name, ..] if hook == "hook" && name == agent.name() => {
+                Some(Self { program: program.into(), fallbacks })
+            }
+            _ => None,
+        }
+    }
+
+    /// The problem, if the hook would not use the store and the settings that this process does.
+    pub fn other_store(&self, agent: &dyn Agent) -> Option<Problem> {
+        let here = locations::variables_in_force();
+        let mut in_hook = self.fallbacks.clone();
+        if !agent.withholds_environment() {
+            in_hook.retain(|name, _| std::env::var_os(name).is_none_or(|value| value.is_empty()));
+            in_hook.extend(here.clone());
+        }
+        let differs = |name: &&str| here.get(*name) != in_hook.get(*name);
+        let name = locations::VARIABLES.into_iter().find(differs)?;
+        if name != HOME_VARIABLE && here.contains_key(HOME_VARIABLE) {
+            // That one outranks the others, and is the same for both.
+            return None;
+        }
+        let value = match in_hook.get(name) {
+            Some(folder) => format!("with {name}={}", folder.display()),
+            None => format!("without {name}"),
+        };
+        let problem = format!("{}'s hooks run {value}, unlike this command", agent.title());
+        Some(Problem::needing_install(agent, problem))
+    }
+}
+
+/// Splits `NAME=${NAME:-folder}`.
+fn parse_fallback(word: &str) -> Option<(&str, &str)> {
+    let (name, value) = word.split_once('=')?;
+    let folder = value.strip_prefix(&format!("${{{name}:-"))?.strip_suffix('}')?;
+    Some((name, folder))
+}
+
+fn quote(path: &Path) -> Result<String> {
+    match path.to_str().map(shlex::try_quote) {
+        Some(Ok(quoted)) => Ok(quoted.into_owned()),
+        _ => {
+            Err(Error::new(format!("{} is not a UTF-8 path", path.display()))
+                .with_hint("move it to one that is"))
+        }
+    }
+}
