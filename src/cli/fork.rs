@@ -1,15 +1,20 @@
 //! `ckpt fork-session`.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use clap::Args;
 use serde_json::json;
 
 use super::Context;
-use super::text::{folder, safe};
+use super::text::{folder, name, safe};
 use crate::error::Result;
-use crate::model::{Session, Target, path_to_text};
-use crate::ops::fork::{ForkOptions, Place};
+use crate::model::{LeftOut, Session, Target, path_to_text};
+use crate::ops::fork::{ForkOptions, Lack, Place};
+use crate::ops::rewind::some_of;
+
+/// How many paths are named for each reason that a new folder lacks them.
+const NAMED_LACKS: usize = 40;
 
 /// Copy a session, to try another approach; the original is untouched
 #[derive(Args)]
@@ -50,15 +55,22 @@ impl ForkSession {
 /// Forks, and says how to go on.
 pub fn fork(cx: &mut Context, parent: &Session, options: &ForkOptions) -> Result<Session> {
     let ckpt = cx.ckpt()?;
-    let fork = ckpt.fork(parent, options)?;
+    let (fork, lacks) = ckpt.fork_with_lacks(parent, options)?;
     if cx.json {
-        cx.print_json(&json!({"session": fork.id, "name": fork.name, "parent": parent.id, "workspace": path_to_text(&fork.workspace.path)}))?;
+        cx.print_json(&json!({
+            "session": fork.id,
+            "name": fork.name,
+            "parent": parent.id,
+            "workspace": path_to_text(&fork.workspace.path),
+            "lacks": lacks,
+        }))?;
         return Ok(fork);
     }
     let in_place = fork.workspace == parent.workspace;
     let place =
         if in_place { "in this folder".into() } else { format!("in {}", folder(&fork.workspace.path)) };
     cx.note(format!("Forked session {} as {}, {place}", safe(parent.label()), safe(fork.label())))?;
+    report_lacks(cx, &lacks)?;
     if let Some(at) = options.at.as_ref().filter(|_| in_place) {
         cx.hint(format!(
             "no file changed; `ckpt rewind {}@{} --code` restores those of that moment",
@@ -72,4 +84,29 @@ pub fn fork(cx: &mut Context, parent: &Session, options: &ForkOptions) -> Result
         cx.hint(format!("`ckpt resume {}` goes on in it", fork.id))?;
     }
     Ok(fork)
+}
+
+/// Names what the new folder lacks, a line for each reason.
+fn report_lacks(cx: &mut Context, lacks: &[Lack]) -> Result<()> {
+    let mut by_reason: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+    let mut rebuildable = Vec::new();
+    for lack in lacks {
+        let reason = match lack.reason {
+            LeftOut::Ignored => "ignored by git, or withheld from a bundle",
+            other => other.describe(),
+        };
+        let paths = if lack.rebuildable { &mut rebuildable } else { by_reason.entry(reason).or_default() };
+        paths.push(name(&lack.path));
+    }
+    for (reason, mut paths) in by_reason {
+        if paths.len() > NAMED_LACKS {
+            let unnamed = paths.split_off(NAMED_LACKS).len();
+            paths.push(format!("and {unnamed} more"));
+        }
+        cx.note(format!("It lacks {} ({reason})", paths.join(", ")))?;
+    }
+    if !rebuildable.is_empty() {
+        cx.note(format!("Install or build again there: {}", some_of(rebuildable.iter())))?;
+    }
+    Ok(())
 }

@@ -6,7 +6,7 @@ use std::sync::mpsc;
 use serde::Serialize;
 
 use super::{Ckpt, bundle};
-use crate::error::{Error, Result};
+use crate::error::{Error, OnPath, Result};
 use crate::model::BlobId;
 use crate::store::{Store, check, reader};
 use crate::workspace::os;
@@ -76,7 +76,12 @@ impl Ckpt {
             .with_hint("name a new file, or delete it together with its -wal and -shm files"));
         }
         self.catch_up_on_all()?;
-        let copy = os::write_whole(path, |file| check::copy_to(&self.store.db, file.path()))?;
-        Ok(copy.metadata()?.len())
+        let copy = |staged: &Path| {
+            let file = os::open_private(staged)?;
+            check::copy_to(&self.store.db, staged)?;
+            Ok(file)
+        };
+        self.write_staged(path, copy).cannot("write", path)?;
+        Ok(path.metadata()?.len())
     }
 }

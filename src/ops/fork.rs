@@ -1,21 +1,27 @@
 //! Makes an independent copy of a session, in place or in a folder of its own.
 //!
-//! A new folder is filled under a temporary name and then renamed, so a crash leaves no half copy.
+//! A new folder is filled under a temporary name and then renamed, so neither a crash nor Ctrl-C
+//! leaves a half copy.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use serde::Serialize;
+
 use super::save::check_name;
 use super::snapshot::SnapshotOptions;
 use super::{Ckpt, locate};
 use crate::error::{Error, OnPath, Result};
-use crate::model::*;
+use crate::model::{
+    BlobId, Checkpoint, GitHead, LeftOut, Point, RelPath, Session, State, Time, Transition, Workspace,
+};
 use crate::store::fork::{self, Extent};
 use crate::store::{Db, checkpoints, entries, prompts, reader, sessions, snapshots, versions, workspaces};
-use crate::workspace::apply::{Applier, TEMPORARY_PREFIX};
+use crate::workspace::apply::Applier;
 use crate::workspace::lock::Access;
-use crate::workspace::{git, os};
+use crate::workspace::unfinished::Unfinished;
+use crate::workspace::{git, os, rebuildable};
 
 /// Where a fork works.
 #[derive(Clone, Debug, Default)]
@@ -40,9 +46,29 @@ pub struct ForkOptions {
     pub name: Option<String>,
 }
 
+/// Something that was in the parent's folder, and that a fork's new folder lacks.
+#[derive(Serialize)]
+pub(crate) struct Lack {
+    pub path: RelPath,
+    /// Why the store does not hold it. What a bundle withheld counts as ignored.
+    pub reason: LeftOut,
+    /// A tool can make it again.
+    pub rebuildable: bool,
+}
+
 impl Ckpt {
     /// Copies `parent`, which stays as it is.
     pub fn fork(&self, parent: &Session, options: &ForkOptions) -> Result<Session> {
+        let (fork, _) = self.fork_with_lacks(parent, options)?;
+        Ok(fork)
+    }
+
+    /// Forks, and also returns what the new folder lacks.
+    pub(crate) fn fork_with_lacks(
+        &self,
+        parent: &Session,
+        options: &ForkOptions,
+    ) -> Result<(Session, Vec<Lack>)> {
         let name = options.name.as_deref();
         if let Some(name) = name {
             check_name(name)?;
@@ -53,7 +79,9 @@ impl Ckpt {
         }
         let at = options.at.as_ref().map(|point| self.checkpoint(parent, point)).transpose()?;
         let (Place::Folder(folder) | Place::Worktree(folder)) = &options.place else {
-            return self.store.write(|db| in_place(db, &sessions::get(db, &parent.id)?, at.as_ref(), name));
+            let fork =
+                self.store.write(|db| in_place(db, &sessions::get(db, &parent.id)?, at.as_ref(), name))?;
+            return Ok((fork, Vec::new()));
         };
         let is_worktree = matches!(options.place, Place::Worktree(_));
         let folder = self.vacant_folder(folder, is_worktree)?;
@@ -66,8 +94,19 @@ impl Ckpt {
             }
         };
         let _content = self.lock_content(Access::Shared, None)?;
-        self.write_folder(&parent.workspace, snapshot, &folder, is_worktree)?;
-        self.store.write(|db| {
+        let source = &parent.workspace;
+        let head = snapshots::at(&self.store.db, source.id, snapshot)?.map(|found| found.head);
+        let commit = is_worktree.then(|| commit_of(source, head.unwrap_or_default())).transpose()?;
+        let (writes, lacks) = contents(
+            source,
+            versions::below(&self.store.db, source.id, &RelPath::ROOT, snapshot)?,
+            is_worktree,
+        );
+
+        self.tidy_up_on_signals();
+        let staged = Unfinished::inside(nearest_above(&folder)).cannot("create", &folder)?;
+        self.write_content(&writes, staged.path())?;
+        let add_session = |db: &Db| {
             let parent = sessions::get(db, &parent.id)?;
             // Any history at this path is of a folder that is gone. It stays, under another name.
             if let Some((old, _)) = workspaces::at(db, &folder)?
@@ -77,8 +116,14 @@ impl Ckpt {
             }
             let workspace = workspaces::ensure(db, &folder, os::identity(&folder).as_deref())?;
             let (fork, _) = copy(db, &parent, &workspace, at.as_ref(), name)?;
-            fork::copy_timeline(db, &parent, &fork, snapshot, is_worktree).map(|()| fork)
-        })
+            fork::copy_timeline(db, &parent, &fork, snapshot, is_worktree)?;
+            Ok(fork)
+        };
+        let fork = staged.finish(|staged| {
+            move_into_place(staged, &folder, source, commit.as_deref(), &writes)?;
+            self.store.write(add_session)
+        })?;
+        Ok((fork, lacks))
     }
 
     /// Returns `folder` as an absolute path, if a workspace of its own can start there.
@@ -90,8 +135,7 @@ impl Ckpt {
             return Err(Error::new(format!("{} exists and is not an empty folder", folder.display()))
                 .with_hint("name a new folder"));
         }
-        let above = folder.ancestors().skip(1).find(|above| above.exists()).unwrap_or(&folder);
-        let (top, known) = self.find_workspace(above)?;
+        let (top, known) = self.find_workspace(nearest_above(&folder))?;
         if !is_worktree && !locate::is_off_limits(&top) && (known.is_some() || git::is_top(&top)) {
             return Err(Error::new(format!(
                 "{} is inside the workspace {}",
@@ -101,53 +145,6 @@ impl Ckpt {
             .with_hint("name a folder outside it, or use --worktree"));
         }
         Ok(folder)
-    }
-
-    fn write_folder(
-        &self,
-        workspace: &Workspace,
-        snapshot: SnapshotId,
-        folder: &Path,
-        is_worktree: bool,
-    ) -> Result<()> {
-        let head = snapshots::at(&self.store.db, workspace.id, snapshot)?.map(|found| found.head);
-        let commit = is_worktree.then(|| commit_of(workspace, head.unwrap_or_default())).transpose()?;
-        let all = versions::below(&self.store.db, workspace.id, &RelPath::ROOT, snapshot)?;
-        let captured = all.into_iter().filter(|(_, state)| state.left_out().is_none());
-        let writes: Vec<Transition> =
-            captured.map(|(path, new)| Transition { path, old: State::Absent, new }).collect();
-
-        let above = folder.parent().unwrap_or(folder);
-        fs::create_dir_all(above).cannot("create", above)?;
-        let name = blake3::hash(folder.as_os_str().as_encoded_bytes()).to_hex();
-        let staged = above.join(format!("{TEMPORARY_PREFIX}{name:.16}"));
-        // Only a fork that crashed leaves this name behind.
-        let _ = fs::remove_dir_all(&staged);
-        os::create_private_folder(&staged)?;
-        let is_new = !folder.exists();
-        let written = self.write_content(&writes, &staged).and_then(|()| {
-            match &commit {
-                None if is_new => return fs::rename(&staged, folder).cannot("create", folder),
-                None => {}
-                Some(commit) => add_worktree(workspace, commit, folder)?,
-            }
-            // The folder itself stays, as a shell may be in it.
-            fs::read_dir(&staged)?
-                .try_for_each(|entry| {
-                    entry.and_then(|entry| fs::rename(entry.path(), folder.join(entry.file_name())))
-                })
-                .cannot("fill", folder)
-        });
-        let _ = fs::remove_dir_all(&staged);
-        written?;
-        // Last, because a read-only folder can be neither moved nor emptied.
-        Applier::new(folder, &writes)?.set_final_modes()?;
-        match fs::metadata(&workspace.path) {
-            Ok(original) if is_new => {
-                fs::set_permissions(folder, original.permissions()).cannot("change the mode of", folder)
-            }
-            _ => Ok(()),
-        }
     }
 
     fn write_content(&self, writes: &[Transition], folder: &Path) -> Result<()> {
@@ -163,6 +160,66 @@ impl Ckpt {
             })
         })
     }
+}
+
+/// The nearest folder above `folder` that exists.
+fn nearest_above(folder: &Path) -> &Path {
+    folder.ancestors().skip(1).find(|above| above.exists()).unwrap_or(folder)
+}
+
+/// Splits a snapshot of `source` into what a new folder gets and what it lacks.
+fn contents(
+    source: &Workspace,
+    snapshot: impl IntoIterator<Item = (RelPath, State)>,
+    is_worktree: bool,
+) -> (Vec<Transition>, Vec<Lack>) {
+    let mut writes = Vec::new();
+    let mut lacks = Vec::new();
+    for (path, state) in snapshot {
+        match state.left_out() {
+            None => writes.push(Transition { path, old: State::Absent, new: state }),
+            Some(LeftOut::Repository) if is_worktree && path.as_bytes() == b".git" => {}
+            Some(reason) => {
+                let rebuildable = reason == LeftOut::Ignored
+                    && (rebuildable::has_known_name(&path)
+                        || rebuildable::has_marker(&source.path.join(&path)));
+                lacks.push(Lack { path, reason, rebuildable });
+            }
+        }
+    }
+    (writes, lacks)
+}
+
+/// Makes `folder` out of `staged`, which holds `writes`. With a `commit` it becomes a worktree.
+fn move_into_place(
+    staged: &Path,
+    folder: &Path,
+    source: &Workspace,
+    commit: Option<&str>,
+    writes: &[Transition],
+) -> Result<()> {
+    let is_new = !folder.exists();
+    let above = folder.parent().unwrap_or(folder);
+    fs::create_dir_all(above).cannot("create", above)?;
+    if let Some(commit) = commit {
+        add_worktree(source, commit, folder)?;
+    }
+    if folder.exists() {
+        // The folder itself stays, as a shell may be in it.
+        for entry in fs::read_dir(staged)? {
+            let entry = entry?;
+            fs::rename(entry.path(), folder.join(entry.file_name())).cannot("fill", folder)?;
+        }
+    } else {
+        fs::rename(staged, folder).cannot("create", folder)?;
+    }
+    // Last, because a read-only folder can be neither moved nor emptied.
+    Applier::new(folder, writes)?.set_final_modes()?;
+    if is_new && let Ok(original) = rustix::fs::stat(&source.path) {
+        let mode = rustix::fs::Mode::from_raw_mode(original.st_mode);
+        os::try_to_set_mode(os::open_root(folder)?, mode).cannot("change the mode of", folder)?;
+    }
+    Ok(())
 }
 
 fn commit_of(workspace: &Workspace, head: GitHead) -> Result<String> {

@@ -110,7 +110,10 @@ impl<'a> Applier<'a> {
                 self.unsynced.lock().unwrap_or_else(PoisonError::into_inner).extend(file);
                 return Ok(());
             }
-            file.filter(|_| !cfg!(target_os = "linux")).map_or(Ok(()), |file| file.sync_all())
+            match file {
+                Some(file) if !cfg!(target_os = "linux") => os::sync(&file),
+                _ => Ok(()),
+            }
         };
         stage().cannot("write", &write.path)
     }
@@ -155,8 +158,8 @@ impl<'a> Applier<'a> {
 
     /// Makes the folders in a new, empty root, where nothing needs staging.
     pub fn create_folders(&self) -> Result<()> {
-        self.for_each_folder(false, |parent, path, _| {
-            rustix::fs::mkdirat(parent, path.name(), os::mode(0o700)).cannot("create", path)
+        self.for_each_folder(false, |parent, path, bits| {
+            create_folder(parent, path.name(), bits).cannot("create", path)
         })
     }
 
@@ -219,7 +222,7 @@ impl<'a> Applier<'a> {
         let (folder, name) = (self.open(&write.path.parent())?, write.path.name());
         match (write.old.is_folder(), write.new.is_folder()) {
             (true, true) => Ok(()),
-            (false, true) => Ok(rustix::fs::mkdirat(folder, name, os::mode(0o700))?),
+            (false, true) => Ok(create_folder(folder.as_fd(), name, write.new.mode().unwrap_or(0))?),
             (_, false) => {
                 let home = self.open(&self.home(write))?;
                 expect(folder.as_fd(), name, replaced)?;
@@ -267,7 +270,11 @@ fn is_removed_first(write: &Transition) -> bool {
 
 /// Whether a crash in the middle of `write` can leave `found` at its path.
 pub fn can_leave(write: &Transition, found: State) -> bool {
+    // A volume may refuse to give a file its mode.
+    let has_content =
+        matches!((found, write.new), (State::File(_, is), State::File(_, wanted)) if is == wanted);
     found == write.new
+        || has_content
         || found.is_folder() && (write.new.is_folder() || write.old.is_folder())
         || found == State::Absent && is_removed_first(write)
 }
@@ -292,7 +299,12 @@ fn expect(folder: BorrowedFd, name: &[u8], expected: Option<u64>) -> Result<()> 
 /// Sets the nine permission bits, keeping a folder's setgid and sticky bits.
 fn change_mode(folder: OwnedFd, bits: u32) -> rustix::io::Result<()> {
     let special = rustix::fs::Mode::from_raw_mode(rustix::fs::fstat(&folder)?.st_mode) & !os::mode(0o777);
-    rustix::fs::fchmod(folder, special | os::mode(bits & 0o777))
+    os::try_to_set_mode(folder, special | os::mode(bits & 0o777))
+}
+
+/// Makes a folder that its owner can fill. It has nearly its final mode, in case that cannot be set.
+fn create_folder(parent: BorrowedFd, name: &[u8], bits: u32) -> rustix::io::Result<()> {
+    rustix::fs::mkdirat(parent, name, os::mode(bits & 0o755 | 0o700))
 }
 
 /// Makes a file or symlink that must not exist yet. It is never more open than its final mode.
@@ -302,8 +314,9 @@ fn create(folder: BorrowedFd, name: &[u8], state: State, bytes: &[u8]) -> std::i
         return Ok(None);
     };
     let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-    let mut file = File::from(rustix::fs::openat(folder, name, flags, os::mode(bits & 0o600))?);
+    let mut file = File::from(rustix::fs::openat(folder, name, flags, os::mode(bits))?);
     file.write_all(bytes)?;
-    rustix::fs::fchmod(&file, os::mode(bits))?;
+    // The umask may have taken bits away.
+    os::try_to_set_mode(&file, os::mode(bits))?;
     Ok(Some(file))
 }

@@ -1,12 +1,12 @@
 //! Reads what ckpt needs from a git repository, without the git program. It never writes there.
 
+mod settings;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use bstr::ByteSlice;
-use gix_config::file::{Metadata, includes, init};
-use gix_config::{Source, path::interpolate};
 
 use super::{os, reflog, reftable};
 use crate::model::{GitHead, GitMove};
@@ -59,41 +59,22 @@ impl Git {
     /// Reads the settings that apply in the work tree whose top is `top`.
     pub fn at(top: &Path) -> Self {
         let dirs = repository_dirs(top);
-        let home = std::env::home_dir();
-        let git_dir = dirs.as_ref().map(|(own, _)| own.as_path());
-        // gix's own shortcut would start git to find one more settings file.
-        let global = [Source::System, Source::Git, Source::User].into_iter().filter_map(|source| {
-            Some((source, source.storage_location(&mut |name| std::env::var_os(name))?))
-        });
-        let local = dirs.iter().map(|(_, common)| (Source::Local, common.join("config")));
-        let files = global.chain(local).filter(|(_, path)| path.is_file());
-        let context = interpolate::Context { home_dir: home.as_deref(), ..Default::default() };
-        let includes =
-            includes::Options::follow(context, includes::conditional::Context { git_dir, branch_name: None });
-        let config = gix_config::File::from_paths_metadata(
-            files.map(|(source, path)| Metadata::from(source).at(path)),
-            init::Options {
-                includes: includes::Options { err_on_missing_config_path: false, ..includes },
-                lossy: true,
-                ignore_io_errors: true,
-            },
-        );
-        let config = config.ok().flatten().unwrap_or_default();
-        let global_excludes = match config.path("core.excludesFile") {
-            Some(path) => path.interpolate(context).ok().map(|path| top.join(path)),
-            // GIT_CONFIG_GLOBAL moves the settings, but not the ignore file beside them.
-            None => Source::Git
-                .storage_location(&mut |name| std::env::var_os(name).filter(|_| name != "GIT_CONFIG_GLOBAL"))
-                .map(|config| config.with_file_name("ignore")),
-        };
+        let mut config = settings::read(dirs.as_ref());
         let is_sha256 = config.string("extensions.objectFormat").is_some_and(|format| format == "sha256");
-        Self {
+        let mut git = Self {
             dirs,
-            global_excludes,
-            ignores_case: config.boolean("core.ignoreCase").ok().flatten().unwrap_or(false),
+            global_excludes: None,
+            ignores_case: false,
             hash_kind: if is_sha256 { gix_hash::Kind::Sha256 } else { gix_hash::Kind::Sha1 },
             index: OnceLock::new(),
+        };
+        if settings::have_includes(&config) {
+            let git_dir = git.dirs.as_ref().map(|(own, _)| own.as_path());
+            settings::add_includes(&mut config, git_dir, git.head().branch.as_deref());
         }
+        git.global_excludes = settings::excludes_file(&config, top);
+        git.ignores_case = settings::is_set(&config, "core.ignoreCase");
+        git
     }
 
     /// The ignore rules from outside the work tree, weakest first.
@@ -137,7 +118,11 @@ impl Git {
             return None;
         }
         let commit_of = |head: &GitHead| head.commit.as_deref().map(str::parse).transpose();
-        let entries = reflog::read_file(&own.join("logs/HEAD"))?;
+        let entries = if own.join("reftable").is_dir() {
+            reftable::head_log(own, self.hash_kind)?
+        } else {
+            reflog::read_file(&own.join("logs/HEAD"))?
+        };
         reflog::move_between(commit_of(before).ok()?, commit_of(&now).ok()?, &entries)
     }
 

@@ -13,4 +13,6 @@ mod reftable;
 pub mod rules;
 pub mod scan;
 pub mod text;
+pub mod unfinished;
+mod volume;
 pub mod watcher;

@@ -2,17 +2,19 @@
 
 use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
-use std::io::Write;
+use std::io::{IsTerminal, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::os::unix::process::CommandExt;
 use std::path::{Component, Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use rustix::fd::{AsFd, OwnedFd};
+use rustix::fd::{AsFd, AsRawFd, OwnedFd};
 use rustix::fs::{FileType, Mode, OFlags, Stat};
+use rustix::io::Errno;
 use rustix::process::Pid;
 
+use super::volume::Volume;
 use crate::error::{Error, OnPath, Result};
 use crate::fail_point;
 use crate::model::Time;
@@ -70,8 +72,10 @@ pub fn content_fingerprint(stat: &Stat) -> u64 {
 }
 
 /// Like [`content_fingerprint`], but the same after a change of mode too.
-pub fn write_fingerprint(stat: &Stat) -> u64 {
-    quick_hash((stat.st_size, stat.st_ino, times(stat)[0]))
+pub(super) fn write_fingerprint(stat: &Stat, volume: Volume) -> u64 {
+    // Other volumes may number a file anew whenever it has dropped out of the kernel's cache.
+    let inode = if volume == Volume::Reliable { stat.st_ino } else { 0 };
+    quick_hash((stat.st_size, inode, times(stat)[0]))
 }
 
 fn times(stat: &Stat) -> [i128; 2] {
@@ -150,40 +154,15 @@ pub fn is_alive(name: &str) -> bool {
     pid.and_then(process_name).is_some_and(|now| now == name)
 }
 
-/// Whether `path` is on a file system that other machines write to.
-pub fn is_on_network(path: &Path) -> bool {
-    fail_point::pretend("network") || rustix::fs::statfs(path).is_ok_and(|about| is_network(&about))
-}
-
-/// Refuses a place where SQLite cannot keep a store safe.
+/// Refuses a place where SQLite cannot keep a store safe, as its locks and shared memory fail there.
 pub fn check_store_volume(folder: &Path) -> Result<()> {
-    if !is_on_network(folder) {
-        return Ok(());
-    }
-    Err(Error::new(format!(
-        "{} is on a network file system, where SQLite cannot keep a store safe",
-        folder.display()
-    ))
-    .with_hint("set CKPT_HOME to a folder on a local disk"))
-}
-
-/// Whether a program serves `path`, as with a folder that a virtual machine shares with its host.
-pub fn is_on_fuse(path: &Path) -> bool {
-    rustix::fs::statfs(path).is_ok_and(|about| about.f_type == 0x6573_5546)
-}
-
-#[cfg(target_os = "linux")]
-fn is_network(about: &rustix::fs::StatFs) -> bool {
-    // NFS, SMB, SMB2, CIFS, 9P, AFS, Ceph and Lustre, from statfs(2).
-    let magic =
-        [0x6969, 0x517b, 0xfe53_4d42, 0xff53_4d42, 0x0102_1997, 0x5346_414f, 0x00c3_6400, 0x0bd0_0bd0];
-    magic.contains(&(about.f_type as u32))
-}
-
-#[cfg(not(target_os = "linux"))]
-fn is_network(about: &rustix::fs::StatFs) -> bool {
-    const MNT_LOCAL: u32 = 0x1000;
-    about.f_flags & MNT_LOCAL == 0
+    let place = match Volume::at(folder) {
+        Volume::Network => "a network file system",
+        Volume::Served => "a FUSE file system or a virtual machine's shared folder",
+        Volume::Reliable | Volume::Unknown => return Ok(()),
+    };
+    Err(Error::new(format!("{} is on {place}, where SQLite cannot keep a store safe", folder.display()))
+        .with_hint("set CKPT_HOME to a folder on a local disk, or in a container to one on a named volume"))
 }
 
 /// Whether `name` is something that not even root can remove or replace.
@@ -206,12 +185,38 @@ pub fn is_mount_point_or_immutable(folder: impl AsFd, name: &[u8]) -> bool {
     about.st_flags & FIXED != 0 || rustix::fs::fstat(&folder).is_ok_and(|above| above.st_dev != about.st_dev)
 }
 
+/// Whether `cause` says that the volume does not do such a thing at all.
+fn is_unsupported(cause: Errno) -> bool {
+    [Errno::INVAL, Errno::NOSYS, Errno::NOTSUP, Errno::OPNOTSUPP, Errno::NOTTY, Errno::PERM, Errno::ACCESS]
+        .contains(&cause)
+}
+
+/// Sets a mode, unless the volume refuses to, as FAT and many shared folders do.
+pub fn try_to_set_mode(file: impl AsFd, mode: Mode) -> rustix::io::Result<()> {
+    match rustix::fs::fchmod(file, mode) {
+        Err(cause) if is_unsupported(cause) => Ok(()),
+        outcome => outcome,
+    }
+}
+
+/// Syncs a file or folder as far as its volume can.
+pub fn sync(file: &File) -> std::io::Result<()> {
+    match file.sync_all() {
+        Err(cause) if Errno::from_io_error(&cause).is_some_and(is_unsupported) => {}
+        outcome => return outcome,
+    }
+    // On macOS that was a stronger kind of sync, which fewer volumes have.
+    match rustix::fs::fsync(file) {
+        Err(cause) if is_unsupported(cause) => Ok(()),
+        outcome => Ok(outcome?),
+    }
+}
+
 /// Syncs files at the same time, so that they share the disk's flushes. The threads only wait.
 pub fn sync_together(files: &[File]) -> std::io::Result<()> {
     std::thread::scope(|scope| {
-        let start = |file| {
-            std::thread::Builder::new().stack_size(64 << 10).spawn_scoped(scope, move || File::sync_all(file))
-        };
+        let start =
+            |file| std::thread::Builder::new().stack_size(64 << 10).spawn_scoped(scope, move || sync(file));
         let threads: Vec<_> = files.iter().map(start).collect::<Result<_, _>>()?;
         threads
             .into_iter()
@@ -291,6 +296,17 @@ pub fn spawn_detached(command: &mut Command) -> Result<()> {
     Ok(())
 }
 
+/// Whether this process was started with `signal` ignored, as `nohup` does with SIGHUP.
+pub fn is_ignored(signal: i32) -> bool {
+    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
+    match mask.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok()) {
+        Some(mask) => mask & (1 << (signal - 1)) != 0,
+        // Only unsafe code could ask. `nohup` also takes the terminal away.
+        None => signal == signal_hook::consts::SIGHUP && !std::io::stderr().is_terminal(),
+    }
+}
+
 /// Kills a child and, on Linux, all that it started. A process group would do that too, but would
 /// keep Ctrl-C from them.
 pub fn kill_with_descendants(pid: u32) {
@@ -359,8 +375,32 @@ pub fn write_whole(path: &Path, fill: impl FnOnce(&tempfile::NamedTempFile) -> R
                 }
             })?;
         fill(&file)?;
-        file.as_file().sync_all()?;
+        sync(file.as_file())?;
         Result::<File>::Ok(file.persist(path).map_err(|failure| failure.error)?)
     };
     write().cannot("write", path)
+}
+
+/// Makes an owner-only file in `folder` that has no name until [`give_name`], if the system can.
+#[cfg(target_os = "linux")]
+pub fn unnamed_file(folder: &Path) -> Option<File> {
+    let flags = OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC;
+    let file = File::from(rustix::fs::open(folder, flags, mode(0o600)).ok()?);
+    descriptor_path(&file).exists().then_some(file)
+}
+
+/// Makes an owner-only file in `folder` that has no name until [`give_name`], if the system can.
+#[cfg(not(target_os = "linux"))]
+pub fn unnamed_file(_folder: &Path) -> Option<File> {
+    None
+}
+
+/// Makes a file from [`unnamed_file`] appear at `path`, which must not exist.
+pub fn give_name(file: &File, path: &Path) -> Result<()> {
+    use rustix::fs::{AtFlags, CWD};
+    Ok(rustix::fs::linkat(CWD, descriptor_path(file), CWD, path, AtFlags::SYMLINK_FOLLOW)?)
+}
+
+fn descriptor_path(file: &File) -> PathBuf {
+    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
 }

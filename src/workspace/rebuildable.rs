@@ -62,6 +62,10 @@ pub fn has_marker(folder: &Path) -> bool {
 }
 
 fn kind_of(name: &[u8]) -> Option<Kind> {
+    // LevelDB, RocksDB and Kafka keep their newest data in files such as 000003.log.
+    if name.strip_suffix(b".log").is_some_and(|stem| stem.iter().all(u8::is_ascii_digit)) {
+        return None;
+    }
     let row = NAMES.iter().find(|(_, patterns)| patterns.iter().any(|pattern| matches(pattern, name)));
     row.map(|(kind, _)| *kind)
 }
@@ -84,8 +88,18 @@ mod tests {
         for path in ["web/node_modules/x/index.js", "target", "a/b.pyc", "server.log", ".main.rs.swp"] {
             assert!(has_known_name(&RelPath::from_text(path)), "{path}");
         }
-        for path in ["data", "tmp/x", "var", "storage", "uploads/a.png", "db.sqlite3", "builds", "#", ".env"]
-        {
+        for path in [
+            "data",
+            "tmp/x",
+            "var",
+            "storage",
+            "uploads/a.png",
+            "db.sqlite3",
+            "builds",
+            "000003.log",
+            "#",
+            ".env",
+        ] {
             assert!(!has_known_name(&RelPath::from_text(path)), "{path}");
         }
         assert!(is_dependencies(&RelPath::from_text(".venv/bin/pytest")));

@@ -120,12 +120,14 @@ mod tests {
             assert!(output.status.success(), "{script}: {output:?}");
         };
         sh("git init -qb main; c a; git switch -qc other; c b; git switch -q main; c c");
+        let has_reftables = folder.path().join(".git/reftable").is_dir();
+        assert_eq!(has_reftables, ref_format == "reftable", "this test needs git 2.45 or later");
         let before = Git::at(folder.path()).head();
         sh(script);
         Git::at(folder.path()).move_since(&before)
     }
 
-    const CASES: [(&str, Option<GitMove>); 19] = [
+    const CASES: [(&str, Option<GitMove>); 20] = [
         ("true", Some(Own)),
         ("c d; git commit -q --amend -m again", Some(Own)),
         ("git switch -qc new; c d; git branch -m renamed; c e", Some(Own)),
@@ -142,6 +144,7 @@ mod tests {
         ("git rebase -q other", Some(Merge)),
         ("git cherry-pick other", Some(Merge)),
         ("git format-patch -1 --stdout other | git am -q", Some(Merge)),
+        ("git switch -q other; for n in $(seq 90); do git reset -q; done; git gc -q", Some(Switch)),
         ("git update-ref HEAD other", None),
         ("c d; git reflog expire --expire=all --all", None),
         ("c d; c e; git reflog delete HEAD@{0}", None),
@@ -151,6 +154,14 @@ mod tests {
     fn each_command_is_told_from_the_reflog() {
         for (script, expected) in CASES {
             assert_eq!(move_by(script, "files"), expected, "{script}");
+        }
+    }
+
+    #[test]
+    #[ignore = "needs git 2.45"]
+    fn each_command_is_told_from_reftables() {
+        for (script, expected) in CASES {
+            assert_eq!(move_by(script, "reftable"), expected, "{script}");
         }
     }
 }

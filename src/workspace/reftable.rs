@@ -1,28 +1,42 @@
-//! Looks one ref up in a git repository that keeps its refs as reftables, which gix cannot read.
+//! Reads a ref, or HEAD's reflog, in a git repository that keeps its refs as reftables, which gix cannot read.
 //!
 //! The format is at <https://git-scm.com/docs/reftable>. Names are sorted, and HEAD and the
 //! branches come before remotes and tags, so a lookup reads only a table's first blocks.
 
-use std::fs::{self, File};
-use std::io::{BufReader, Read};
+mod log;
+
+use std::fs::File;
+use std::io::{self, BufReader, Read};
 use std::path::Path;
 
 use bstr::ByteSlice;
 use gix_hash::{Kind, ObjectId};
 use gix_ref::Target;
 
+pub use log::head_log;
+
 /// Returns what `name` points at in the repository folder `dir`.
 pub fn find(dir: &Path, name: &str, hash: Kind) -> Option<Target> {
-    let (dir, is_file) = (dir.join("reftable"), |path: &std::path::PathBuf| path.is_file());
-    let tables = fs::read_to_string(Some(dir.join("tables.list")).filter(is_file)?).ok()?;
-    for table in tables.lines().rev() {
-        // git may have merged it into another just now. An older table would give an older answer.
-        let file = File::open(Some(dir.join(table)).filter(is_file)?).ok()?;
-        if let Some(newest) = find_in_table(BufReader::new(file), name.as_bytes(), hash) {
+    for table in tables(dir)? {
+        if let Some(newest) = find_in_table(BufReader::new(table?), name.as_bytes(), hash) {
             return newest;
         }
     }
     None
+}
+
+/// Opens the tables, newest first. One is `None` if git has just merged it into another, and then
+/// the older ones would give an older answer.
+fn tables(dir: &Path) -> Option<impl Iterator<Item = Option<File>>> {
+    let dir = dir.join("reftable");
+    let open = move |name: &str| {
+        let path = dir.join(name);
+        // Opening a pipe would wait.
+        if path.is_file() { File::open(path).ok() } else { None }
+    };
+    let list = io::read_to_string(open("tables.list")?).ok()?;
+    let names: Vec<String> = list.lines().rev().map(String::from).collect();
+    Some(names.into_iter().map(move |name| open(&name)))
 }
 
 /// `Some(None)` if the table says that the ref was deleted.
@@ -31,14 +45,13 @@ fn find_in_table(mut table: impl Read, wanted: &[u8], hash: Kind) -> Option<Opti
         let mut bytes = vec![0; count];
         table.read_exact(&mut bytes).ok().map(|()| bytes)
     };
-    let number = |bytes: &[u8]| bytes.iter().fold(0, |number, byte| number << 8 | usize::from(*byte));
     // The first block's length counts the file's header, to which version 2 adds the hash's name.
     let mut header_bytes = if next(24)?[4] == 2 { 24 + next(4)?.len() } else { 24 };
     while std::iter::from_fn(|| next(1)).find(|byte| *byte != [0])? == b"r" {
-        let length = number(&next(3)?).checked_sub(4 + std::mem::take(&mut header_bytes))?;
+        let length = big_endian(&next(3)?).checked_sub(4 + std::mem::take(&mut header_bytes))?;
         let block = next(length)?;
-        let (block, restarts) = block.split_last_chunk::<2>()?;
-        let (mut records, mut name) = (&block[..block.len().checked_sub(3 * number(restarts))?], Vec::new());
+        let mut records = records_in(&block)?;
+        let mut name = Vec::new();
         while !records.is_empty() {
             let target = take_record(&mut records, &mut name, hash)?;
             if name[..] >= *wanted {
@@ -47,6 +60,16 @@ fn find_in_table(mut table: impl Read, wanted: &[u8], hash: Kind) -> Option<Opti
         }
     }
     None
+}
+
+/// A block ends with a list of offsets into its records, and their count.
+fn records_in(block: &[u8]) -> Option<&[u8]> {
+    let (block, count) = block.split_last_chunk::<2>()?;
+    block.get(..block.len().checked_sub(3 * big_endian(count))?)
+}
+
+fn big_endian(bytes: &[u8]) -> usize {
+    bytes.iter().fold(0, |number, byte| number << 8 | usize::from(*byte))
 }
 
 /// Turns `name` into the next record's, and returns its target if it has one.

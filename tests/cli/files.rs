@@ -2,6 +2,7 @@
 
 mod ignored;
 mod permissions;
+pub mod volumes;
 
 use std::ffi::OsStr;
 use std::fs::File;

@@ -146,3 +146,28 @@ fn removing_a_parent_leaves_its_forks_able_to_rewind() {
         assert_eq!(fork.tree(), trees[0]);
     }
 }
+
+#[test]
+fn a_fork_from_a_bundle_names_what_its_folder_lacks() {
+    let project = Project::new();
+    project.sh("printf '.env\\nnode_modules\\n' > .gitignore; echo KEY=1 > .env; mkdir node_modules");
+    project.turn("s", "add", "echo one > a");
+    project.ckpt("export s -o ../s.ckpt").ok();
+    let mut colleague = project.at("../theirs");
+    colleague.home = project.beside("their-home");
+    colleague.ckpt("import ../s.ckpt").ok();
+
+    colleague
+        .ckpt("fork-session --at 1 --into ../copy")
+        .ok()
+        .says("It lacks .env (ignored by git, or withheld from a bundle)")
+        .says("Install or build again there: node_modules");
+    assert_eq!(project.sh("ls -A ../copy"), ".gitignore\n");
+    assert_eq!(
+        colleague.json("fork-session --at 1 --into ../second")["lacks"],
+        serde_json::json!([
+            {"path": ".env", "reason": "ignored", "rebuildable": false},
+            {"path": "node_modules", "reason": "ignored", "rebuildable": true},
+        ])
+    );
+}

@@ -1,6 +1,7 @@
 //! Living beside git: `.git` is never written, and HEAD is checked.
 
 mod differential;
+mod settings;
 
 use crate::files::{assert_round_trip, kept};
 use crate::support::{Project, run};
@@ -41,6 +42,7 @@ fn another_branch_at_another_commit_needs_force() {
 }
 
 #[test]
+#[ignore = "needs git 2.45"]
 fn head_is_what_git_says_in_a_reftable_repository() {
     // The system's own git may be older than the one that the developer uses.
     let path = std::env::var_os("PATH").unwrap();
@@ -55,9 +57,8 @@ fn head_is_what_git_says_in_a_reftable_repository() {
     for hash in ["sha1", "sha256"] {
         let project = Project::new();
         let init = ["init", "-qb", "main", "--ref-format=reftable", "--object-format", hash];
-        if !project.program(&git).args(init).output().unwrap().status.success() {
-            return eprintln!("git before 2.45 has no reftables");
-        }
+        let made = run(project.program(&git).args(init), "");
+        assert_eq!(made.code, Some(0), "this test needs git 2.45 or later: {}", made.stderr);
         let linked = project.at("../linked");
         for (place, script) in [
             (&project, "true"),

@@ -1,5 +1,7 @@
 //! The store under crowds, damage and limits.
 
+mod interrupts;
+
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;

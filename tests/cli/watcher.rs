@@ -1,6 +1,8 @@
 //! The watcher, which must never change what a snapshot holds.
 #![cfg(target_os = "linux")]
 
+mod blind_spots;
+
 use std::fs;
 use std::os::unix::fs::FileTypeExt;
 use std::process::Child;

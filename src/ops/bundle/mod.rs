@@ -12,12 +12,12 @@ use std::time::Instant;
 use history::Joined;
 
 use super::Ckpt;
-use crate::error::Result;
+use crate::error::{OnPath, Result};
 use crate::model::{Session, Transcript, Workspace};
 use crate::store::bundle::conversation::{self, Conversation, EntryRow};
 use crate::store::{Store, sessions};
 use crate::workspace::lock::{self, Access};
-use crate::workspace::os;
+use crate::workspace::unfinished::Unfinished;
 
 /// The name of [`Scratch`]'s folder, and of its lock.
 const SCRATCH: &str = "bundle";
@@ -39,6 +39,8 @@ pub fn log_of(path: &Path) -> PathBuf {
 /// A folder inside the store for the one bundle that is being written or read.
 struct Scratch {
     dir: PathBuf,
+    /// Declared before the locks, so that the folder is gone when they are released.
+    _folder: Unfinished,
     _locks: (Option<File>, File),
 }
 
@@ -49,10 +51,9 @@ impl Ckpt {
             self.lock_content(Access::Shared, None)?,
         );
         let dir = self.store.dir.join(SCRATCH);
-        // Only a crash leaves it behind.
-        let _ = fs::remove_dir_all(&dir);
-        os::create_private_folder(&dir)?;
-        Ok(Scratch { dir, _locks })
+        self.tidy_up_on_signals();
+        let _folder = Unfinished::at(dir.clone()).cannot("create", &dir)?;
+        Ok(Scratch { dir, _folder, _locks })
     }
 
     /// Removes the content that a crashed export or import left in the store's folder.
@@ -62,12 +63,6 @@ impl Ckpt {
             let _ = fs::remove_dir_all(self.store.dir.join(SCRATCH));
         }
         Ok(())
-    }
-}
-
-impl Drop for Scratch {
-    fn drop(&mut self) {
-        let _ = fs::remove_dir_all(&self.dir);
     }
 }
 

@@ -1,8 +1,10 @@
 //! Gathers a session for people to read, with what is private taken out.
 
+mod output;
+
 use std::collections::{BTreeMap, HashSet};
 use std::fs::{self, OpenOptions};
-use std::io::{BufWriter, Write};
+use std::io::Write;
 use std::path::Path;
 
 use serde::Serialize;
@@ -151,12 +153,7 @@ impl Ckpt {
             return Err(Error::new(format!("{} is inside the store", path.display()))
                 .with_hint("name a file elsewhere"));
         }
-        let written = os::write_whole(&real, |file| {
-            let mut file = BufWriter::new(file.as_file());
-            write(&mut file)?;
-            Ok(file.flush()?)
-        });
-        written.map(drop)
+        self.write_unseen(&real, write).cannot("write", &real)
     }
 }
 

@@ -24,6 +24,8 @@ pub struct Watches<'a> {
     folders: HashMap<i32, Rc<RelPath>>,
     descriptors: BTreeMap<Rc<RelPath>, i32>,
     pub dirty: HashSet<RelPath>,
+    /// Folders on volumes that may not report every write, which each scan has to look at.
+    pub unwatched: Vec<RelPath>,
     pub saw_cookie: bool,
     /// Events were dropped, so even the paths of the watches may be wrong.
     pub overflowed: bool,
@@ -37,18 +39,30 @@ impl<'a> Watches<'a> {
         // Only to wake up if the workspace goes. Its own watch says nothing while a shell is in it.
         root.parent()
             .map(|above| inotify::add_watch(&fd, above, WatchFlags::DELETE | WatchFlags::MOVED_FROM));
-        let (folders, descriptors, dirty) = Default::default();
-        Ok(Self { fd, root, cookie, folders, descriptors, dirty, saw_cookie: false, overflowed: false })
+        Ok(Self {
+            fd,
+            root,
+            cookie,
+            folders: HashMap::new(),
+            descriptors: BTreeMap::new(),
+            dirty: HashSet::new(),
+            unwatched: Vec::new(),
+            saw_cookie: false,
+            overflowed: false,
+        })
     }
 
-    /// Watches a folder, unless it is watched already. Returns false if it cannot be.
+    /// Watches a folder, unless it is watched already. Returns false at the limit on watches.
     pub fn add(&mut self, folder: RelPath) -> bool {
         if self.descriptors.contains_key(&folder) {
             return true;
         }
         let path = self.root.join(&folder);
-        if self.folders.len() >= MAX_FOLDERS || !super::can_watch(&path) || fail_point::pretend("watch-limit")
-        {
+        if !super::can_watch(&path) {
+            self.unwatched.push(folder);
+            return true;
+        }
+        if self.folders.len() >= MAX_FOLDERS || fail_point::pretend("watch-limit") {
             return false;
         }
         // Closing a written file is the only sign of writes through mmap.

@@ -11,6 +11,8 @@
 #[cfg(target_os = "linux")]
 mod inotify;
 #[cfg(target_os = "linux")]
+mod mounts;
+#[cfg(target_os = "linux")]
 mod server;
 
 use std::io::{BufRead, BufReader, Write};
@@ -26,6 +28,7 @@ use serde::{Deserialize, Serialize};
 pub use server::serve;
 
 use super::os;
+use super::volume::Volume;
 use crate::model::{RelPath, SnapshotId};
 
 /// Below this many files, a full scan is about as quick as asking.
@@ -39,6 +42,8 @@ struct Question {
     version: String,
     /// The inode of the workspace's folder.
     root: u64,
+    /// A scan in another mount namespace may see other files at the same paths.
+    namespace: Option<PathBuf>,
     /// The latest snapshot, which must be the one that was confirmed last.
     snapshot: Option<i64>,
 }
@@ -110,6 +115,7 @@ impl Watcher {
         channel.send(&Question {
             version: env!("CARGO_PKG_VERSION").into(),
             root,
+            namespace: mount_namespace(),
             snapshot: snapshot.map(|id| id.0),
         })?;
         let dirty: Option<Vec<String>> = channel.receive()?;
@@ -126,9 +132,13 @@ impl Watcher {
     }
 }
 
-/// Whether every write below `folder` would be reported on this system.
+fn mount_namespace() -> Option<PathBuf> {
+    std::fs::read_link("/proc/self/ns/mnt").ok()
+}
+
+/// Whether every write in `folder` would be reported on this system.
 pub fn can_watch(folder: &Path) -> bool {
-    cfg!(target_os = "linux") && !os::is_on_network(folder) && !os::is_on_fuse(folder)
+    cfg!(target_os = "linux") && Volume::at(folder) == Volume::Reliable
 }
 
 /// Without inotify there is nothing to serve.

@@ -10,7 +10,8 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec};
 
 use super::inotify::Watches;
-use super::{Address, Channel, Confirmation, Question};
+use super::mounts::Mounts;
+use super::{Address, Channel, Confirmation, Question, mount_namespace};
 use crate::error::{OnPath, Result};
 use crate::model::RelPath;
 use crate::workspace::lock::{self, Access};
@@ -35,6 +36,7 @@ struct Server<'a> {
     /// The inodes of both, to notice when either is gone.
     inodes: [Option<u64>; 2],
     watches: Watches<'a>,
+    mounts: Mounts<'a>,
     /// The snapshot since which nothing has been missed.
     confirmed: Option<i64>,
     /// Some folder cannot be watched, so every scan has to be full.
@@ -43,7 +45,7 @@ struct Server<'a> {
 
 /// What a connection turned out to be.
 enum Served {
-    /// A scan that stored nothing. The watcher stays as it was.
+    /// A scan that confirmed nothing. The dirty folders stay dirty.
     Look,
     FullScan,
     HintedScan,
@@ -59,9 +61,17 @@ pub fn serve(address: &Address, root: &Path, cookie: &Path, check: impl Fn()) ->
         return Ok(());
     };
     let Some((_folder, socket)) = address.socket() else { return Ok(()) };
+    let mounts = Mounts::new(root)?;
     let watches = Watches::new(root, cookie)?;
-    let mut server =
-        Server { root, cookie, inodes: inodes(root, cookie), watches, confirmed: None, gave_up: false };
+    let mut server = Server {
+        root,
+        cookie,
+        inodes: inodes(root, cookie),
+        watches,
+        mounts,
+        confirmed: None,
+        gave_up: false,
+    };
     let _ = fs::remove_file(&socket);
     let listener = UnixListener::bind(&socket).cannot("listen in", &address.folder)?;
     fs::set_permissions(&socket, Permissions::from_mode(0o600))?;
@@ -105,19 +115,27 @@ impl Server<'_> {
         if question.version != env!("CARGO_PKG_VERSION") || Some(question.root) != self.inodes[0] {
             return Ok(Served::Stranger);
         }
+        if question.namespace != mount_namespace() {
+            // What that scan stores may not be what is seen from here.
+            self.confirmed = None;
+            channel.send(&None::<Vec<String>>);
+            return Ok(Served::Look);
+        }
         self.watches.drain();
-        if self.watches.overflowed {
+        let mounts_changed = self.mounts.have_changed()?;
+        if self.watches.overflowed || mounts_changed {
             self.start_over()?;
         }
         let in_step = self.confirmed.is_some() && self.confirmed == question.snapshot;
         let certain = std::mem::take(&mut self.watches.saw_cookie) && in_step;
-        let dirty = &self.watches.dirty;
-        channel.send(&certain.then(|| dirty.iter().map(RelPath::to_string).collect::<Vec<_>>()));
+        channel.send(&certain.then(|| self.folders_to_look_at()));
         let Some(Confirmation { snapshot, visited, full }) = channel.receive() else {
             return Ok(Served::Look);
         };
         // No event was read since the answer, so these are just the folders that it named.
         self.watches.dirty.clear();
+        // Those that still exist were visited, and so are added again.
+        self.watches.unwatched.clear();
         self.confirmed = None;
         self.watches.drain();
         if self.gave_up || !(certain || full) {
@@ -132,6 +150,11 @@ impl Server<'_> {
             self.start_over()?;
         }
         Ok(if full { Served::FullScan } else { Served::HintedScan })
+    }
+
+    fn folders_to_look_at(&self) -> Vec<String> {
+        let reported = self.watches.dirty.iter().chain(&self.watches.unwatched).cloned();
+        reported.chain(self.mounts.folders_of_mounted_files()).map(|folder| folder.to_string()).collect()
     }
 
     fn start_over(&mut self) -> Result<()> {
