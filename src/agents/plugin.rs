@@ -65,10 +65,10 @@ impl Plugin {
             let seconds = if event == self.prompt_event { PROMPT_HOOK_SECONDS } else { HOOK_SECONDS };
             hooks.insert(event.to_owned(), json!([{"hooks": [hook(seconds)]}]));
         }
-        write_if_different(&folder.join(self.manifest), &format!("{manifest:#}\n"))?;
+        os::replace_file(&folder.join(self.manifest), format!("{manifest:#}\n").as_bytes())?;
         write_if_different(&folder.join(HOOKS), &format!("{:#}\n", json!({"hooks": hooks})))?;
         for (name, text) in self.files {
-            write_if_different(&folder.join(name), text)?;
+            os::replace_file(&folder.join(name), text.as_bytes())?;
         }
         Ok(Installed { path: folder, needs_restart: true })
     }
