@@ -1,4 +1,4 @@
-//! Reads the JSON Lines files that agents keep appending to.
+//! Reads and writes the JSON Lines files that agents keep appending to.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
@@ -44,10 +44,8 @@ pub struct Lines {
 impl Position {
     /// The end of a file with this content.
     pub fn end_of(content: &[u8]) -> Self {
-        Self {
-            offset: content.len() as u64,
-            tail: digest(&content[content.len().saturating_sub(TAIL_BYTES as usize)..]),
-        }
+        let tail = &content[content.len().saturating_sub(TAIL_BYTES as usize)..];
+        Self { offset: content.len() as u64, tail: digest(tail) }
     }
 
     /// This offset in a file.
@@ -92,16 +90,17 @@ pub fn read_until(file: &File, from: &Position, end: u64) -> io::Result<Option<L
     let start = if restarted { 0 } else { from.offset };
     let mut reader = BufReader::with_capacity(64 << 10, file);
     reader.seek(SeekFrom::Start(start))?;
-    let (mut lines, mut offset, mut skipped) = (Vec::new(), start, 0);
+    let mut lines = Vec::new();
+    let mut offset = start;
+    let mut skipped = 0;
     while offset - start < BATCH_BYTES && offset < end {
         let mut line = Vec::new();
         let mut length = (&mut reader).take(MAX_EVENT_BYTES).read_until(b'\n', &mut line)? as u64;
         if length == MAX_EVENT_BYTES && !line.ends_with(b"\n") {
             length += reader.skip_until(b'\n')? as u64;
-            (line, skipped) = (Vec::new(), skipped + 1);
-        } else if !(line.ends_with(b"\n")
-            || line.trim_ascii_end().ends_with(b"}") && parse::<IgnoredAny>(&line).is_ok())
-        {
+            line.clear();
+            skipped += 1;
+        } else if !is_whole(&line) {
             break;
         }
         line.truncate(line.trim_ascii_end().len());
@@ -110,14 +109,23 @@ pub fn read_until(file: &File, from: &Position, end: u64) -> io::Result<Option<L
         }
         offset += length;
     }
+    if offset == start && !restarted {
+        return Ok(None);
+    }
     let more = offset - start >= BATCH_BYTES;
-    Ok((offset > start || restarted).then_some(Lines {
-        lines,
-        end: Position::in_file(file, offset)?,
-        more,
-        restarted,
-        skipped,
-    }))
+    Ok(Some(Lines { lines, end: Position::in_file(file, offset)?, more, restarted, skipped }))
+}
+
+/// Whether a line has been written to its end. A file's last one may lack its newline.
+fn is_whole(line: &[u8]) -> bool {
+    line.ends_with(b"\n") || object::<IgnoredAny>(line.trim_ascii_end()).is_some()
+}
+
+/// Adds a line to the content of a new file.
+pub fn push(content: &mut Vec<u8>, line: &impl Serialize) -> Result<()> {
+    serde_json::to_writer(&mut *content, line)?;
+    content.push(b'\n');
+    Ok(())
 }
 
 /// A line that holds an object.
@@ -133,7 +141,6 @@ impl Lines {
     ///
     /// A crash can leave half a line before a whole one, which then starts with one of `starts`.
     pub fn take_records<T: DeserializeOwned>(&mut self, starts: &[&str]) -> impl Iterator<Item = Record<T>> {
-        let object = |bytes: &[u8]| parse(bytes).ok().filter(|_| bytes.ends_with(b"}"));
         std::mem::take(&mut self.lines).into_iter().filter_map(move |(offset, bytes)| {
             if let Some(value) = object(&bytes) {
                 return Some(Record { offset, bytes, value });
@@ -144,6 +151,10 @@ impl Lines {
             rests.find_map(|rest| Some(Record { offset, value: object(rest)?, bytes: rest.to_vec() }))
         })
     }
+}
+
+fn object<T: DeserializeOwned>(json: &[u8]) -> Option<T> {
+    if json.ends_with(b"}") { parse(json).ok() } else { None }
 }
 
 /// Parses JSON as JavaScript writes it, which may have cut a character in half.

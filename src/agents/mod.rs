@@ -2,6 +2,7 @@
 
 mod claude;
 mod codex;
+mod editor;
 mod gemini;
 mod jsonl;
 mod plugin;
@@ -16,7 +17,7 @@ use serde_json::{Value, json};
 use setup::Setup;
 
 use crate::error::{Error, Result};
-use crate::model::{Caller, Entry, Event, Item, Message, Role, Transcript};
+use crate::model::{Caller, Entry, Event, Item, Line, Message, Role, Transcript};
 use crate::workspace::os;
 
 /// Every agent that ckpt supports.
@@ -78,6 +79,21 @@ pub trait Agent: Setup + Sync {
     /// Whether it can be started in `dir` on this transcript, which has been read to its end.
     fn can_resume(&self, transcript: &Transcript, dir: &Path) -> bool;
 
+    /// The key of the line whose branch it would resume, if a transcript names one.
+    fn chosen_line(&self, _: &Transcript) -> Option<String> {
+        None
+    }
+
+    /// How many bytes it reads to resume this transcript.
+    fn bytes_to_load(&self, transcript: &Transcript) -> u64 {
+        transcript.path.as_ref().and_then(|path| path.metadata().ok()).map_or(0, |file| file.len())
+    }
+
+    /// A conversation's title, if it keeps those apart from its transcripts.
+    fn title_kept_apart(&self, _: &Transcript) -> Option<String> {
+        None
+    }
+
     /// Writes a conversation as a new transcript, under a new id.
     fn write_transcript(&self, seed: &Seed) -> Result<Written>;
 
@@ -121,26 +137,43 @@ pub struct Reply {
 impl Reply {
     /// The JSON that all the agents read. They differ in what they call the prompt's event, and a refusal.
     fn to_json(&self, prompt_event: &str, refusal: &str) -> Option<String> {
-        let context = |text| json!({"hookEventName": prompt_event, "additionalContext": text});
-        let fields = [
-            self.notice.as_ref().map(|notice| ("systemMessage", json!(notice))),
-            self.context.as_ref().map(|text| ("hookSpecificOutput", context(text))),
-            self.block.as_ref().map(|_| ("decision", json!(refusal))),
-            self.block.as_ref().map(|reason| ("reason", json!(reason))),
-        ];
-        fields.iter().any(Option::is_some).then(|| Value::from_iter(fields.into_iter().flatten()).to_string())
+        let mut fields = serde_json::Map::new();
+        if let Some(notice) = &self.notice {
+            fields.insert("systemMessage".into(), json!(notice));
+        }
+        if let Some(context) = &self.context {
+            let output = json!({"hookEventName": prompt_event, "additionalContext": context});
+            fields.insert("hookSpecificOutput".into(), output);
+        }
+        if let Some(reason) = &self.block {
+            fields.insert("decision".into(), json!(refusal));
+            fields.insert("reason".into(), json!(reason));
+        }
+        if fields.is_empty() { None } else { Some(Value::Object(fields).to_string()) }
     }
 }
 
 /// A stretch of a transcript.
+#[derive(Default)]
 pub struct Batch {
     pub items: Vec<Item>,
+    /// The last title that it gives the conversation.
+    pub title: Option<String>,
     /// Where the next stretch starts.
     pub cursor: String,
     /// The file goes on.
     pub more: bool,
     /// How many lines were unreadable.
     pub skipped: usize,
+}
+
+impl Batch {
+    pub fn lines(&self) -> impl Iterator<Item = &Line> {
+        self.items.iter().filter_map(|item| match item {
+            Item::Line(line) => Some(&**line),
+            _ => None,
+        })
+    }
 }
 
 /// Whose session a transcript holds.
@@ -156,6 +189,8 @@ pub struct Seed<'a> {
     /// The folder that the agent will work in.
     pub dir: &'a Path,
     pub title: &'a str,
+    /// The agent or the user gave the title. Otherwise ckpt made it up.
+    pub is_titled: bool,
     pub entries: &'a [Entry],
 }
 
@@ -184,10 +219,14 @@ impl Entry {
 
     /// What it says, by [`Message::for_any_agent`]. A summary is followed by its acknowledgement.
     fn as_dialogue(&self) -> Vec<(bool, String)> {
-        let message = self.message.as_ref().filter(|message| !message.text.trim().is_empty());
-        let summary = message.filter(|message| message.role == Role::Summary);
-        let acknowledgement = summary.map(|_| (false, ACKNOWLEDGEMENT.to_owned()));
-        message.map(Message::for_any_agent).into_iter().chain(acknowledgement).collect()
+        let mut dialogue = Vec::new();
+        if let Some(message) = self.message.as_ref().filter(|message| !message.text.trim().is_empty()) {
+            dialogue.push(message.for_any_agent());
+            if message.role == Role::Summary {
+                dialogue.push((false, ACKNOWLEDGEMENT.to_owned()));
+            }
+        }
+        dialogue
     }
 }
 
@@ -224,6 +263,11 @@ fn read_json(path: &Path) -> Value {
 /// The items of a JSON list, or none if it is anything else.
 fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// The title in a JSON value, if it is one.
+fn title_in(value: &Value) -> Option<String> {
+    value.as_str().map(str::trim).filter(|title| !title.is_empty()).map(String::from)
 }
 
 /// The hash by which agents name things, in hexadecimal.

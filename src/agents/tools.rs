@@ -29,9 +29,14 @@ impl Tools {
             _ => Writes::Anything,
         };
         let summary = path.or(first_of(&["command"])).or(first_of(self.subject).map(excerpt));
-        Call {
-            background: input[self.background] == true && writes != Writes::Nothing,
-            ..Call::new(key, name, summary.unwrap_or_default(), writes)
-        }
+        let background = input[self.background] == true && writes != Writes::Nothing;
+        Call { background, ..Call::new(key, name, summary.unwrap_or_default(), writes) }
+    }
+}
+
+impl Call {
+    /// How a conversation shows it.
+    pub(super) fn label(&self) -> String {
+        format!("{}: {}", self.name, self.summary)
     }
 }

@@ -7,7 +7,7 @@ use clap::Args;
 
 use super::Context;
 use super::install::agent_parser;
-use super::text::{self, count, name, one_line, safe};
+use super::text::{self, count, name, safe};
 use crate::agents::Agent;
 use crate::error::{Error, OnPath, Result};
 use crate::model::{Session, path_to_text};
@@ -44,21 +44,29 @@ pub struct Resume {
 
 impl Resume {
     pub fn run(self, cx: &mut Context) -> Result<()> {
-        super::menu::session_to_resume(cx, self.session.as_deref())?
-            .map_or(Ok(()), |session| self.resume(cx, session))
+        match super::menu::session_to_resume(cx, self.session.as_deref())? {
+            Some(session) => self.resume(cx, session),
+            None => Ok(()),
+        }
     }
 
     pub fn resume(self, cx: &mut Context, mut session: Session) -> Result<()> {
         let ckpt = cx.ckpt()?;
         let launches = !(self.no_launch || cx.json || cx.typed_in.is_some());
-        let agent = self.agent.map_or_else(|| ckpt.agent_of(&session), |agent| Ok(Some(agent)))?;
+        let agent = match self.agent {
+            Some(agent) => Some(agent),
+            None => ckpt.agent_of(&session)?,
+        };
         if agent.is_none() && launches {
             return Err(Error::new(format!("session {} has no agent to start", session.label())).with_hint(
                 "`ckpt resume --agent claude` hands it to one, and --json prints its conversation",
             ));
         }
         // Before anything is written, since a new transcript makes its agent the session's.
-        if let Some(agent) = agent.filter(|agent| launches && os::on_path(agent.name()).next().is_none()) {
+        if launches
+            && let Some(agent) = agent
+            && os::on_path(agent.name()).next().is_none()
+        {
             return Err(Error::new(format!("cannot start {}: it is not on your PATH", agent.name()))
                 .with_hint("put it on your PATH, or add --no-launch to get the command"));
         }
@@ -68,7 +76,9 @@ impl Resume {
             cx.warn("this session may still be open in another terminal; if so, quit it there")?;
         }
         let mut resumption = ckpt.resume(&session, agent)?;
-        resumption.command.iter_mut().for_each(|command| command.extend(self.args.iter().cloned()));
+        if let Some(command) = &mut resumption.command {
+            command.extend(self.args);
+        }
         if !resumption.changed_files.is_empty() {
             let files = &resumption.changed_files;
             cx.note(format!(
@@ -82,13 +92,13 @@ impl Resume {
         }
         let Some(command) = resumption.command else {
             cx.note("This session has no agent, so here is its conversation.")?;
-            return resumption
-                .messages
-                .iter()
-                .try_for_each(|message| cx.say(format!("{}: {}", message.role, safe(&message.text))));
+            for message in &resumption.messages {
+                cx.say(format!("{}: {}", message.role, safe(&message.text)))?;
+            }
+            return Ok(());
         };
         if let Some(draft) = resumption.prompt.filter(|draft| !command.contains(draft)) {
-            cx.note(format!("The rewound prompt was: {}", one_line(&draft, 2000)))?;
+            cx.note(format!("The rewound prompt was:\n{}", safe(&draft)))?;
         }
         let dir = &session.workspace.path;
         let line = text::command(command.iter().map(String::as_str));

@@ -90,6 +90,14 @@ pub struct Line {
     pub failures: Vec<String>,
 }
 
+impl Line {
+    /// A line with this message, or with none if the text is empty.
+    pub fn saying(role: Role, text: String) -> Self {
+        let message = if text.is_empty() { None } else { Some(Message::new(role, text)) };
+        Self { message, ..Self::default() }
+    }
+}
+
 /// How a prompt reached the model.
 #[derive(Debug, Default)]
 pub struct Typed {
@@ -97,4 +105,6 @@ pub struct Typed {
     pub turn: Option<String>,
     /// It was delivered inside a running turn.
     pub mid_turn: bool,
+    /// What was typed, if the message holds more, such as an editor's context.
+    pub text: Option<String>,
 }

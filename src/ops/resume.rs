@@ -4,6 +4,7 @@
 //! new one is written from the stored lines.
 
 use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
@@ -13,6 +14,15 @@ use crate::agents::{self, Agent, Seed};
 use crate::error::{Error, Result};
 use crate::model::{Entry, Message, RelPath, Session, SnapshotId, Source, Transcript};
 use crate::store::{changes, checkpoints, entries, prompts, sessions, transcripts};
+
+/// Agents are slow to load a longer transcript, or fail to. Most of one is what compactions dropped.
+const LARGE_TRANSCRIPT_BYTES: u64 = 64 << 20;
+
+/// How long a title that ckpt makes up may be.
+const STAND_IN_TITLE_CHARS: usize = 60;
+
+/// How long a resume waits to learn which files have changed.
+const SNAPSHOT_TIME: Duration = Duration::from_secs(2);
 
 /// How to carry on with a session.
 #[derive(Debug, Serialize)]
@@ -31,14 +41,19 @@ pub struct Resumption {
     pub changed_files: BTreeSet<RelPath>,
 }
 
+impl Session {
+    /// Whether ckpt made this title up, for a transcript of a session that had none.
+    pub(super) fn is_stand_in_title(&self, title: &str) -> bool {
+        [self.id.as_str(), self.label()].iter().any(|label| title.starts_with(&format!("{label}:")))
+    }
+}
+
 impl Ckpt {
     /// Returns a session's active conversation.
     pub fn messages(&self, session: &Session) -> Result<Vec<Message>> {
-        let (db, head) = (&self.store.db, sessions::get(&self.store.db, &session.id)?.head);
-        Ok(entries::path_to(db, &session.id, head.seq, false)?
-            .into_iter()
-            .filter_map(|entry| entry.message)
-            .collect())
+        let head = sessions::get(&self.store.db, &session.id)?.head;
+        let conversation = entries::path_to(&self.store.db, &session.id, head.seq, false)?;
+        Ok(conversation.into_iter().filter_map(|entry| entry.message).collect())
     }
 
     /// Gets a session ready for `agent`, if there is one.
@@ -47,7 +62,8 @@ impl Ckpt {
         let session = self.store.write(|db| {
             let mut session = sessions::get(db, &session.id)?;
             session.touch();
-            sessions::save(db, &session).map(|()| session)
+            sessions::save(db, &session)?;
+            Ok(session)
         })?;
         Ok(Resumption {
             messages: self.messages(&session)?,
@@ -64,21 +80,20 @@ impl Ckpt {
 
     /// Returns the agent that a session was last used with.
     pub(crate) fn agent_of(&self, session: &Session) -> Result<Option<&'static dyn Agent>> {
-        let used = transcripts::of_session(&self.store.db, &session.id)?
-            .into_iter()
-            .filter(|transcript| transcript.tip.is_some() || transcript.path.is_some());
-        Ok(used
-            .map(|transcript| transcript.agent)
-            .chain([session.agent.clone()])
-            .find_map(|name| agents::named(&name)))
+        for transcript in transcripts::of_session(&self.store.db, &session.id)? {
+            let was_used = transcript.tip.is_some() || transcript.path.is_some();
+            if was_used && let Some(agent) = agents::named(&transcript.agent) {
+                return Ok(Some(agent));
+            }
+        }
+        Ok(agents::named(&session.agent))
     }
 
     /// Whether the transcript that an agent calls `key` holds the session's current conversation.
     pub(crate) fn is_current_transcript(&self, session: &Session, key: &str) -> Result<bool> {
-        let current = sessions::get(&self.store.db, &session.id)?
-            .transcript
-            .map(|id| transcripts::get(&self.store.db, id));
-        Ok(current.transpose()?.flatten().is_some_and(|transcript| transcript.key == key))
+        let db = &self.store.db;
+        let Some(current) = sessions::get(db, &session.id)?.transcript else { return Ok(false) };
+        Ok(transcripts::get(db, current)?.is_some_and(|transcript| transcript.key == key))
     }
 
     /// Says how to get to the session's current conversation from inside its agent.
@@ -90,60 +105,134 @@ impl Ckpt {
             }
             _ => None,
         };
-        Ok(inside.map_or_else(
-            || format!("To go on from there, {outside}."),
-            |command| format!("To go on from there, type:\n\n  {command}\n\nOr {outside}."),
-        ))
+        Ok(match inside {
+            Some(command) => format!("To go on from there, type:\n\n  {command}\n\nOr {outside}."),
+            None => format!("To go on from there, {outside}."),
+        })
     }
 
+    /// Returns a transcript of the session's conversation for `agent`, and makes the head follow it.
     fn transcript_for(&self, session: &Session, agent: &dyn Agent) -> Result<Transcript> {
-        let db = &self.store.db;
-        let mut session = sessions::get(db, &session.id)?;
+        let session = sessions::get(&self.store.db, &session.id)?;
         if !session.workspace.path.is_dir() {
-            return Err(Error::new(format!("the session's folder {} is gone", session.workspace.path.display()))
-                .with_hint(format!("if it was moved, run `ckpt relink OLD_PATH` there; `ckpt fork-session {} --at last --into DIR` rebuilds it", session.id)));
+            let hint = format!(
+                "if it was moved, run `ckpt relink OLD_PATH` there; `ckpt fork-session {} --at last --into DIR` rebuilds it",
+                session.id
+            );
+            let folder = session.workspace.path.display();
+            return Err(Error::new(format!("the session's folder {folder} is gone")).with_hint(hint));
         }
-        let matching = transcripts::of_session(db, &session.id)?.into_iter().find(|transcript| {
-            transcript.agent == agent.name()
-                && transcript.tip.is_some()
-                && transcript.tip == session.head.seq
-                && agent.can_resume(transcript, &session.workspace.path)
-        });
-        if let Some(transcript) = matching {
-            session.transcript = Some(transcript.id);
-            return self.store.write(|db| sessions::save(db, &session)).map(|()| transcript);
-        }
-        let conversation: Vec<Entry> =
-            self.store.read(|db| entries::path_to(db, &session.id, session.head.seq, true))?;
-        let first_prompt = prompts::overview(db, &session.id)?.1.unwrap_or_default();
-        let title: String = format!("{}: {}", session.label(), first_prompt.lines().next().unwrap_or(""))
-            .chars()
-            .take(60)
-            .collect();
-        let written = agent.write_transcript(&Seed {
-            dir: &session.workspace.path,
-            title: &title,
-            entries: &conversation,
-        })?;
+        let transcript = match self.reusable_transcript(&session, agent)? {
+            Some(transcript) => transcript,
+            None => self.write_transcript(&session, agent)?,
+        };
         self.store.write(|db| {
-            let created = transcripts::create(db, &session.id, agent.name(), &written.key)?;
-            let transcript = Transcript {
-                path: Some(written.path),
-                cursor: written.cursor,
-                tip: session.head.seq,
-                ..created
-            };
-            transcripts::save(db, &transcript)?;
-            written
-                .keys
-                .iter()
-                .try_for_each(|(key, seq)| transcripts::name_entry(db, transcript.id, key, *seq))?;
             let now = sessions::get(db, &session.id)?;
             if now.head == session.head {
                 sessions::save(db, &Session { transcript: Some(transcript.id), ..now })?;
             }
+            Ok(())
+        })?;
+        Ok(transcript)
+    }
+
+    /// Returns a transcript that ends at the session's head, and is sound and small.
+    fn reusable_transcript(&self, session: &Session, agent: &dyn Agent) -> Result<Option<Transcript>> {
+        for transcript in transcripts::of_session(&self.store.db, &session.id)? {
+            let ends_at_head = transcript.tip.is_some() && transcript.tip == session.head.seq;
+            if transcript.agent == agent.name()
+                && ends_at_head
+                && agent.can_resume(&transcript, &session.workspace.path)
+                && !self.opens_on_another_branch(&transcript, agent)?
+                && !self.is_bloated(session, agent.bytes_to_load(&transcript))?
+            {
+                return Ok(Some(transcript));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Of two copies of an agent that shared a transcript, the one that quit last chooses the branch.
+    fn opens_on_another_branch(&self, transcript: &Transcript, agent: &dyn Agent) -> Result<bool> {
+        let db = &self.store.db;
+        let Some(key) = agent.chosen_line(transcript) else { return Ok(false) };
+        let Some(seq) = transcripts::entry_of(db, transcript.id, &key)? else { return Ok(false) };
+        let Some(turn) = entries::head_at(db, &transcript.session, Some(seq))?.prompt else {
+            return Ok(false);
+        };
+        Ok(prompts::get(db, &transcript.session, turn)?.is_some_and(|prompt| !prompt.active))
+    }
+
+    /// Whether a transcript of this length is large, and a copy would be less than half as long.
+    fn is_bloated(&self, session: &Session, bytes: u64) -> Result<bool> {
+        if bytes <= LARGE_TRANSCRIPT_BYTES {
+            return Ok(false);
+        }
+        let mut needed = 0;
+        for entry in self.conversation_with_originals(session)? {
+            needed += entry.original.map_or(0, |(_, line)| line.len());
+            needed += entry.message.map_or(0, |message| message.text.len());
+        }
+        Ok((needed as u64) < bytes / 2)
+    }
+
+    fn conversation_with_originals(&self, session: &Session) -> Result<Vec<Entry>> {
+        self.store.read(|db| entries::path_to(db, &session.id, session.head.seq, true))
+    }
+
+    fn write_transcript(&self, session: &Session, agent: &dyn Agent) -> Result<Transcript> {
+        let given_title = self.given_title(session)?;
+        let title = match &given_title {
+            Some(title) => title.clone(),
+            None => self.stand_in_title(session)?,
+        };
+        let written = agent.write_transcript(&Seed {
+            dir: &session.workspace.path,
+            title: &title,
+            is_titled: given_title.is_some(),
+            entries: &self.conversation_with_originals(session)?,
+        })?;
+        self.store.write(|db| {
+            let transcript = Transcript {
+                path: Some(written.path),
+                cursor: written.cursor,
+                tip: session.head.seq,
+                ..transcripts::create(db, &session.id, agent.name(), &written.key)?
+            };
+            transcripts::save(db, &transcript)?;
+            for (key, seq) in &written.keys {
+                transcripts::name_entry(db, transcript.id, key, *seq)?;
+            }
+            sessions::set_title(db, &session.id, given_title.as_deref())?;
             Ok(transcript)
         })
+    }
+
+    /// Returns the title that the agent or the user gave a session, or else the one that it was forked from.
+    fn given_title(&self, session: &Session) -> Result<Option<String>> {
+        let db = &self.store.db;
+        let mut seen = BTreeSet::new();
+        let mut next = Some(session.clone());
+        while let Some(session) = next.filter(|session| seen.insert(session.id.clone())) {
+            let newest = transcripts::of_session(db, &session.id)?.into_iter().next();
+            let kept_apart =
+                newest.and_then(|newest| agents::named(&newest.agent)?.title_kept_apart(&newest));
+            if let Some(title) = kept_apart.or(session.title) {
+                return Ok(Some(title));
+            }
+            next = match &session.parent {
+                Some(parent) => sessions::find(db, parent)?,
+                None => None,
+            };
+        }
+        Ok(None)
+    }
+
+    fn stand_in_title(&self, session: &Session) -> Result<String> {
+        let (_, first_prompt) = prompts::overview(&self.store.db, &session.id)?;
+        let first_line = first_prompt.as_deref().and_then(|prompt| prompt.lines().next()).unwrap_or_default();
+        let room = STAND_IN_TITLE_CHARS.saturating_sub(session.label().chars().count() + 2);
+        Ok(format!("{}: {first_line:.room$}", session.label()))
     }
 
     fn changed_since_last_turn(&self, session: &Session) -> Result<BTreeSet<RelPath>> {
@@ -155,7 +244,7 @@ impl Ckpt {
             .max();
         let Some(since) = latest else { return Ok(BTreeSet::new()) };
         // This is only a courtesy, so it must not keep a conversation from being resumed.
-        let deadline = Some(std::time::Instant::now() + std::time::Duration::from_secs(2));
+        let deadline = Some(Instant::now() + SNAPSHOT_TIME);
         let _ = self
             .lock(&session.workspace, deadline)
             .and_then(|lock| self.snapshot(&lock, &SnapshotOptions { deadline, ..Default::default() }));

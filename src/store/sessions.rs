@@ -153,6 +153,11 @@ pub fn save(db: &Db, session: &Session) -> Result<()> {
     .map(drop)
 }
 
+/// Sets what a session's agent calls it.
+pub fn set_title(db: &Db, session: &str, title: Option<&str>) -> Result<()> {
+    db.run("UPDATE sessions SET title = ? WHERE id = ?", params![title, session]).map(drop)
+}
+
 /// Queues something to tell at the session's next chance.
 pub fn add_notice(db: &Db, session: &str, audience: Audience, text: &str) -> Result<()> {
     db.run("INSERT INTO notices VALUES (?, ?, ?)", params![session, audience, text]).map(drop)

@@ -1,6 +1,9 @@
 //! Claude Code in a terminal: the menu, `/ckpt`, and the agent's own ways back.
 
-use crate::rig::Rig;
+use serde_json::json;
+
+use crate::rig::{Agent, Rig};
+use crate::support::run;
 use crate::terminal::Terminal;
 
 const CLAUDE: &str = "--permission-mode acceptEdits --allowedTools Bash";
@@ -279,4 +282,45 @@ fn edits_made_while_a_permission_dialog_waits_are_kept() {
     assert!(rig.exists("allowed"));
     rig.ckpt("rewind 1 --yes").ok();
     assert_eq!(rig.sh("ls"), "mine-allowed\nmine-refused\n");
+}
+
+#[test]
+fn the_title_stays_through_a_rewind() {
+    let (rig, claude) = start();
+    three_prompts(&rig, &claude);
+    claude.send("/rename mend the roof");
+    claude.wait_for("enamed");
+    claude.send("/ckpt rewind last");
+    switch(&claude);
+    claude.wait_for("─ mend the roof ─");
+}
+
+#[test]
+fn a_large_result_can_be_read_after_the_agent_deleted_it() {
+    let rig = Rig::with(Agent::Claude);
+    rig.ask(&["claude"], "one ;; RUN: seq 50000");
+    rig.sh("rm -r ~/.claude/projects/*/*/tool-results");
+    let request = rig.resume("", "two");
+    let (_, rest) = request.texts("result")[0].split_once("saved to: ").unwrap();
+    let (path, _) = rest.split_once("\\n").unwrap();
+    assert_eq!(rig.read(path), rig.sh("seq 50000"));
+}
+
+#[test]
+fn a_prompt_from_an_editor_is_what_was_typed() {
+    let rig = Rig::with(Agent::Claude);
+    let context = "<ide_opened_file>The user opened the file a.rs in the IDE.</ide_opened_file>";
+    let send = |session: &[String], text: &str| {
+        let content = json!([{"type": "text", "text": context}, {"type": "text", "text": text}]);
+        let message = json!({"type": "user", "message": {"role": "user", "content": content}});
+        let formats = ["-p", "--verbose", "--input-format", "stream-json", "--output-format", "stream-json"];
+        let mut claude = rig.program("claude");
+        run(claude.args(session).args(formats).args(["--allowedTools", "Bash"]), format!("{message}\n")).ok();
+    };
+    send(&[], "one ;; RUN: touch a");
+    assert_eq!(rig.active_prompts(), ["one"]);
+    send(&rig.resume_command("")[1..], "/ckpt rewind 1 --code");
+    assert!(!rig.exists("a"));
+    rig.json("fork-session --name copy");
+    assert!(rig.resume("copy", "two").mentions(context));
 }

@@ -33,6 +33,8 @@ fn the_user_approves_the_hooks_and_rewinds_without_leaving() {
     rig.turn_in(&terminal, "two ;; RUN: rm a.txt");
     assert_eq!(rig.json("sessions")[0]["open"], true);
 
+    terminal.send("/rename mend the roof");
+    terminal.wait_for("· mend the roof");
     terminal.send("ckpt rewind 2");
     let screen = terminal.wait_for("/resume ");
     assert_eq!(rig.read("a.txt"), "a\n");
@@ -41,6 +43,7 @@ fn the_user_approves_the_hooks_and_rewinds_without_leaving() {
     terminal.wait_until("the new conversation", |screen| {
         !screen.contains("reply to two") && screen.contains("reply to one")
     });
+    assert_eq!(rig.column("SELECT title FROM sessions"), ["mend the roof"]);
     rig.turn_in(&terminal, "three");
     assert_eq!(rig.model.last().dialogue(), ["one", "reply to one", "three"]);
     assert_eq!(rig.active_prompts(), ["one", "three"]);
@@ -128,4 +131,14 @@ fn an_interrupted_command_and_a_prompt_in_mid_turn_are_recorded() {
     rig.json("rewind 3 --yes");
     assert!(rig.exists("a") && !rig.exists("b"));
     assert_eq!(rig.resume("", "four").dialogue(), ["one", "two", "reply to two", "four"]);
+}
+
+#[test]
+fn a_session_resumes_though_its_rollout_ends_in_a_line_with_no_number() {
+    let rig = Rig::with(Agent::Codex);
+    rig.ask(&["codex"], "one");
+    let line =
+        r#"{"timestamp":"2026-03-01T10:00:00.000Z","type":"event_msg","payload":{"type":"token_count"}}"#;
+    rig.sh(&format!("for rollout in ~/.codex/sessions/*/*/*/*; do echo '{line}' >> $rollout; done"));
+    assert_eq!(rig.resume("", "two").dialogue(), ["one", "reply to one", "two"]);
 }

@@ -1,5 +1,8 @@
 //! Claude Code's hooks and transcripts, with no agent: the test plays its part.
 
+mod large_results;
+mod resuming;
+
 use std::cell::RefCell;
 use std::fs;
 use std::io::Write;
@@ -447,4 +450,71 @@ fn a_hook_that_is_stuck_gives_up_and_says_so() {
     assert!(output.status.success());
     let reply: Value = serde_json::from_slice(&output.stdout).unwrap();
     assert!(reply["systemMessage"].as_str().unwrap().contains("unprotected: the hook ran out of time"));
+}
+
+#[test]
+fn a_hook_that_cursor_runs_does_and_says_nothing() {
+    let project = Project::new();
+    let payloads = [
+        json!({"hook_event_name": "preToolUse", "conversation_id": "c", "tool_name": "Shell"}),
+        json!({"hook_event_name": "beforeSubmitPrompt", "session_id": "s", "cwd": null, "prompt": "one"}),
+        json!({"hook_event_name": "UserPromptSubmit", "session_id": "s", "cwd": project.dir, "prompt": "/ckpt log"}),
+    ];
+    for mut payload in payloads {
+        payload["cursor_version"] = "3.20.0".into();
+        for start in ["", "\u{feff}"] {
+            let output = run(&mut project.command("hook claude"), format!("{start}{payload}")).ok();
+            assert_eq!(output.stdout + &output.stderr, "");
+        }
+    }
+    assert!(!project.store().exists());
+
+    Claude::new(&project).submit("what is \"cursor_version\": 1 for?");
+    assert_eq!(project.column("SELECT count(*) FROM prompts"), ["1"]);
+}
+
+#[test]
+fn an_editors_context_stays_in_the_conversation_and_is_no_part_of_the_prompt() {
+    let opened = "<ide_opened_file>The user opened the file a.rs in the IDE.</ide_opened_file>";
+    let selected = "<ide_selection>The user selected:\nlet end = \"</ide_selection>\";\n</ide_selection>";
+    let prompts = [
+        vec![opened, "one"],
+        vec![opened, selected, "<terminal name=\"sh\">$ ls</terminal>", "two\nlines"],
+        vec!["three", selected],
+        vec!["what is <ide_selection> for?"],
+    ];
+    for is_hooked in [true, false] {
+        let project = Project::new();
+        let claude = Claude::new(&project);
+        for (number, parts) in prompts.iter().enumerate() {
+            if is_hooked {
+                // Older releases name no turn, so the line has to be found by its text.
+                claude.hook("UserPromptSubmit", json!({"prompt": parts.join("\n")}));
+            }
+            let content: Vec<Value> =
+                parts.iter().map(|text| json!({"type": "text", "text": text})).collect();
+            let line = json!({"type": "user", "message": {"role": "user", "content": content}});
+            claude.line(&number.to_string(), line);
+        }
+        project.ckpt("import").ok();
+        assert_eq!(
+            project.column("SELECT text FROM prompts ORDER BY number"),
+            ["one", "two\nlines", "three", "what is <ide_selection> for?"]
+        );
+        assert!(!project.ckpt("log").ok().stdout.contains("The user"));
+        assert_eq!(project.conversation(&claude.key), prompts.each_ref().map(|parts| parts.join("\n")));
+        project.ckpt("fork-session --name copy").ok();
+        assert_eq!(Claude::resumed(&project, "copy").blocks(), prompts.concat());
+    }
+}
+
+#[test]
+fn a_command_typed_in_an_editor_is_answered() {
+    let project = Project::new();
+    let claude = Claude::new(&project);
+    claude.turn("one", "touch a");
+    let answer =
+        claude.submit("<ide_opened_file>The user opened a.</ide_opened_file>\n/ckpt rewind 1 --code");
+    assert_eq!(answer.json()["decision"], "block");
+    assert!(!project.exists("a"));
 }

@@ -1,5 +1,7 @@
 //! Codex, played by its hooks' payloads and by rollouts written here.
 
+mod resuming;
+
 use std::fs;
 use std::path::PathBuf;
 

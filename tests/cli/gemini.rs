@@ -245,3 +245,69 @@ fn a_subagents_chat_is_no_session_and_a_torn_line_loses_no_prompt() {
     assert_eq!(project.json("import")["skipped_lines"], 1);
     assert_eq!(prompts(&project), ["whole", "no id"]);
 }
+
+#[test]
+fn a_chat_that_no_person_prompted_is_no_session() {
+    let project = Project::new();
+    let errand =
+        json!({"sessionId": "errand", "projectHash": "hash", "messages": turn("errand"), "kind": "subagent"});
+    save(&project, "session-errand.json", format!("{errand:#}"));
+    let notice = json!({"id": "n", "type": "info", "content": "An update is available."});
+    let idle = json!({"sessionId": "idle", "projectHash": "hash", "messages": [notice]});
+    save(&project, "session-idle.json", format!("{idle:#}"));
+    chat(&project, &[turn("System: Please continue.")]);
+    let report = project.json("import");
+    assert_eq!((&report["sessions"], &report["other_files"]), (&json!([]), &json!(3)));
+    assert_eq!(project.column("SELECT count(*) FROM sessions"), ["0"]);
+
+    chat(&project, &[turn("System: Please continue."), turn("one")]);
+    project.json("import");
+    assert_eq!(prompts(&project), ["one"]);
+}
+
+#[test]
+fn its_own_requests_to_continue_are_no_prompts_but_the_model_still_gets_them() {
+    let mut nudge = user("nudge", "Please continue.");
+    nudge["displayContent"] = json!([{"text": "one"}]);
+    let nudged = vec![nudge, answer("more", "more")];
+    let project =
+        imported(&[turn("one"), turn("System: Please continue."), nudged, turn("Please continue.")]);
+    hook(&project, "BeforeAgent", json!({"prompt": "System: Please continue."}));
+    hook(&project, "AfterAgent", json!({}));
+    assert_eq!(prompts(&project), ["one", "Please continue."]);
+    project.json("rewind 2 --conversation --yes");
+    let copy = written_copy(&project);
+    assert!(copy.contains("\"System: Please continue.\"") && copy.contains("\"nudge\""), "{copy}");
+}
+
+/// The chat that `ckpt resume` writes.
+fn written_copy(project: &Project) -> String {
+    let id = project.json("resume")["agent_session"].take();
+    project.sh(&format!("cat ~/.gemini/tmp/project/chats/session-ckpt-{id}.jsonl"))
+}
+
+#[test]
+fn a_copy_keeps_the_chats_title() {
+    let as_lines = imported(&[turn("one"), turn("two"), vec![json!({"$set": {"summary": "Mend the roof"}})]]);
+    let as_document = Project::new();
+    let messages = [turn("one"), turn("two")].concat();
+    let document = json!({"sessionId": SESSION, "projectHash": "hash", "messages": messages, "summary": "Mend the roof"});
+    save(&as_document, "session-a.json", format!("{document:#}"));
+    as_document.json("import");
+    for project in [as_lines, as_document] {
+        project.json("rewind 2 --conversation --yes");
+        assert!(written_copy(&project).contains(r#""summary":"Mend the roof""#));
+    }
+}
+
+#[test]
+fn a_torn_chat_is_not_handed_back() {
+    let glued = format!("{{\"id\":\"cut{}\n", user("two", "two"));
+    for (tail, is_sound) in [("", true), (&glued, false)] {
+        let project = Project::new();
+        let path = chat(&project, &[turn("one")]);
+        project.write(&path, project.read(&path) + tail);
+        project.json("import");
+        assert_eq!(project.json("resume")["agent_session"] == SESSION, is_sound, "{tail}");
+    }
+}

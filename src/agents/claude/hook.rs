@@ -1,13 +1,15 @@
 //! Turns the input of Claude Code's hooks into events.
 
 use std::env;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::describe::TASK_NOTIFICATION;
 use crate::agents::tools::Tools;
-use crate::agents::{Hook, jsonl};
+use crate::agents::{Hook, editor, jsonl};
 use crate::error::{Error, Result};
 use crate::model::{Call, Caller, Event, Running};
 use crate::workspace::git;
@@ -66,58 +68,80 @@ struct ToolCall {
     tool_input: Value,
 }
 
+/// What shows that Cursor has sent a payload. It runs Claude Code's hooks, in a protocol of its own.
+#[derive(Deserialize)]
+struct Host {
+    cursor_version: Option<Value>,
+}
+
 pub fn parse(payload: &[u8]) -> Result<Hook> {
+    if jsonl::parse::<Host>(payload).is_ok_and(|host| host.cursor_version.is_some()) {
+        return Ok(Hook { caller: Caller::new("claude", String::new(), PathBuf::new()), events: Vec::new() });
+    }
     let payload: Payload = jsonl::parse(payload)?;
-    let in_subagent = payload.agent_id.is_some();
-    let ToolCall { tool_use_id: key, tool_name, tool_input } = payload.call;
-    let event = match payload.hook_event_name.as_str() {
-        "SessionStart" => Some(Event::Start),
-        "UserPromptSubmit" if in_subagent => None,
-        "UserPromptSubmit" => match payload.prompt.ok_or_else(|| Error::new("missing field `prompt`"))? {
-            text if text.starts_with("<task-notification>") => Some(Event::Wake),
-            text => Some(Event::Prompt(text)),
-        },
-        "PreToolUse" => {
-            Some(Event::ToolStart(Call { detached: in_subagent, ..TOOLS.call(key, &tool_name, &tool_input) }))
-        }
-        name @ ("PostToolUse" | "PostToolUseFailure") => {
-            Some(Event::ToolEnd { key, failed: name != "PostToolUse" })
-        }
-        "PermissionRequest" => Some(Event::Ask),
-        "PostToolBatch" => {
-            Some(Event::CallsOver(payload.tool_calls.into_iter().map(|call| call.tool_use_id).collect()))
-        }
-        "Stop" | "StopFailure" | "Interrupt" if !in_subagent => {
-            let has = |subagent: bool| {
-                Some(
-                    payload
-                        .background_tasks
-                        .as_ref()?
-                        .iter()
-                        .any(|task| (task["type"] == "subagent") == subagent),
-                )
-            };
-            Some(Event::TurnEnd(Running { subagents: has(true).unwrap_or(false), commands: has(false) }))
-        }
-        "SessionEnd" => Some(Event::End),
-        _ => None,
-    };
-    // `cwd` follows the agent's `cd`, which changes the workspace only if it enters a worktree.
-    let worktree = payload
-        .cwd
-        .ancestors()
-        .find(|folder| git::is_top(folder))
-        .filter(|top| !in_subagent && git::is_linked_worktree(top));
-    let dir = worktree
-        .map(PathBuf::from)
-        .or(env::var_os("CLAUDE_PROJECT_DIR").map(PathBuf::from))
-        .unwrap_or(payload.cwd);
+    let events = Vec::from_iter(payload.event()?);
+    let dir = payload.workspace_folder();
     let caller = Caller {
         transcript: payload.transcript_path,
         pid: env::var("CLAUDE_PID").ok().and_then(|pid| pid.parse().ok()),
         turn: payload.prompt_id,
-        call_time: payload.duration_ms.map(|ms| std::time::Duration::from_millis((ms as u32).into())),
+        call_time: payload.duration_ms.map(|ms| Duration::from_millis((ms as u32).into())),
         ..Caller::new("claude", payload.session_id, dir)
     };
-    Ok(Hook { caller, events: Vec::from_iter(event) })
+    Ok(Hook { caller, events })
+}
+
+impl Payload {
+    fn is_in_subagent(&self) -> bool {
+        self.agent_id.is_some()
+    }
+
+    fn event(&self) -> Result<Option<Event>> {
+        let key = self.call.tool_use_id.clone();
+        let event = match self.hook_event_name.as_str() {
+            "SessionStart" => Event::Start,
+            "UserPromptSubmit" if !self.is_in_subagent() => {
+                let text = self.prompt.as_deref().ok_or_else(|| Error::new("missing field `prompt`"))?;
+                if text.starts_with(TASK_NOTIFICATION) {
+                    Event::Wake
+                } else {
+                    Event::Prompt(editor::as_typed(text))
+                }
+            }
+            "PreToolUse" => {
+                let call = TOOLS.call(key, &self.call.tool_name, &self.call.tool_input);
+                Event::ToolStart(Call { detached: self.is_in_subagent(), ..call })
+            }
+            "PostToolUse" => Event::ToolEnd { key, failed: false },
+            "PostToolUseFailure" => Event::ToolEnd { key, failed: true },
+            "PermissionRequest" => Event::Ask,
+            "PostToolBatch" => {
+                Event::CallsOver(self.tool_calls.iter().map(|call| call.tool_use_id.clone()).collect())
+            }
+            "Stop" | "StopFailure" | "Interrupt" if !self.is_in_subagent() => Event::TurnEnd(self.running()),
+            "SessionEnd" => Event::End,
+            _ => return Ok(None),
+        };
+        Ok(Some(event))
+    }
+
+    fn running(&self) -> Running {
+        let Some(tasks) = &self.background_tasks else { return Running::default() };
+        Running {
+            subagents: tasks.iter().any(|task| task["type"] == "subagent"),
+            commands: Some(tasks.iter().any(|task| task["type"] != "subagent")),
+        }
+    }
+
+    /// `cwd` follows the agent's `cd`, which changes the workspace only if it enters a worktree.
+    fn workspace_folder(&self) -> PathBuf {
+        let top: Option<&Path> = self.cwd.ancestors().find(|folder| git::is_top(folder));
+        if let Some(top) = top
+            && !self.is_in_subagent()
+            && git::is_linked_worktree(top)
+        {
+            return top.to_owned();
+        }
+        env::var_os("CLAUDE_PROJECT_DIR").map_or_else(|| self.cwd.clone(), PathBuf::from)
+    }
 }

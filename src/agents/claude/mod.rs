@@ -1,7 +1,9 @@
 //! Claude Code.
 
+mod describe;
 mod hook;
 mod install;
+mod large_results;
 mod read;
 mod write;
 
@@ -13,6 +15,7 @@ use serde_json::Value;
 use super::{Agent, Batch, Hook, Identity, Reply, Seed, Written, jsonl};
 use crate::error::{Error, Result};
 use crate::model::Transcript;
+use crate::workspace::os;
 
 /// Linux refuses a longer argument.
 const MAX_ARGUMENT_BYTES: usize = 120 << 10;
@@ -65,16 +68,17 @@ impl Agent for Claude {
     }
 
     fn can_resume(&self, transcript: &Transcript, _: &Path) -> bool {
+        let (Some(path), Ok(home)) = (&transcript.path, self.home()) else { return false };
         // It looks for a session in every project's folder, by the file's name.
-        transcript.path.as_deref().is_some_and(|path| {
-            let is_in = |projects: &PathBuf| {
-                path.ancestors().nth(2).and_then(|above| above.canonicalize().ok())
-                    == projects.canonicalize().ok()
-            };
-            self.history_folders().is_ok_and(|folders| folders.iter().any(is_in))
-                && path.file_stem() == Some(transcript.key.as_ref())
-                && read::Cursor::parse(transcript.cursor.as_deref()).ends_at_tip(path)
-        })
+        let is_in_a_project =
+            path.ancestors().nth(2).map(os::resolve) == Some(os::resolve(&home.join("projects")));
+        is_in_a_project
+            && path.file_stem() == Some(transcript.key.as_ref())
+            && read::Cursor::parse(transcript.cursor.as_deref()).resumes_whole(path)
+    }
+
+    fn chosen_line(&self, transcript: &Transcript) -> Option<String> {
+        read::Cursor::parse(transcript.cursor.as_deref()).leaf
     }
 
     fn write_transcript(&self, seed: &Seed) -> Result<Written> {
@@ -84,12 +88,11 @@ impl Agent for Claude {
     fn resume_command(&self, transcript: &Transcript, draft: Option<&str>) -> Vec<String> {
         // It refuses a transcript without messages, so an empty conversation only reserves its id.
         let how = if transcript.cursor.is_some() { "--resume" } else { "--session-id" };
-        let draft = draft.filter(|draft| draft.len() < MAX_ARGUMENT_BYTES && !draft.contains('\0'));
-        ["claude", how, &transcript.key]
-            .into_iter()
-            .chain(draft.into_iter().flat_map(|draft| ["--prefill", draft]))
-            .map(String::from)
-            .collect()
+        let mut command = vec!["claude", how, &transcript.key];
+        if let Some(draft) = draft.filter(|draft| draft.len() < MAX_ARGUMENT_BYTES && !draft.contains('\0')) {
+            command.extend(["--prefill", draft]);
+        }
+        command.into_iter().map(String::from).collect()
     }
 
     fn switch_command(&self, transcript: &Transcript) -> Option<String> {

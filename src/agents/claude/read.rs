@@ -5,41 +5,65 @@
 //! are straightened out here, so that the path to a line is the conversation before it.
 
 use std::collections::{HashMap, HashSet};
-use std::path::Path;
+use std::fs::File;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::hook::TOOLS;
+use super::describe::Fields;
+use super::large_results::{self, References};
 use crate::agents::jsonl::{self, Position, Record};
-use crate::agents::{Batch, Identity, list};
+use crate::agents::{Batch, Identity, list, title_in};
 use crate::error::{OnPath, Result};
-use crate::model::{Hashed, Item, Line, Message, Role, Time, Typed, excerpt};
+use crate::model::{Hashed, Item, Line, Time};
 
-/// How user lines start that no person typed as a prompt.
-const NOT_TYPED: [&str; 8] = [
-    "<task-notification>",
-    "<command-name>",
-    "<command-message>",
-    "<local-command-",
-    "<bash-input>",
-    "<bash-stdout>",
-    "<bash-stderr>",
-    "[Request interrupted",
-];
+/// How a whole line starts, where it follows half of another.
+const LINE_STARTS: [&str; 2] = ["{\"parentUuid\"", "{\""];
+
+/// How many replies that other lines broke into are remembered.
+const INTERRUPTED_REPLIES: usize = 3;
 
 /// Where reading goes on, and what it has to remember.
 #[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Cursor {
-    pub position: Position,
-    /// The `message.id` of the reply that was read last.
-    reply: Option<String>,
-    /// The lines of that reply and of its results, or of a compaction. A child of one follows them all.
-    group: Vec<String>,
+    position: Position,
+    /// The reply that was read last.
+    #[serde(flatten)]
+    current: Group,
+    /// Earlier ones that may go on. Two copies of the agent can write to one file at once.
+    interrupted: Vec<Group>,
     /// The lines that a compaction keeps after a summary that is still to come, with its id.
     kept: Option<(String, Vec<String>)>,
-    /// The file was cut short or rewritten, so its last line may not be the conversation's.
-    rewritten: bool,
+    /// The file was cut short, rewritten or torn, so Claude Code may load another conversation from it.
+    #[serde(alias = "rewritten")]
+    needs_copy: bool,
+    /// The user has given a title, which outranks the model's.
+    is_named: bool,
+    large_results: References,
+    /// The line that the file last named as the one to resume at.
+    pub leaf: Option<String>,
+}
+
+/// The lines of a reply and of its results. A child of one follows them all.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Group {
+    /// The reply's `message.id`.
+    reply: Option<String>,
+    #[serde(rename = "group")]
+    lines: Vec<String>,
+}
+
+impl Group {
+    fn is_reply_of(&self, node: &Node) -> bool {
+        node.reply.is_some() && node.reply == self.reply
+    }
+
+    fn leads_to(&self, node: &Node) -> bool {
+        self.is_reply_of(node) || node.parent().is_some_and(|parent| self.lines.contains(parent))
+    }
 }
 
 impl Cursor {
@@ -47,49 +71,14 @@ impl Cursor {
         text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
     }
 
-    /// Whether the file still holds just what was read from it.
-    pub fn ends_at_tip(&self, path: &Path) -> bool {
-        !self.rewritten && self.position.holds(path)
+    /// The end of a new transcript.
+    pub fn end_of(content: &[u8], large_results: References) -> Self {
+        Self { position: Position::end_of(content), large_results, ..Self::default() }
     }
-}
 
-/// The fields that matter. Each may have any type, since the format changes often.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Fields {
-    #[serde(rename = "type")]
-    kind: Value,
-    subtype: Value,
-    uuid: Value,
-    /// `Some(Null)` starts a conversation; `None` says nothing.
-    #[serde(deserialize_with = "present")]
-    parent_uuid: Option<Value>,
-    logical_parent_uuid: Value,
-    session_id: Value,
-    cwd: Value,
-    timestamp: Value,
-    is_sidechain: Value,
-    is_meta: Value,
-    is_compact_summary: Value,
-    origin: Value,
-    prompt_source: Value,
-    prompt_id: Value,
-    /// A fork overwrites `promptId` in the lines that it copies, but not this.
-    turn_prompt_id: Value,
-    message: Value,
-    attachment: Value,
-    compact_metadata: Value,
-}
-
-fn present<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<Value>, D::Error> {
-    Value::deserialize(from).map(Some)
-}
-
-impl Fields {
-    fn is_in_conversation(&self) -> bool {
-        self.is_sidechain != true
-            && (self.uuid.is_string()
-                || self.message.is_object() && (self.kind == "user" || self.kind == "assistant"))
+    /// Whether Claude Code would load just what was read from the file, and find all that it refers to.
+    pub fn resumes_whole(&self, path: &Path) -> bool {
+        !self.needs_copy && self.position.holds(path) && self.large_results.all_exist()
     }
 }
 
@@ -103,6 +92,8 @@ struct Node {
     is_system: bool,
     boundary: Option<Boundary>,
     line: Box<Line>,
+    /// The line that holds the files which its results were saved in.
+    large_results: Option<Box<Line>>,
 }
 
 /// Where a compaction starts.
@@ -113,32 +104,25 @@ struct Boundary {
     kept: Option<(String, Vec<String>)>,
 }
 
-impl Node {
-    fn new(Record { bytes, value: fields, .. }: Record<Fields>) -> Self {
-        let text = |value: &Value| value.as_str().map(String::from);
-        let original = Hashed::new(bytes);
-        let uuid = text(&fields.uuid).unwrap_or_else(|| original.hash.to_string());
-        let (parent, preserved) =
-            (fields.parent_uuid.as_ref().map(text), &fields.compact_metadata["preservedMessages"]);
-        Self {
-            boundary: (fields.subtype == "compact_boundary").then(|| Boundary {
-                after: text(&fields.logical_parent_uuid).or(parent.clone().flatten()),
-                kept: text(&preserved["anchorUuid"])
-                    .map(|anchor| (anchor, list(&preserved["uuids"]).iter().filter_map(text).collect())),
-            }),
-            parent,
-            reply: text(&fields.message["id"]).filter(|_| fields.kind == "assistant"),
-            is_system: fields.kind == "system",
-            line: Box::new(Line {
-                key: Some(uuid.clone()),
-                original: Some(original),
-                time: fields.timestamp.as_str().and_then(Time::parse),
-                ..describe(&fields)
-            }),
-            uuid,
-        }
-    }
+fn string(value: &Value) -> Option<String> {
+    value.as_str().map(String::from)
+}
 
+impl Boundary {
+    fn of(fields: &Fields) -> Option<Self> {
+        if fields.subtype != "compact_boundary" {
+            return None;
+        }
+        let preserved = &fields.compact_metadata["preservedMessages"];
+        let uuids = list(&preserved["uuids"]).iter().filter_map(string).collect();
+        Some(Self {
+            after: string(&fields.logical_parent_uuid).or(fields.parent_uuid.as_ref().and_then(string)),
+            kept: string(&preserved["anchorUuid"]).map(|anchor| (anchor, uuids)),
+        })
+    }
+}
+
+impl Node {
     fn parent(&self) -> Option<&String> {
         self.parent.as_ref()?.as_ref()
     }
@@ -151,48 +135,65 @@ pub fn identify(path: &Path) -> Result<Option<Identity>> {
     if !path.is_file() {
         return Ok(None);
     }
-    let (file, mut position) = (std::fs::File::open(path).cannot("read", path)?, Position::default());
-    while let Some(read) =
-        jsonl::read_until(&file, &position, position.offset + STRETCH_BYTES).cannot("read", path)?
-    {
-        let mut records = read.lines.iter().filter_map(|(_, line)| jsonl::parse::<Fields>(line).ok());
-        if let Some(first) = records.find(|fields| {
-            fields.message["role"].is_string() && (fields.kind == "user" || fields.kind == "assistant")
-        }) {
-            // A resumed session's first lines can carry the id of the one before, so the file's name counts.
-            let name = path.file_stem().map(|stem| stem.to_string_lossy().into_owned());
-            let key = name
-                .clone()
-                .filter(|name| uuid::Uuid::try_parse(name).is_ok())
-                .or(first.session_id.as_str().map(String::from))
-                .or(name);
-            let dir = first
-                .cwd
-                .as_str()
-                .map(Into::into)
-                .or_else(|| records.find_map(|fields| fields.cwd.as_str().map(Into::into)));
-            return Ok(key.filter(|_| first.is_sidechain != true).map(|key| Identity { key, dir }));
-        }
-        if read.end.offset > LATEST_START || read.restarted {
+    let file = File::open(path).cannot("read", path)?;
+    let mut position = Position::default();
+    while position.offset <= LATEST_START {
+        let read = jsonl::read_until(&file, &position, position.offset + STRETCH_BYTES);
+        let Some(mut read) = read.cannot("read", path)? else { break };
+        if read.restarted {
             break;
         }
-        position = read.end;
+        position = read.end.clone();
+        let mut lines = read.take_records::<Fields>(&[]).map(|record| record.value);
+        let Some(first) = lines.find(|line| line.is_message() && line.message["role"].is_string()) else {
+            continue;
+        };
+        if first.is_sidechain == true {
+            break;
+        }
+        let dir = string(&first.cwd).or_else(|| lines.find_map(|line| string(&line.cwd)));
+        return Ok(Some(Identity { key: session_key(path, &first), dir: dir.map(PathBuf::from) }));
     }
     Ok(None)
+}
+
+/// A resumed session's first lines can carry the id of the one before, so the file's name counts.
+fn session_key(path: &Path, first: &Fields) -> String {
+    let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+    match string(&first.session_id) {
+        Some(id) if uuid::Uuid::try_parse(&name).is_err() => id,
+        _ => name,
+    }
 }
 
 pub fn batch(path: &Path, cursor: Option<&str>) -> Result<Option<Batch>> {
     let mut cursor = Cursor::parse(cursor);
     let Some(mut read) = jsonl::read(path, &cursor.position)? else { return Ok(None) };
     if read.restarted {
-        cursor = Cursor { rewritten: true, ..Cursor::default() };
+        cursor = Cursor { needs_copy: true, ..Cursor::default() };
     }
-    let records = read.take_records::<Fields>(&["{\"parentUuid\"", "{\""]);
-    let nodes = records.filter(|record| record.value.is_in_conversation()).map(Node::new).collect();
+    let mut nodes = Vec::new();
+    let mut title = None;
+    for record in read.take_records::<Fields>(&LINE_STARTS) {
+        if record.value.is_in_conversation() {
+            nodes.push(cursor.node_of(record, path));
+        } else if record.value.kind == "last-prompt" {
+            cursor.leaf = string(&record.value.leaf_uuid);
+        } else if let Some(given) = title_in(&record.value.custom_title) {
+            cursor.is_named = true;
+            title = Some(given);
+        } else if !cursor.is_named {
+            title = title_in(&record.value.ai_title).or(title);
+        }
+    }
     let mut items = Vec::new();
-    parents_first(nodes).into_iter().for_each(|node| cursor.add(node, &mut items));
+    for node in parents_first(nodes) {
+        cursor.add(node, &mut items);
+    }
     cursor.position = read.end;
-    Ok(Some(Batch { items, cursor: serde_json::to_string(&cursor)?, more: read.more, skipped: read.skipped }))
+    cursor.needs_copy |= read.skipped > 0;
+    let cursor = serde_json::to_string(&cursor)?;
+    Ok(Some(Batch { items, title, cursor, more: read.more, skipped: read.skipped }))
 }
 
 /// Moves each line that comes before its parent to just after it.
@@ -208,7 +209,8 @@ fn parents_first(nodes: Vec<Node>) -> Vec<Node> {
         let mut ready = vec![node];
         while let Some(node) = ready.pop() {
             to_come.remove(&node.uuid);
-            ready.extend(waiting.remove(&node.uuid).into_iter().flatten().rev().map(|(_, child)| child));
+            let children = waiting.remove(&node.uuid).unwrap_or_default();
+            ready.extend(children.into_iter().rev().map(|(_, child)| child));
             ordered.push(node);
         }
     }
@@ -220,120 +222,79 @@ fn parents_first(nodes: Vec<Node>) -> Vec<Node> {
 }
 
 impl Cursor {
-    fn add(&mut self, node: Node, items: &mut Vec<Item>) {
-        let in_group = node.parent().is_some_and(|parent| self.group.contains(parent))
-            || node.reply.is_some() && node.reply == self.reply;
-        let Node { uuid, parent, reply, is_system, boundary, line } = node;
-        if !in_group || boundary.is_some() || line.prompt.is_some() || reply.is_some() && reply != self.reply
+    fn node_of(&mut self, record: Record<Fields>, transcript: &Path) -> Node {
+        let fields = record.value;
+        let uuid = string(&fields.uuid).unwrap_or_else(|| blake3::hash(&record.bytes).to_string());
+        let references = large_results::references_in(&fields.message);
+        for reference in &references {
+            self.large_results.add(reference);
+        }
+        Node {
+            parent: fields.parent_uuid.as_ref().map(string),
+            reply: if fields.kind == "assistant" { string(&fields.message["id"]) } else { None },
+            is_system: fields.kind == "system",
+            boundary: Boundary::of(&fields),
+            large_results: large_results::line_for(transcript, &uuid, &record.bytes, &references)
+                .map(Box::new),
+            line: Box::new(Line {
+                key: Some(uuid.clone()),
+                original: Some(Hashed::new(record.bytes)),
+                time: fields.timestamp.as_str().and_then(Time::parse),
+                ..fields.describe()
+            }),
+            uuid,
+        }
+    }
+
+    /// Makes the group that a line belongs to the current one, and returns whether it has one.
+    fn enter_group(&mut self, node: &Node, items: &mut Vec<Item>) -> bool {
+        if self.current.leads_to(node) {
+            return true;
+        }
+        let mut resumed = None;
+        if node.line.prompt.is_none()
+            && let Some(index) = self.interrupted.iter().position(|group| group.leads_to(node))
         {
-            (self.group, self.reply) = (Vec::new(), reply);
+            resumed = Some(self.interrupted.remove(index));
         }
-        if let Some(Boundary { after, kept }) = boundary {
-            items.extend(after.map(Item::After).into_iter().chain([Item::Compact]));
-            self.kept = kept;
-        } else if !in_group {
-            items.extend(parent.map(|parent| parent.map_or(Item::Root, Item::After)));
+        let left = std::mem::take(&mut self.current);
+        if !left.lines.is_empty() {
+            self.interrupted.insert(0, left);
+            self.interrupted.truncate(INTERRUPTED_REPLIES);
         }
-        items.push(Item::Line(line));
-        if let Some((anchor, kept)) = self.kept.take_if(|(anchor, _)| *anchor == uuid) {
-            items.extend([Item::Keep(kept), Item::Name(anchor)]);
+        let Some(resumed) = resumed else { return false };
+        items.extend(resumed.lines.last().cloned().map(Item::After));
+        self.current = resumed;
+        true
+    }
+
+    fn add(&mut self, node: Node, items: &mut Vec<Item>) {
+        let in_group = self.enter_group(&node, items);
+        let starts_reply = node.reply.is_some() && !self.current.is_reply_of(&node);
+        if starts_reply || node.boundary.is_some() || node.line.prompt.is_some() {
+            self.current = Group { reply: node.reply, lines: Vec::new() };
+        }
+        match (node.boundary, node.parent) {
+            (Some(Boundary { after, kept }), _) => {
+                items.extend(after.map(Item::After));
+                items.push(Item::Compact);
+                self.kept = kept;
+                self.interrupted.clear();
+            }
+            (None, Some(Some(parent))) if !in_group => items.push(Item::After(parent)),
+            (None, Some(None)) if !in_group => items.push(Item::Root),
+            (None, _) => {}
+        }
+        items.extend(node.large_results.map(Item::Line));
+        items.push(Item::Line(node.line));
+        if let Some((anchor, kept)) = self.kept.take_if(|(anchor, _)| *anchor == node.uuid) {
+            let keys = kept.into_iter().flat_map(|uuid| [large_results::key_for(&uuid), uuid]);
+            items.push(Item::Keep(keys.collect()));
+            items.push(Item::Name(anchor));
         }
         // Only a reply's lines can have children that are out of order.
-        if self.reply.is_some() && !is_system {
-            self.group.push(uuid);
+        if self.current.reply.is_some() && !node.is_system {
+            self.current.lines.push(node.uuid);
         }
-    }
-}
-
-fn text_of(content: &Value) -> String {
-    let text = |block: &'_ Value| match block["type"].as_str() {
-        Some("image") => Some("[image]".to_owned()),
-        _ => block["text"].as_str().map(String::from),
-    };
-    content
-        .as_str()
-        .map_or_else(|| list(content).iter().filter_map(text).collect::<Vec<_>>().join("\n"), String::from)
-}
-
-/// Says what a line means to a person.
-fn describe(fields: &Fields) -> Line {
-    let content = &fields.message["content"];
-    let of_type = |kind: &'static str| list(content).iter().filter(move |block| block["type"] == kind);
-    let (mut line, mut text) = (Line::default(), text_of(content));
-    let role = if fields.kind == "assistant" {
-        let call = |block: &Value| {
-            TOOLS.call(
-                block["id"].as_str().unwrap_or_default().into(),
-                block["name"].as_str().unwrap_or_default(),
-                &block["input"],
-            )
-        };
-        line.calls = of_type("tool_use").map(call).collect();
-        if text.is_empty() {
-            text = line
-                .calls
-                .iter()
-                .map(|call| format!("{}: {}", call.name, call.summary))
-                .collect::<Vec<_>>()
-                .join("\n");
-            Role::Tool
-        } else {
-            Role::Assistant
-        }
-    } else if fields.attachment["type"] == "queued_command" {
-        let queued = &fields.attachment;
-        text = text_of(&queued["prompt"]);
-        let is_typed = queued["origin"]["kind"]
-            .as_str()
-            .map_or(!text.starts_with(NOT_TYPED[0]), |origin| origin == "human");
-        line.prompt = is_typed.then_some(Typed { turn: None, mid_turn: true });
-        if is_typed { Role::User } else { Role::Tool }
-    } else if fields.kind != "user" || fields.is_meta == true && fields.is_compact_summary != true {
-        return line;
-    } else if fields.is_compact_summary == true {
-        Role::Summary
-    } else if of_type("tool_result").next().is_some() {
-        let failed = of_type("tool_result").filter(|result| result["is_error"] == true);
-        line.failures =
-            failed.filter_map(|result| result["tool_use_id"].as_str()).map(String::from).collect();
-        text = of_type("tool_result")
-            .map(|result| &result["content"])
-            .map(|output| output.as_str().map_or_else(|| text_of(output), |text| excerpt(text).to_owned()))
-            .collect::<Vec<_>>()
-            .join("\n");
-        Role::Tool
-    } else if is_typed(fields, &text) {
-        text = as_typed(text);
-        line.prompt = Some(Typed {
-            turn: fields.turn_prompt_id.as_str().or(fields.prompt_id.as_str()).map(String::from),
-            mid_turn: false,
-        });
-        Role::User
-    } else {
-        Role::Tool
-    };
-    line.message = (!text.is_empty() || line.prompt.is_some()).then(|| Message::new(role, text));
-    line
-}
-
-fn is_typed(fields: &Fields, text: &str) -> bool {
-    match fields.origin["kind"].as_str() {
-        Some(origin) => origin == "human",
-        // A custom command starts with its message, and a built-in one with its name.
-        None => {
-            fields.prompt_source == "sdk" && !text.starts_with(NOT_TYPED[0])
-                || text.starts_with("<command-message>")
-                || !NOT_TYPED.iter().any(|start| text.starts_with(start))
-        }
-    }
-}
-
-/// Turns the markup of a slash command back into what was typed.
-fn as_typed(text: String) -> String {
-    let inside =
-        |tag: &str| Some(text.split_once(&format!("<{tag}>"))?.1.rsplit_once(&format!("</{tag}>"))?.0);
-    match inside("command-name").filter(|_| text.starts_with("<command-")) {
-        Some(name) => format!("{name} {}", inside("command-args").unwrap_or_default()).trim_end().to_owned(),
-        None => text,
     }
 }

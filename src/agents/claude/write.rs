@@ -4,13 +4,15 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 use std::time::Duration;
 
+use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
+use uuid::Uuid;
 
 use super::Claude;
+use super::large_results::{self, Copies};
 use super::read::Cursor;
-use crate::agents::jsonl::{self, Position};
-use crate::agents::{ACKNOWLEDGEMENT, Agent, Seed, Written, list};
+use crate::agents::{ACKNOWLEDGEMENT, Agent, Seed, Written, jsonl, list};
 use crate::error::Result;
 use crate::model::{Entry, Role, Time};
 use crate::workspace::os;
@@ -18,20 +20,27 @@ use crate::workspace::os;
 /// The longest folder name that Claude Code makes of a path.
 const SLUG_UNITS: usize = 200;
 
+/// The fields that tie a line to the session that it came from.
+const OLD_TIES: [&str; 3] = ["session_id", "forkedFrom", "logicalParentUuid"];
+
 /// A JSON object whose values stay byte for byte, as signatures and numbers must.
-type Fields = BTreeMap<String, Box<RawValue>>;
+type RawFields = BTreeMap<String, Box<RawValue>>;
 
 /// A line to write, and the entry that it stands for.
 struct Draft {
     seq: i64,
-    fields: Fields,
+    /// The entry that holds the files which its results were saved in.
+    large_results: Option<i64>,
+    fields: RawFields,
     /// The same, parsed.
     value: Value,
 }
 
 impl Draft {
     fn parse(seq: i64, json: &[u8]) -> Option<Self> {
-        Some(Self { seq, fields: jsonl::parse(json).ok()?, value: jsonl::parse(json).ok()? })
+        let fields = jsonl::parse(json).ok()?;
+        let value = jsonl::parse(json).ok()?;
+        Some(Self { seq, large_results: None, fields, value })
     }
 
     fn made_up(seq: i64, role: &str, content: Value, is_summary: bool) -> Option<Self> {
@@ -43,16 +52,28 @@ impl Draft {
         Self::parse(seq, line.to_string().as_bytes())
     }
 
-    fn of(entry: &Entry) -> Option<Self> {
-        if let Some(line) = entry.line_of(&Claude).and_then(|line| Self::parse(entry.seq, line)) {
-            return Some(line).filter(|line| line.value["subtype"] != "compact_boundary");
+    fn reply(seq: i64, text: &str) -> Option<Self> {
+        Self::made_up(seq, "assistant", json!([{"type": "text", "text": text}]), false)
+    }
+
+    fn interrupted_result(seq: i64, call: &str) -> Option<Self> {
+        let text = "The call was interrupted.";
+        let result = json!({"type": "tool_result", "tool_use_id": call, "is_error": true, "content": text});
+        Self::made_up(seq, "user", json!([result]), false)
+    }
+
+    fn of(entry: &Entry, copies: &Copies) -> Option<Self> {
+        if let Some(line) = entry.line_of(&Claude)
+            && let Some(draft) = Self::parse(entry.seq, &copies.relink(line))
+        {
+            return if draft.value["subtype"] == "compact_boundary" { None } else { Some(draft) };
         }
         let message = entry.message.as_ref().filter(|message| !message.text.trim().is_empty())?;
-        match message.for_any_agent() {
-            (true, text) => Self::made_up(entry.seq, "user", text.into(), message.role == Role::Summary),
-            (false, text) => {
-                Self::made_up(entry.seq, "assistant", json!([{"type": "text", "text": text}]), false)
-            }
+        let (is_user, text) = message.for_any_agent();
+        if is_user {
+            Self::made_up(entry.seq, "user", text.into(), message.role == Role::Summary)
+        } else {
+            Self::reply(entry.seq, &text)
         }
     }
 
@@ -74,107 +95,165 @@ impl Draft {
     fn is_message(&self) -> bool {
         self.value["message"].is_object()
     }
+
+    fn is_reply(&self) -> bool {
+        self.value["type"] == "assistant"
+    }
+
+    fn time(&self) -> Option<Time> {
+        self.value["timestamp"].as_str().and_then(Time::parse)
+    }
+
+    fn set(&mut self, name: &str, value: impl Serialize) -> Result<()> {
+        self.fields.insert(name.to_owned(), to_raw_value(&value)?);
+        Ok(())
+    }
+
+    /// Stale token counts would set off a compaction at the first prompt.
+    fn remove_usage(&mut self) -> Result<()> {
+        let Some(message) = self.fields.get("message") else { return Ok(()) };
+        let Ok(mut message) = serde_json::from_str::<RawFields>(message.get()) else { return Ok(()) };
+        message.remove("usage");
+        self.set("message", message)
+    }
 }
 
 pub fn transcript(seed: &Seed) -> Result<Written> {
-    let key = uuid::Uuid::new_v4().to_string();
+    let key = Uuid::new_v4().to_string();
     let path = Claude.home()?.join("projects").join(slug(seed.dir)).join(format!("{key}.jsonl"));
-    let lines = acknowledge_summaries(pair_calls(seed.entries.iter().filter_map(Draft::of).collect()));
+    let mut copies = Copies::beside(&path);
+    let lines = acknowledge_summaries(pair_calls(drafts(seed.entries, &mut copies)?));
     if !lines.iter().any(Draft::is_message) {
         return Ok(Written { key, path, cursor: None, keys: Vec::new() });
     }
-    let time_of = |line: &Draft| line.value["timestamp"].as_str().and_then(Time::parse);
-    let mut time = lines.iter().find_map(time_of).unwrap_or_else(Time::now);
-    let (mut content, mut keys, mut used) = (Vec::new(), Vec::<(String, i64)>::new(), HashSet::new());
+    let mut content = Vec::new();
+    let mut keys = Vec::new();
+    let mut used_uuids = HashSet::new();
+    let mut parent = None;
+    let mut time = lines.iter().find_map(Draft::time).unwrap_or_else(Time::now);
     for mut line in lines {
         // Some releases drop whatever is older than a summary in front of it.
-        time = time_of(&line).max(time.plus(Duration::from_millis(1))).unwrap_or(time);
-        let own = line.value["uuid"].as_str().filter(|uuid| used.insert(uuid.to_string()));
-        let uuid = own.map_or_else(|| uuid::Uuid::new_v4().to_string(), String::from);
-        let parent = keys.last().map(|(uuid, _)| uuid);
-        let set = json!({"uuid": uuid, "parentUuid": parent, "sessionId": key, "timestamp": time, "cwd": seed.dir.to_string_lossy()});
-        for (name, value) in set.as_object().into_iter().flatten() {
-            line.fields.insert(name.clone(), to_raw_value(value)?);
+        time = line.time().max(time.plus(Duration::from_millis(1))).unwrap_or(time);
+        let uuid = match line.value["uuid"].as_str() {
+            Some(own) if !used_uuids.contains(own) => own.to_owned(),
+            _ => Uuid::new_v4().to_string(),
+        };
+        line.set("uuid", &uuid)?;
+        line.set("parentUuid", &parent)?;
+        line.set("sessionId", &key)?;
+        line.set("timestamp", time)?;
+        line.set("cwd", seed.dir.to_string_lossy())?;
+        line.fields.retain(|name, _| !OLD_TIES.contains(&name.as_str()));
+        line.remove_usage()?;
+        jsonl::push(&mut content, &line.fields)?;
+
+        if let Some(seq) = line.large_results {
+            keys.push((large_results::key_for(&uuid), seq));
         }
-        line.fields
-            .retain(|name, _| !["session_id", "forkedFrom", "logicalParentUuid"].contains(&name.as_str()));
-        if let Some(mut message) =
-            line.fields.get("message").and_then(|message| serde_json::from_str::<Fields>(message.get()).ok())
-        {
-            // Stale token counts would set off a compaction at the first prompt.
-            message.remove("usage");
-            line.fields.insert("message".into(), to_raw_value(&message)?);
-        }
-        serde_json::to_writer(&mut content, &line.fields)?;
-        content.push(b'\n');
-        keys.push((uuid, line.seq));
+        keys.push((uuid.clone(), line.seq));
+        used_uuids.insert(uuid.clone());
+        parent = Some(uuid);
     }
-    content.extend(
-        format!("{}\n", json!({"type": "custom-title", "customTitle": seed.title, "sessionId": key})).bytes(),
-    );
+    if seed.is_titled {
+        // This one shows at the input box, and the next in the list of sessions.
+        jsonl::push(&mut content, &json!({"type": "agent-name", "agentName": seed.title, "sessionId": key}))?;
+    }
+    jsonl::push(&mut content, &json!({"type": "custom-title", "customTitle": seed.title, "sessionId": key}))?;
     os::replace_file(&path, &content)?;
-    let mut cursor = Cursor::default();
-    cursor.position = Position::end_of(&content);
-    Ok(Written { key, path, cursor: Some(serde_json::to_string(&cursor)?), keys })
+    let cursor = serde_json::to_string(&Cursor::end_of(&content, copies.references))?;
+    Ok(Written { key, path, cursor: Some(cursor), keys })
+}
+
+/// Returns the entries' lines. An entry that holds large results is written as files instead.
+fn drafts(entries: &[Entry], copies: &mut Copies) -> Result<Vec<Draft>> {
+    let mut drafts = Vec::new();
+    let mut files_entry = None;
+    for entry in entries {
+        if let Some(line) = entry.line_of(&Claude).filter(|line| large_results::is_own(line)) {
+            copies.write(line)?;
+            files_entry = Some(entry.seq);
+        } else if let Some(draft) = Draft::of(entry, copies) {
+            drafts.push(Draft { large_results: files_entry.take(), ..draft });
+        }
+    }
+    Ok(drafts)
 }
 
 /// Puts each result right after its call, makes up those that are missing, and drops strays.
 fn pair_calls(lines: Vec<Draft>) -> Vec<Draft> {
-    let answered: HashSet<String> = lines.iter().flat_map(Draft::results).collect();
-    let (mut paired, mut deferred, mut open) = (Vec::<Draft>::new(), Vec::new(), Vec::<String>::new());
-    let mut reply = Value::Null;
-    let close = |paired: &mut Vec<Draft>, open: &mut Vec<String>| {
-        let (seq, unanswered) =
-            (paired.last().map_or(0, |line| line.seq), open.extract_if(.., |id| !answered.contains(id)));
-        let result = |id| json!([{"type": "tool_result", "tool_use_id": id, "is_error": true, "content": "The call was interrupted."}]);
-        paired.extend(unanswered.filter_map(|id| Draft::made_up(seq, "user", result(id), false)));
-    };
+    let answered = lines.iter().flat_map(Draft::results).collect();
+    let mut pairing = Pairing { answered, ..Pairing::default() };
     for line in lines {
-        let (calls, results) = (line.calls(), line.results());
+        pairing.add(line);
+    }
+    pairing.paired.append(&mut pairing.deferred);
+    pairing.close_unanswered();
+    pairing.paired
+}
+
+#[derive(Default)]
+struct Pairing {
+    /// The calls that have a result anywhere in the conversation.
+    answered: HashSet<String>,
+    paired: Vec<Draft>,
+    /// The lines that stood between a call and its result.
+    deferred: Vec<Draft>,
+    /// The calls whose results have not been placed.
+    open: Vec<String>,
+    /// The `message.id` of the last reply.
+    reply: Value,
+}
+
+impl Pairing {
+    fn add(&mut self, line: Draft) {
+        let calls = line.calls();
+        let results = line.results();
         let is_stray =
-            !results.is_empty() && !results.iter().any(|id| open.contains(id) || calls.contains(id));
+            !results.is_empty() && !results.iter().any(|id| self.open.contains(id) || calls.contains(id));
         // Only the server can answer a call of its own.
-        if is_stray || line.ids("server_tool_use", "id").iter().any(|id| !answered.contains(id)) {
-            continue;
+        let is_unanswerable = line.ids("server_tool_use", "id").iter().any(|id| !self.answered.contains(id));
+        if is_stray || is_unanswerable {
+            return;
         }
-        if results.is_empty() && !(line.value["type"] == "assistant" && line.value["message"]["id"] == reply)
-        {
-            close(&mut paired, &mut open);
-            if !open.is_empty() {
-                open.extend(calls);
-                deferred.push(line);
-                continue;
+        let continues_reply = line.is_reply() && line.value["message"]["id"] == self.reply;
+        if results.is_empty() && !continues_reply {
+            self.close_unanswered();
+            if !self.open.is_empty() {
+                self.open.extend(calls);
+                self.deferred.push(line);
+                return;
             }
         }
-        if line.value["type"] == "assistant" {
-            reply = line.value["message"]["id"].clone();
+        if line.is_reply() {
+            self.reply = line.value["message"]["id"].clone();
         }
-        open.extend(calls);
-        open.retain(|id| !results.contains(id));
-        paired.push(line);
-        if deferred.iter().any(|line: &Draft| !line.calls().is_empty()) || open.is_empty() {
-            paired.append(&mut deferred);
+        self.open.extend(calls);
+        self.open.retain(|id| !results.contains(id));
+        self.paired.push(line);
+        if self.open.is_empty() || self.deferred.iter().any(|line| !line.calls().is_empty()) {
+            self.paired.append(&mut self.deferred);
         }
     }
-    paired.append(&mut deferred);
-    close(&mut paired, &mut open);
-    paired
+
+    /// Makes up a result for each open call that will never get one.
+    fn close_unanswered(&mut self) {
+        let seq = self.paired.last().map_or(0, |line| line.seq);
+        for call in self.open.extract_if(.., |call| !self.answered.contains(call)) {
+            self.paired.extend(Draft::interrupted_result(seq, &call));
+        }
+    }
 }
 
 /// Has the model answer each summary that it did not answer.
 fn acknowledge_summaries(lines: Vec<Draft>) -> Vec<Draft> {
-    let (mut all, mut next_is_reply) = (Vec::new(), false);
+    let mut all = Vec::new();
+    let mut next_is_reply = false;
     for line in lines.into_iter().rev() {
         if line.value["isCompactSummary"] == true && !next_is_reply {
-            all.extend(Draft::made_up(
-                line.seq,
-                "assistant",
-                json!([{"type": "text", "text": ACKNOWLEDGEMENT}]),
-                false,
-            ));
+            all.extend(Draft::reply(line.seq, ACKNOWLEDGEMENT));
         }
         if line.is_message() {
-            next_is_reply = line.value["type"] == "assistant";
+            next_is_reply = line.is_reply();
         }
         all.push(line);
     }
@@ -185,19 +264,25 @@ fn acknowledge_summaries(lines: Vec<Draft>) -> Vec<Draft> {
 /// The name of the folder in which Claude Code keeps the transcripts of `dir`.
 fn slug(dir: &Path) -> String {
     let units: Vec<u16> = dir.to_string_lossy().encode_utf16().collect();
-    let plain =
-        |unit: &u16| u8::try_from(*unit).ok().filter(u8::is_ascii_alphanumeric).map_or('-', char::from);
+    let plain = |unit: &u16| match u8::try_from(*unit) {
+        Ok(byte) if byte.is_ascii_alphanumeric() => char::from(byte),
+        _ => '-',
+    };
     let slug: String = units.iter().take(SLUG_UNITS).map(plain).collect();
     if units.len() <= SLUG_UNITS {
         return slug;
     }
-    let hash = units
-        .iter()
-        .fold(0i32, |hash, unit| hash.wrapping_mul(31).wrapping_add(i32::from(*unit)))
-        .unsigned_abs();
-    let digits: Vec<char> =
-        std::iter::successors(Some(hash), |rest| Some(rest / 36).filter(|rest| *rest > 0))
-            .filter_map(|rest| char::from_digit(rest % 36, 36))
-            .collect();
-    format!("{slug}-{}", String::from_iter(digits.into_iter().rev()))
+    let hash = units.iter().fold(0i32, |hash, unit| hash.wrapping_mul(31).wrapping_add(i32::from(*unit)));
+    format!("{slug}-{}", base_36(hash.unsigned_abs()))
+}
+
+fn base_36(mut number: u32) -> String {
+    let mut digits = Vec::new();
+    loop {
+        digits.extend(char::from_digit(number % 36, 36));
+        number /= 36;
+        if number == 0 {
+            return digits.into_iter().rev().collect();
+        }
+    }
 }

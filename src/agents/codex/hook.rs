@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::agents::{Hook, jsonl, list};
+use crate::agents::{Hook, editor, jsonl, list};
 use crate::error::{Error, Result};
 use crate::model::{Call, Caller, Event, Role, Running, Writes};
 use crate::workspace::os;
@@ -53,13 +53,12 @@ struct Payload {
 
 pub fn parse(payload: &[u8]) -> Result<Hook> {
     let payload: Payload = jsonl::parse(payload)?;
-    let (in_subagent, key) = (payload.agent_id.is_some(), payload.tool_use_id);
+    let in_subagent = payload.agent_id.is_some();
+    let key = payload.tool_use_id;
     let events = match payload.hook_event_name.as_str() {
         "PreToolUse" => {
-            vec![Event::ToolStart(Call {
-                detached: in_subagent,
-                ..call(key, &payload.tool_name, &payload.tool_input)
-            })]
+            let call = call(key, &payload.tool_name, &payload.tool_input);
+            vec![Event::ToolStart(Call { detached: in_subagent, ..call })]
         }
         "PermissionRequest" => vec![Event::Ask],
         // Only the rollout says whether it failed.
@@ -67,20 +66,23 @@ pub fn parse(payload: &[u8]) -> Result<Hook> {
         _ if in_subagent => vec![],
         "SessionStart" => vec![Event::Start],
         PROMPT_EVENT => {
-            vec![Event::Prompt(payload.prompt.ok_or_else(|| Error::new("missing field `prompt`"))?)]
+            let prompt = payload.prompt.ok_or_else(|| Error::new("missing field `prompt`"))?;
+            vec![Event::Prompt(editor::as_typed(&prompt))]
         }
-        "Stop" | "Interrupt" => {
-            let unrecorded = payload.last_assistant_message.filter(|_| payload.transcript_path.is_none());
-            let answer = unrecorded.map(|text| Event::Message(Role::Assistant, text));
-            answer.into_iter().chain([Event::TurnEnd(Running::default())]).collect()
-        }
+        "Stop" | "Interrupt" => match payload.last_assistant_message {
+            // With no rollout, this is the only place where the answer can be had.
+            Some(answer) if payload.transcript_path.is_none() => {
+                vec![Event::Message(Role::Assistant, answer), Event::TurnEnd(Running::default())]
+            }
+            _ => vec![Event::TurnEnd(Running::default())],
+        },
         "SessionEnd" => vec![Event::End],
         _ => vec![],
     };
     // A subagent names its own rollout, and an end may name one that a backtrack has left.
     let is_current = !in_subagent && !matches!(events[..], [Event::End]);
     let caller = Caller {
-        transcript: payload.transcript_path.filter(|_| is_current),
+        transcript: if is_current { payload.transcript_path } else { None },
         pid: os::calling_process(),
         turn: payload.turn_id,
         ..Caller::new("codex", payload.session_id, payload.cwd)
@@ -90,29 +92,36 @@ pub fn parse(payload: &[u8]) -> Result<Hook> {
 
 /// Describes a call of the tool `name`, whose input is an object or plain text.
 pub fn call(key: String, name: &str, input: &Value) -> Call {
+    let text = input_text(input);
+    let paths = if name == "apply_patch" { paths_in_patch(&text) } else { Vec::new() };
+    if !paths.is_empty() {
+        let writes = Writes::Paths(paths.iter().map(PathBuf::from).collect());
+        return Call::new(key, name, paths.join(", "), writes);
+    }
+    let writes = if READING_TOOLS.contains(&name) { Writes::Nothing } else { Writes::Anything };
+    Call::new(key, name, text, writes)
+}
+
+/// The command or the patch in a call's input. A command may be a list of words.
+fn input_text(input: &Value) -> String {
     let given = ["command", "cmd", "input"].iter().find_map(|field| input.get(field)).unwrap_or(input);
-    let text = match (given.as_str(), list(given)) {
-        (Some(text), _) => text.to_owned(),
-        (_, [_shell, flag, script]) if flag == "-c" || flag == "-lc" => {
+    if let Some(text) = given.as_str() {
+        return text.to_owned();
+    }
+    match list(given) {
+        [_shell, flag, script] if flag == "-c" || flag == "-lc" => {
             script.as_str().unwrap_or_default().to_owned()
         }
-        (_, words) => words.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(" "),
-    };
-    let named =
-        |line| PATCH_HEADINGS.iter().find_map(|heading| str::trim(line).strip_prefix(heading)).map(str::trim);
-    let paths: Vec<&str> = text.lines().filter(|_| name == "apply_patch").filter_map(named).collect();
-    if !paths.is_empty() {
-        return Call::new(
-            key,
-            name,
-            paths.join(", "),
-            Writes::Paths(paths.iter().map(PathBuf::from).collect()),
-        );
+        words => words.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(" "),
     }
-    Call::new(
-        key,
-        name,
-        &text,
-        if READING_TOOLS.contains(&name) { Writes::Nothing } else { Writes::Anything },
-    )
+}
+
+fn paths_in_patch(patch: &str) -> Vec<&str> {
+    let mut paths = Vec::new();
+    for line in patch.lines() {
+        if let Some(path) = PATCH_HEADINGS.iter().find_map(|heading| line.trim().strip_prefix(heading)) {
+            paths.push(path.trim());
+        }
+    }
+    paths
 }

@@ -1,9 +1,11 @@
 //! Codex CLI.
 
+mod describe;
 mod hook;
 mod install;
 mod read;
 mod rollout;
+mod titles;
 mod write;
 
 use std::path::{Path, PathBuf};
@@ -14,6 +16,7 @@ use serde_json::Value;
 use super::{Agent, Batch, Hook, Identity, Reply, Seed, Written};
 use crate::error::{Error, OnPath, Result};
 use crate::model::Transcript;
+use crate::workspace::os;
 
 pub struct Codex;
 
@@ -91,12 +94,24 @@ impl Agent for Codex {
         let (Some(path), Ok(home)) = (&transcript.path, self.home()) else { return false };
         // It takes a thread's newest file, and goes on in the folder that the file names.
         let newest = rollout::find(&home.join(rollout::FOLDERS[0]), |name| name.contains(&transcript.key));
-        let is_in_dir = |header: rollout::Header| {
-            header.cwd.is_some_and(|cwd| cwd.canonicalize().is_ok_and(|cwd| cwd == dir))
-        };
-        newest.is_some_and(|newest| newest.canonicalize().ok() == path.canonicalize().ok())
-            && rollout::header(path).ok().flatten().is_some_and(is_in_dir)
-            && read::Cursor::parse(transcript.cursor.as_deref()).is_safe_to_resume(path)
+        let Ok(Some(header)) = rollout::header(path) else { return false };
+        let is_newest = newest.is_some_and(|newest| os::resolve(&newest) == os::resolve(path));
+        let is_in_dir = header.cwd.as_ref().is_some_and(|cwd| cwd.canonicalize().is_ok_and(|cwd| cwd == dir));
+        is_newest
+            && is_in_dir
+            && read::Cursor::parse(transcript.cursor.as_deref()).resumes_whole(path, &header)
+    }
+
+    fn bytes_to_load(&self, transcript: &Transcript) -> u64 {
+        let Some(path) = &transcript.path else { return 0 };
+        let (bases, _) = rollout::bases(path).unwrap_or_default();
+        // The file may be compressed, so its length says too little.
+        let own = read::Cursor::parse(transcript.cursor.as_deref()).bytes_read();
+        bases.iter().fold(own, |sum, base| sum.saturating_add(base.end))
+    }
+
+    fn title_kept_apart(&self, transcript: &Transcript) -> Option<String> {
+        titles::of(&transcript.key)
     }
 
     fn write_transcript(&self, seed: &Seed) -> Result<Written> {

@@ -4,38 +4,24 @@
 //! counts and the context that Codex adds are left out, so that no copy can inherit them.
 
 use std::path::Path;
-use std::sync::LazyLock;
 
 use bstr::ByteSlice;
-use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::hook;
-use super::rollout::{self, Prefix};
-use crate::agents::jsonl::{self, Position, Record};
-use crate::agents::{Batch, SUMMARY_PREFACE, list};
+use super::describe::{ABOUT, describe, describe_shown, is_context, is_typed, summary_of, text_of};
+use super::rollout::{self, Header, Prefix};
+use crate::agents::jsonl::{Position, Record};
+use crate::agents::{Batch, SUMMARY_PREFACE, editor};
 use crate::error::Result;
-use crate::model::{Call, Hashed, Item, Line, Message, Role, Time, Typed, excerpt};
+use crate::model::{Hashed, Item, Line, Message, Role, Time, Typed};
 
-/// Where a message says what it holds and which turn it is in.
-pub const ABOUT: &str = "internal_chat_message_metadata_passthrough";
-
-/// How the user messages start that Codex writes afresh for each session.
-const CONTEXT: [&str; 3] = ["# AGENTS.md instructions", "<environment_context>", "<user_instructions>"];
-
-/// How the other user messages start that no person typed as a prompt.
-const NOT_TYPED: [&str; 6] = [
-    "<user_shell_command>",
-    "<hook_prompt",
-    "<subagent_notification>",
-    "<turn_aborted>",
-    "<user_action>",
-    "<skill>",
-];
+/// How a whole line starts, where it follows half of another.
+const LINE_STARTS: [&str; 2] = ["{\"timestamp\"", "{\"type\""];
 
 /// Where reading goes on, and what it has to remember.
 #[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Cursor {
     /// A backtrack goes on in a file of another name.
     file: String,
@@ -48,8 +34,10 @@ pub struct Cursor {
     prompts: usize,
     /// Each prompt is written twice, for the model and for the screen. One of them has just been read.
     awaits_echo_of: Option<Side>,
-    /// The file was rewritten, or it would resume without a sandbox.
+    /// The file was rewritten or torn, or it would resume without a sandbox.
     needs_copy: bool,
+    /// The last line has no `ordinal`, so Codex cannot number the next.
+    lacks_ordinal: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -69,8 +57,16 @@ impl Cursor {
     }
 
     /// Whether Codex would load just what was read from the file, and in a sandbox.
-    pub fn is_safe_to_resume(&self, path: &Path) -> bool {
-        !self.needs_copy && self.file == rollout::name(path) && self.position.holds(path)
+    pub fn resumes_whole(&self, path: &Path, header: &Header) -> bool {
+        if self.needs_copy || (header.is_paginated && self.lacks_ordinal) {
+            return false;
+        }
+        self.file == rollout::name(path) && self.position.holds(path)
+    }
+
+    /// How much of the file itself has been read.
+    pub fn bytes_read(&self) -> u64 {
+        self.position.offset
     }
 }
 
@@ -88,47 +84,45 @@ pub fn batch(path: &Path, cursor: Option<&str>) -> Result<Option<Batch>> {
     if !path.is_file() {
         return Ok(None);
     }
-    let (mut cursor, mut items, mut skipped) = (Cursor::parse(cursor), Vec::new(), 0);
+    let mut cursor = Cursor::parse(cursor);
+    let mut batch = Batch::default();
     let file = rollout::name(path);
     if cursor.file != file {
         // Lines that are known are only walked along, which ends where this file branches off.
         let (bases, are_all) = rollout::bases(path)?;
-        cursor = Cursor { file, bases, needs_copy: !are_all, ..Cursor::default() };
-        skipped += usize::from(!are_all);
-        items.push(Item::Root);
+        cursor = Cursor { file, bases, ..Cursor::default() };
+        batch.skipped += usize::from(!are_all);
+        batch.items.push(Item::Root);
     }
     cursor.bases.retain(|base| base.path.is_file());
+    let in_base = !cursor.bases.is_empty();
     let (source, end) = cursor.bases.last().map_or((path, u64::MAX), |base| (&base.path, base.end));
-    let (mut more, in_base) = (false, !cursor.bases.is_empty());
     match rollout::read(source, &cursor.position, end)? {
         Some(read) if read.restarted && !in_base => {
-            let afresh = Cursor {
-                file: cursor.file,
-                bases: rollout::bases(path)?.0,
-                needs_copy: true,
-                ..Cursor::default()
-            };
-            return Ok(Some(Batch {
-                items: vec![Item::Root],
-                cursor: serde_json::to_string(&afresh)?,
-                more: true,
-                skipped,
-            }));
+            let (bases, _) = rollout::bases(path)?;
+            cursor = Cursor { file: cursor.file, bases, needs_copy: true, ..Cursor::default() };
+            batch.items = vec![Item::Root];
+            batch.more = true;
         }
         Some(mut read) => {
-            for record in read.take_records(&["{\"timestamp\"", "{\"type\""]) {
-                cursor.add(record, &mut items);
+            for record in read.take_records(&LINE_STARTS) {
+                cursor.add(record, &mut batch.items);
             }
-            (cursor.position, more, skipped) = (read.end, read.more, skipped + read.skipped);
+            cursor.position = read.end;
+            batch.more = read.more;
+            batch.skipped += read.skipped;
         }
-        None if !in_base => return Ok(None),
-        None => {}
+        None if in_base => {}
+        None => return Ok(None),
     }
-    if in_base && !more {
+    if in_base && !batch.more {
         cursor.bases.pop();
         cursor.position = Position::default();
+        batch.more = true;
     }
-    Ok(Some(Batch { items, cursor: serde_json::to_string(&cursor)?, more: more || in_base, skipped }))
+    cursor.needs_copy |= batch.skipped > 0;
+    batch.cursor = serde_json::to_string(&cursor)?;
+    Ok(Some(batch))
 }
 
 /// A line's type and payload. The first releases wrote what the model is shown bare.
@@ -142,47 +136,13 @@ pub fn unwrap(line: &Value) -> (&str, &Value) {
 
 impl Cursor {
     fn add(&mut self, record: Record, items: &mut Vec<Item>) {
-        let (kind, payload) = unwrap(&record.value);
-        let shown = &payload["item"];
-        let line = match (kind, payload["type"].as_str().unwrap_or_default()) {
-            ("response_item", _) if is_context(payload) => None,
-            ("response_item", "message") if is_typed(payload) => {
-                self.prompt(Side::Model, text_of(&payload["content"]), &payload[ABOUT]["turn_id"])
-            }
-            ("response_item", _) => {
-                self.awaits_echo_of.take_if(|_| payload["role"] != "user" && payload["role"] != "developer");
-                Some(describe(payload))
-            }
-            ("event_msg", "user_message") if payload["kind"].as_str().is_none_or(|kind| kind == "plain") => {
-                self.prompt(Side::Screen, text_of(&payload["message"]), &Value::Null)
-            }
-            ("event_msg", "item_completed") => match shown["type"].as_str().unwrap_or_default() {
-                "UserMessage" => self.prompt(Side::Screen, text_of(&shown["content"]), &payload["turn_id"]),
-                "CommandExecution" | "FileChange" | "McpToolCall" => {
-                    let failed = shown["id"]
-                        .as_str()
-                        .filter(|_| shown["status"] == "failed" || shown["status"] == "declined");
-                    Some(Line { failures: Vec::from_iter(failed.map(String::from)), ..Line::default() })
-                }
-                _ => None,
-            },
-            ("event_msg", "task_started") => {
-                (self.turn, self.awaits_echo_of) =
-                    (payload["turn_id"].as_str().map(|id| (id.to_owned(), false)), None);
-                None
-            }
-            ("event_msg", "thread_rolled_back") => {
-                let turns = payload["num_turns"].as_u64().unwrap_or(0).min(self.prompts as u64) as usize;
-                self.prompts -= turns;
-                items.extend((turns > 0).then(|| Item::Before(prompt_key(self.prompts + 1))));
-                None
-            }
-            ("compacted", _) => {
+        self.lacks_ordinal = !record.value["ordinal"].is_u64();
+        let line = match unwrap(&record.value) {
+            ("response_item", item) => self.shown_to_model(item),
+            ("event_msg", event) => self.event(event, items),
+            ("compacted", compacted) => {
                 items.push(Item::Compact);
-                Some(Line {
-                    message: Some(Message::new(Role::Summary, summary_of(payload))),
-                    ..Line::default()
-                })
+                Some(summary_line(&summary_of(compacted)))
             }
             ("turn_context", _) => {
                 self.needs_copy |= record.bytes.contains_str("danger-full-access");
@@ -191,130 +151,80 @@ impl Cursor {
             _ => None,
         };
         let Some(line) = line else { return };
-        let name = line.prompt.as_ref().map(|_| Item::Name(prompt_key(self.prompts)));
-        let (original, time) =
-            (Hashed::new(record.bytes), record.value["timestamp"].as_str().and_then(Time::parse));
-        let key = Some(line_key(record.offset, original.hash));
-        items.push(Item::Line(Box::new(Line { key, original: Some(original), time, ..line })));
-        items.extend(name);
+        let is_prompt = line.prompt.is_some();
+        let original = Hashed::new(record.bytes);
+        items.push(Item::Line(Box::new(Line {
+            key: Some(line_key(record.offset, original.hash)),
+            original: Some(original),
+            time: record.value["timestamp"].as_str().and_then(Time::parse),
+            ..line
+        })));
+        if is_prompt {
+            items.push(Item::Name(prompt_key(self.prompts)));
+        }
+    }
+
+    fn shown_to_model(&mut self, item: &Value) -> Option<Line> {
+        if is_context(item) {
+            return None;
+        }
+        if item["type"] == "message" && is_typed(item) {
+            return self.prompt(Side::Model, text_of(&item["content"]), item[ABOUT]["turn_id"].as_str());
+        }
+        if item["role"] != "user" && item["role"] != "developer" {
+            self.awaits_echo_of = None;
+        }
+        Some(describe(item))
+    }
+
+    fn event(&mut self, event: &Value, items: &mut Vec<Item>) -> Option<Line> {
+        let shown = &event["item"];
+        match event["type"].as_str()? {
+            "user_message" if event["kind"].as_str().is_none_or(|kind| kind == "plain") => {
+                self.prompt(Side::Screen, text_of(&event["message"]), None)
+            }
+            "item_completed" if shown["type"] == "UserMessage" => {
+                self.prompt(Side::Screen, text_of(&shown["content"]), event["turn_id"].as_str())
+            }
+            "item_completed" => describe_shown(shown),
+            "task_started" => {
+                self.turn = event["turn_id"].as_str().map(|id| (id.to_owned(), false));
+                self.awaits_echo_of = None;
+                None
+            }
+            "thread_rolled_back" => {
+                let turns = event["num_turns"].as_u64().unwrap_or(0).min(self.prompts as u64) as usize;
+                if turns > 0 {
+                    self.prompts -= turns;
+                    items.push(Item::Before(prompt_key(self.prompts + 1)));
+                }
+                None
+            }
+            _ => None,
+        }
     }
 
     /// Takes whichever of a prompt's two lines comes first, so that a torn one loses nothing.
-    fn prompt(&mut self, side: Side, text: String, turn: &Value) -> Option<Line> {
-        if self.awaits_echo_of.take().is_some_and(|first| first != side) {
+    fn prompt(&mut self, side: Side, text: String, turn: Option<&str>) -> Option<Line> {
+        let is_echo = self.awaits_echo_of.take().is_some_and(|first| first != side);
+        if is_echo {
             return None;
         }
         self.awaits_echo_of = Some(side);
         if let Some(summary) = text.strip_prefix(SUMMARY_PREFACE) {
-            return Some(Line { message: Some(Message::new(Role::Summary, summary)), ..Line::default() });
+            return Some(summary_line(summary));
         }
-        let turn = turn.as_str().or(self.turn.as_ref().map(|(id, _)| id.as_str())).map(String::from);
-        let prompted = turn.clone().map(|id| (id, true));
-        let mid_turn = prompted.is_some() && self.turn == prompted;
-        (self.turn, self.prompts) = (prompted, self.prompts + 1);
-        Some(Line {
-            message: Some(Message::new(Role::User, text)),
-            prompt: Some(Typed { turn, mid_turn }),
-            ..Line::default()
-        })
+        let running = self.turn.as_ref().map(|(id, _)| id.as_str());
+        let turn = turn.or(running).map(String::from);
+        let prompted_turn = turn.clone().map(|id| (id, true));
+        let mid_turn = prompted_turn.is_some() && self.turn == prompted_turn;
+        self.turn = prompted_turn;
+        self.prompts += 1;
+        let typed = Typed { turn, mid_turn, text: editor::typed_part(&text).map(String::from) };
+        Some(Line { message: Some(Message::new(Role::User, text)), prompt: Some(typed), ..Line::default() })
     }
 }
 
-fn has_kind(message: &Value, start: &str) -> bool {
-    list(&message[ABOUT]["content_item_kinds"])
-        .iter()
-        .filter_map(Value::as_str)
-        .any(|kind| kind.starts_with(start))
-}
-
-fn starts_with_any(message: &Value, starts: &[&str]) -> bool {
-    let text = message["content"][0]["text"].as_str().unwrap_or_default().trim_start();
-    starts.iter().any(|start| text.starts_with(start))
-}
-
-/// Whether Codex supplies this item afresh in each session. What a hook told the model, it does not.
-pub fn is_context(item: &Value) -> bool {
-    match item["role"].as_str() {
-        Some("developer" | "system") => !has_kind(item, "hooks."),
-        Some("user") => !has_kind(item, "user.") && starts_with_any(item, &CONTEXT),
-        _ => false,
-    }
-}
-
-fn is_typed(message: &Value) -> bool {
-    let is_marked = has_kind(message, "") && !has_kind(message, "unknown");
-    message["role"] == "user"
-        && (has_kind(message, "user.") || !is_marked && !starts_with_any(message, &NOT_TYPED))
-}
-
-fn text_of(content: &Value) -> String {
-    let text = |part: &'_ Value| match part["text"].as_str() {
-        // Codex puts these around an image.
-        Some(text)
-            if text == "</image>"
-                || text.starts_with("<image") && text.ends_with('>') && !text.contains('\n') =>
-        {
-            None
-        }
-        None if part["type"].as_str().is_some_and(|kind| kind.ends_with("image")) => {
-            Some("[image]".to_owned())
-        }
-        text => text.map(String::from),
-    };
-    content
-        .as_str()
-        .map_or_else(|| list(content).iter().filter_map(text).collect::<Vec<_>>().join("\n"), String::from)
-}
-
-/// Where the summary itself is encrypted, the prompts that the compaction kept are all that can be read.
-fn summary_of(compacted: &Value) -> String {
-    let summary = text_of(&compacted["message"]);
-    if !summary.is_empty() {
-        return summary;
-    }
-    let kept =
-        list(&compacted["replacement_history"]).iter().filter(|item| !is_context(item) && is_typed(item));
-    let kept: Vec<String> = kept.map(|prompt| text_of(&prompt["content"])).collect();
-    format!("Only Codex can read its summary. These were the user's prompts:\n\n{}", kept.join("\n\n"))
-}
-
-/// Says what an item that is no prompt means to a person.
-fn describe(item: &Value) -> Line {
-    let (mut line, kind) = (Line::default(), item["type"].as_str().unwrap_or_default());
-    let key = item["call_id"].as_str().or(item["id"].as_str()).unwrap_or_default().to_owned();
-    let (role, text) = if kind == "message" && item["role"] != "developer" {
-        (if item["role"] == "assistant" { Role::Assistant } else { Role::Tool }, text_of(&item["content"]))
-    } else if kind.ends_with("_call") {
-        let call = call_of(key, item["name"].as_str().unwrap_or(kind), item);
-        let text = format!("{}: {}", call.name, call.summary);
-        line.calls.push(call);
-        (Role::Tool, text)
-    } else if kind.ends_with("_call_output") {
-        static FAILURE: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"(?m)^(Process exited with code|Exit code:) -?[1-9]|\A(Script failed|aborted)")
-                .expect("a fixed pattern")
-        });
-        let text = text_of(&item["output"]);
-        // What follows is the command's own output.
-        line.failures.extend(
-            FAILURE.is_match(excerpt(&text).split("Output:").next().unwrap_or_default()).then_some(key),
-        );
-        (Role::Tool, text)
-    } else {
-        return line;
-    };
-    Line { message: (!text.is_empty()).then(|| Message::new(role, text)), ..line }
-}
-
-fn call_of(key: String, name: &str, item: &Value) -> Call {
-    // Current models reach every tool through one that runs JavaScript. Most often it holds one command.
-    static COMMAND: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"exec_command\(\{\s*"?cmd"?:\s*("(?:[^"\\]|\\.)*")"#).expect("a fixed pattern")
-    });
-    let script =
-        item["input"].as_str().filter(|script| name == "exec" && script.matches("tools.").count() == 1);
-    let command =
-        script.and_then(|script| jsonl::parse::<Value>(COMMAND.captures(script)?[1].as_bytes()).ok());
-    let arguments = item["arguments"].as_str().and_then(|json| jsonl::parse::<Value>(json.as_bytes()).ok());
-    hook::call(key, name, command.or(arguments).as_ref().or(item.get("action")).unwrap_or(&item["input"]))
+fn summary_line(text: &str) -> Line {
+    Line { message: Some(Message::new(Role::Summary, text)), ..Line::default() }
 }

@@ -28,6 +28,8 @@ pub struct Header {
     pub id: String,
     pub cwd: Option<PathBuf>,
     pub is_subagent: bool,
+    /// Each line has to have an `ordinal`.
+    pub is_paginated: bool,
     /// The id of the rollout that holds what came before, and how many of its bytes count.
     base: Option<(String, u64)>,
 }
@@ -73,13 +75,15 @@ pub fn header(path: &Path) -> Result<Option<Header>> {
         id: id.to_owned(),
         cwd: meta["cwd"].as_str().map(PathBuf::from),
         is_subagent: meta["source"].get("subagent").is_some() || meta["parent_thread_id"].is_string(),
+        is_paginated: meta["history_mode"] == "paginated",
         base: base["thread_id"].as_str().map(String::from).zip(base["end_byte_offset"].as_u64()),
     }))
 }
 
 /// The newest file below `folder` whose name fits.
 pub fn find(folder: &Path, fits: impl Fn(&str) -> bool) -> Option<PathBuf> {
-    let (mut folders, mut found) = (vec![folder.to_owned()], Vec::new());
+    let mut folders = vec![folder.to_owned()];
+    let mut found = Vec::new();
     while let Some(folder) = folders.pop() {
         for entry in folder.read_dir().into_iter().flatten().flatten() {
             if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
@@ -98,9 +102,11 @@ pub fn bases(path: &Path) -> Result<(Vec<Prefix>, bool)> {
     let siblings = top.into_iter().flat_map(|top| FOLDERS.map(|name| top.with_file_name(name)));
     let places: Vec<PathBuf> = path.parent().map(PathBuf::from).into_iter().chain(siblings).collect();
     let mut bases: Vec<Prefix> = Vec::new();
-    while let Some((id, end)) =
-        header(bases.last().map_or(path, |base| &base.path))?.and_then(|header| header.base)
-    {
+    loop {
+        let earliest = bases.last().map_or(path, |base| &base.path);
+        let Some((id, end)) = header(earliest)?.and_then(|header| header.base) else {
+            return Ok((bases, true));
+        };
         let ending = format!("{id}.jsonl");
         let found = places.iter().find_map(|place| find(place, |name| name.ends_with(&ending)));
         match found.filter(|found| found != path && bases.iter().all(|base| base.path != *found)) {
@@ -108,7 +114,6 @@ pub fn bases(path: &Path) -> Result<(Vec<Prefix>, bool)> {
             None => return Ok((bases, false)),
         }
     }
-    Ok((bases, true))
 }
 
 /// Reads on from `from`, as far as `end`. Offsets count unpacked bytes.

@@ -7,7 +7,8 @@ use chrono::Local;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
-use super::read::{self, ABOUT, Cursor};
+use super::describe::{ABOUT, is_context};
+use super::read::{self, Cursor};
 use super::{Codex, rollout};
 use crate::agents::{Agent, Seed, Written, jsonl};
 use crate::error::Result;
@@ -27,11 +28,10 @@ struct Rollout {
 }
 
 pub fn transcript(seed: &Seed) -> Result<Written> {
-    let (thread, now) = (Uuid::new_v4().to_string(), Time::now());
+    let thread = Uuid::new_v4().to_string();
+    let now = Time::now();
     let name = format!("{}-{thread}.jsonl", Local::now().format("%Y/%m/%d/rollout-%Y-%m-%dT%H-%M-%S"));
     let path = Codex.home()?.join(rollout::FOLDERS[0]).join(name);
-    let settings = Codex.settings()?;
-    let profile = &settings["profiles"][settings["profile"].as_str().unwrap_or_default()];
     let meta = json!({
         "id": thread,
         "timestamp": now,
@@ -39,7 +39,7 @@ pub fn transcript(seed: &Seed) -> Result<Written> {
         "originator": "ckpt",
         "cli_version": "0.0.0",
         "source": "cli",
-        "model_provider": profile["model_provider"].as_str().or(settings["model_provider"].as_str()).unwrap_or("openai"),
+        "model_provider": model_provider()?,
         "history_mode": "paginated",
     });
     let mut rollout = Rollout {
@@ -53,11 +53,21 @@ pub fn transcript(seed: &Seed) -> Result<Written> {
         keys: Vec::new(),
     };
     rollout.line("session_meta", &meta);
-    seed.entries.iter().for_each(|entry| rollout.entry(entry));
+    for entry in seed.entries {
+        rollout.entry(entry);
+    }
     rollout.end_turn();
     os::replace_file(&path, &rollout.content)?;
     let cursor = serde_json::to_string(&Cursor::end_of(&path, &rollout.content, rollout.prompts))?;
     Ok(Written { key: rollout.thread, path, cursor: Some(cursor), keys: rollout.keys })
+}
+
+/// The provider that the user's settings choose.
+fn model_provider() -> Result<String> {
+    let settings = Codex.settings()?;
+    let profile = &settings["profiles"][settings["profile"].as_str().unwrap_or_default()];
+    let chosen = profile["model_provider"].as_str().or(settings["model_provider"].as_str());
+    Ok(chosen.unwrap_or("openai").to_owned())
 }
 
 impl Rollout {
@@ -79,10 +89,12 @@ impl Rollout {
 
     /// The id of the turn, which starts here if none is running.
     fn turn(&mut self) -> String {
-        let turn = self.turn.clone().unwrap_or_else(|| Uuid::new_v4().to_string());
-        if self.turn.replace(turn.clone()).is_none() {
-            self.line("event_msg", &json!({"type": "task_started", "turn_id": turn}));
+        if let Some(turn) = &self.turn {
+            return turn.clone();
         }
+        let turn = Uuid::new_v4().to_string();
+        self.line("event_msg", &json!({"type": "task_started", "turn_id": turn}));
+        self.turn = Some(turn.clone());
         turn
     }
 
@@ -137,12 +149,16 @@ impl Rollout {
                 let mut kept = json!({"message": compacted["message"].as_str().unwrap_or_default()});
                 if let Some(history) = compacted["replacement_history"].as_array() {
                     kept["replacement_history"] =
-                        history.iter().filter(|item| !read::is_context(item)).cloned().collect();
+                        history.iter().filter(|item| !is_context(item)).cloned().collect();
                 }
                 self.turn();
                 self.entry_line("compacted", &kept);
             }
-            _ => entry.as_dialogue().iter().for_each(|(is_user, text)| self.message(*is_user, text, None)),
+            _ => {
+                for (is_user, text) in entry.as_dialogue() {
+                    self.message(is_user, &text, None);
+                }
+            }
         }
         if entry.message.as_ref().is_some_and(|message| message.role == Role::User) {
             self.prompts += 1;

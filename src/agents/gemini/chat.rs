@@ -25,6 +25,9 @@ pub const PROJECTS: &str = "tmp";
 /// Names the project that such a folder is for.
 const OWNER: &str = ".project_root";
 
+/// The `kind` of a chat that is no session of its own.
+const SUBAGENT: &str = "subagent";
+
 /// A header ends within this many bytes.
 const HEADER_BYTES: u64 = 16 << 10;
 
@@ -79,28 +82,59 @@ pub fn ensure_folder_of(dir: &Path) -> Result<PathBuf> {
 fn header(file: &File) -> io::Result<(Value, Option<u64>)> {
     let mut start = Vec::new();
     file.take(HEADER_BYTES).read_to_end(&mut start)?;
-    let document = || {
-        let name = start.find("\"messages\"")?;
-        let end = name + start[name..].find_byte(b'[')? + 1;
-        Some((jsonl::parse(&[&start[..end], b"]}"].concat()).ok()?, Some(end as u64)))
-    };
-    let first_line = || Some((jsonl::parse(start.trim_ascii_start().split_str("\n").next()?).ok()?, None));
-    Ok(first_line()
-        .filter(|(line, _): &(Value, _)| line.get("messages").is_none())
-        .or_else(document)
-        .unwrap_or_default())
+    let first_line = start.trim_ascii_start().split_str("\n").next().unwrap_or_default();
+    if let Ok(line) = jsonl::parse::<Value>(first_line)
+        && line.get("messages").is_none()
+    {
+        return Ok((line, None));
+    }
+    Ok(match start_of_document(&start) {
+        Some((header, messages_at)) => (header, Some(messages_at)),
+        None => (Value::Null, None),
+    })
+}
+
+/// Returns the fields before a document's messages, and the offset of those.
+fn start_of_document(start: &[u8]) -> Option<(Value, u64)> {
+    let name = start.find("\"messages\"")?;
+    let end = name + start[name..].find_byte(b'[')? + 1;
+    let without_messages = [&start[..end], b"]}"].concat();
+    Some((jsonl::parse(&without_messages).ok()?, end as u64))
+}
+
+/// The fields that a document may have after its messages.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Labels {
+    kind: Value,
+    summary: Value,
+}
+
+impl Labels {
+    /// Reads through a whole document. One that is cut short has none.
+    fn of_document(mut file: &File) -> Self {
+        if file.rewind().is_err() {
+            return Self::default();
+        }
+        serde_json::from_reader(BufReader::new(file)).unwrap_or_default()
+    }
 }
 
 pub fn identify(path: &Path) -> Result<Option<Identity>> {
-    let (header, _) = File::open(path).and_then(|file| header(&file)).cannot("read", path)?;
+    let file = File::open(path).cannot("read", path)?;
+    let (header, messages_at) = header(&file).cannot("read", path)?;
     let (Some(key), Some(hash)) = (header["sessionId"].as_str(), header["projectHash"].as_str()) else {
         return Ok(None);
     };
+    let is_document = messages_at.is_some();
+    if header["kind"] == SUBAGENT || (is_document && Labels::of_document(&file).kind == SUBAGENT) {
+        return Ok(None);
+    }
     // Older releases left no path, but a newer one may have been in the same folder since.
     let by_hash =
         || registry(&Gemini.home().ok()?).keys().map(PathBuf::from).find(|dir| project_hash(dir) == hash);
     let dir = path.ancestors().nth(2).and_then(owner).or_else(by_hash);
-    Ok((header["kind"] != "subagent").then(|| Identity { key: key.to_owned(), dir }))
+    Ok(Some(Identity { key: key.to_owned(), dir }))
 }
 
 /// An open chat.
@@ -120,6 +154,11 @@ impl Chat {
         self.messages_at.is_some()
     }
 
+    /// The title of a chat that is one document. In any other, it is on one of the lines.
+    pub fn title_of_document(&self) -> Option<String> {
+        agents::title_in(&Labels::of_document(&self.file).summary)
+    }
+
     pub fn position(&self, offset: u64) -> io::Result<Position> {
         Position::in_file(&self.file, offset)
     }
@@ -132,7 +171,9 @@ impl Chat {
         let restarted = !from.holds_in(&self.file);
         let start = if restarted { messages_at } else { from.offset.max(messages_at) };
         let mut reader = BufReader::with_capacity(64 << 10, &self.file);
-        let (mut lines, mut end, mut skipped) = (Vec::new(), reader.seek(SeekFrom::Start(start))?, 0);
+        let mut end = reader.seek(SeekFrom::Start(start))?;
+        let mut lines = Vec::new();
+        let mut skipped = 0;
         while end - start < BATCH_BYTES {
             while reader.fill_buf()?.first().is_some_and(|byte| b", \t\r\n".contains(byte)) {
                 reader.consume(1);
@@ -148,13 +189,10 @@ impl Chat {
             lines.push((end, message.get().as_bytes().to_vec()));
             end = reader.stream_position()?;
         }
+        if lines.is_empty() && !restarted {
+            return Ok(None);
+        }
         let more = end - start >= BATCH_BYTES;
-        Ok((!lines.is_empty() || restarted).then_some(Lines {
-            lines,
-            end: self.position(end)?,
-            more,
-            restarted,
-            skipped,
-        }))
+        Ok(Some(Lines { lines, end: self.position(end)?, more, restarted, skipped }))
     }
 }

@@ -68,7 +68,11 @@ pub fn parse(payload: &[u8]) -> Result<Hook> {
         "SessionStart" => Some(Event::Start),
         PROMPT_EVENT => {
             let prompt = payload.prompt.ok_or_else(|| Error::new("missing field `prompt`"))?;
-            Some(Event::Prompt(message::as_typed(&prompt).to_owned()))
+            if prompt.trim() == message::RETRY {
+                Some(Event::Wake)
+            } else {
+                Some(Event::Prompt(message::as_typed(&prompt).to_owned()))
+            }
         }
         "BeforeTool" => Some(Event::ToolStart(Call { key, ..call })),
         "AfterTool" => Some(Event::ToolEnd { key, failed: message::reports_failure(&payload.tool_response) }),

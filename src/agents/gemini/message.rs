@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::hook::TOOLS;
 use crate::agents::{SUMMARY_PREFACE, list};
-use crate::model::{Call, Line, Message, Role, Time, Typed, excerpt};
+use crate::model::{Call, Line, Role, Time, Typed, excerpt};
 
 /// Gemini CLI writes this part afresh for each session.
 const SESSION_CONTEXT: &str = "<session_context>";
@@ -17,8 +17,15 @@ const FORGOTTEN: [&str; 4] = ["/", "?", SESSION_CONTEXT, HOOK_CONTEXT];
 /// Goes in front of such a message, and shows as nothing.
 pub const KEEPER: &str = "\u{200b}";
 
+/// What some releases tell the model when its answer has broken off.
+pub const RETRY: &str = "System: Please continue.";
+
+/// What it tells a model that seems not to have finished. A person may type the same.
+const NUDGE: &str = "Please continue.";
+
 /// How user messages start that no person typed as a prompt.
-const NOT_TYPED: [&str; 8] = [
+const NOT_TYPED: [&str; 9] = [
+    RETRY,
     "I ran the following shell command:",
     "Here is the user's editor context as a JSON object.",
     "Here is a summary of changes in the user's editor context,",
@@ -110,32 +117,33 @@ fn call_in(call: &Value) -> Call {
     )
 }
 
-fn label(call: &Call) -> String {
-    format!("{}: {}", call.name, call.summary)
+fn line(message: &Value, role: Role, text: &str) -> Line {
+    let time = message["timestamp"].as_str().and_then(Time::parse);
+    Line { time, ..Line::saying(role, text.to_owned()) }
 }
 
-fn line(message: &Value, role: Role, text: &str) -> Line {
-    Line {
-        time: message["timestamp"].as_str().and_then(Time::parse),
-        message: (!text.is_empty()).then(|| Message::new(role, text)),
-        ..Line::default()
-    }
+/// Whether a user message with this text is Gemini CLI's own.
+fn is_made_up(message: &Value, text: &str) -> bool {
+    // A nudge is displayed as the prompt that it follows.
+    let is_nudge = text == NUDGE && !message["displayContent"].is_null();
+    is_nudge || NOT_TYPED.iter().any(|start| text.starts_with(start))
 }
 
 /// Describes a message, apart from the calls that it has finished. A copy is no prompt.
 pub fn describe(message: &Value, is_copy: bool) -> Line {
-    let (text, content) = (text_of(message), &message["content"]);
+    let text = text_of(message);
+    let content = &message["content"];
     if message["type"] == "gemini" && text.is_empty() && message.get("toolCalls").is_none() {
         let calls = list(content)
             .iter()
             .filter_map(|part| part.get("functionCall"))
-            .map(|call| label(&call_in(call)));
+            .map(|call| call_in(call).label());
         line(message, Role::Tool, &calls.collect::<Vec<_>>().join("\n"))
     } else if message["type"] == "gemini" {
         line(message, Role::Assistant, &text)
     } else if responses(content).next().is_some() {
         line(message, Role::Tool, &results_in(content).join("\n"))
-    } else if NOT_TYPED.iter().any(|start| text.starts_with(start)) {
+    } else if is_made_up(message, &text) {
         line(message, Role::Tool, &text)
     } else if text.starts_with(SUMMARY_PREFACE) || is_copy && text.contains(SNAPSHOT) {
         line(message, Role::Summary, text.trim_start_matches(SUMMARY_PREFACE))
@@ -149,15 +157,21 @@ pub fn describe(message: &Value, is_copy: bool) -> Line {
 pub fn describe_calls(message: &Value, with_results: bool) -> Option<Line> {
     let finished: Vec<&Value> =
         list(&message["toolCalls"]).iter().filter(|call| !call["result"].is_null()).collect();
+    if finished.is_empty() {
+        return None;
+    }
     let calls: Vec<Call> = finished.iter().map(|call| call_in(call)).collect();
-    let results = finished.iter().filter(|_| with_results).flat_map(|call| results_in(&call["result"]));
-    let text = calls.iter().map(label).chain(results).collect::<Vec<_>>().join("\n");
-    let failed = |call: &&&Value| {
-        call["status"] == "error"
-            || call["status"] == "cancelled"
-            || responses(&call["result"]).any(reports_failure)
-    };
-    let failures =
-        finished.iter().filter(failed).filter_map(|call| call["id"].as_str()).map(String::from).collect();
-    (!calls.is_empty()).then(|| Line { calls, failures, ..line(message, Role::Tool, &text) })
+    let mut labels: Vec<String> = calls.iter().map(Call::label).collect();
+    if with_results {
+        labels.extend(finished.iter().flat_map(|call| results_in(&call["result"])));
+    }
+    let failed = finished.iter().filter(|call| has_failed(call));
+    let failures = failed.filter_map(|call| call["id"].as_str()).map(String::from).collect();
+    Some(Line { calls, failures, ..line(message, Role::Tool, &labels.join("\n")) })
+}
+
+fn has_failed(call: &Value) -> bool {
+    call["status"] == "error"
+        || call["status"] == "cancelled"
+        || responses(&call["result"]).any(reports_failure)
 }

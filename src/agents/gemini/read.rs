@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::chat::Chat;
 use super::message;
 use crate::agents::jsonl::{Lines, Position, Record};
-use crate::agents::{Batch, list};
+use crate::agents::{Batch, list, title_in};
 use crate::error::{OnPath, Result};
 use crate::model::{Hashed, Item, Line};
 
@@ -35,7 +35,7 @@ pub struct Cursor {
     context: Option<String>,
     /// The ids that it ends with, and whether each [`message::counts`].
     recent: VecDeque<(String, bool)>,
-    /// The file was rewritten, or it has a prompt that a resume would forget.
+    /// The file was rewritten or torn, or it has a prompt that a resume would forget.
     needs_copy: bool,
 }
 
@@ -52,7 +52,9 @@ impl Cursor {
     pub fn end_of(path: &Path, content: &[u8], ids: impl Iterator<Item = String>) -> Self {
         let mut cursor =
             Self { file: file_name(path), position: Position::end_of(content), ..Self::default() };
-        ids.for_each(|id| cursor.push(id, true));
+        for id in ids {
+            cursor.push(id, true);
+        }
         cursor
     }
 
@@ -79,7 +81,8 @@ pub fn batch(path: &Path, cursor: Option<&str>) -> Result<Option<Batch>> {
     if !path.is_file() {
         return Ok(None);
     }
-    let (mut cursor, file) = (Cursor::parse(cursor), file_name(path));
+    let mut cursor = Cursor::parse(cursor);
+    let file = file_name(path);
     if cursor.file != file {
         cursor = Cursor { file: file.clone(), ..Cursor::default() };
     }
@@ -88,18 +91,22 @@ pub fn batch(path: &Path, cursor: Option<&str>) -> Result<Option<Batch>> {
     if read.restarted {
         cursor = Cursor { file, needs_copy: true, ..Cursor::default() };
     }
-    let items = Vec::from_iter((cursor.position.offset == 0).then_some(Item::Root));
-    let mut replay = Replay { cursor, items, waiting: Vec::new(), is_document: chat.is_document() };
+    let items = if cursor.position.offset == 0 { vec![Item::Root] } else { Vec::new() };
+    let is_document = chat.is_document();
+    let mut replay = Replay { cursor, items, title: None, waiting: Vec::new(), is_document };
     let read = read_to_an_answer(&chat, read, |record| replay.apply(record)).cannot("read", path)?;
     replay.flush();
     replay.cursor.position = read.end;
+    replay.cursor.needs_copy |= read.skipped > 0;
+    let title = if is_document && !read.more { chat.title_of_document() } else { replay.title };
     let cursor = serde_json::to_string(&replay.cursor)?;
-    Ok(Some(Batch { items: replay.items, cursor, more: read.more, skipped: read.skipped }))
+    Ok(Some(Batch { items: replay.items, title, cursor, more: read.more, skipped: read.skipped }))
 }
 
 /// Reads to the end of the file or else to an answer, so that copies stay with the removal after them.
 fn read_to_an_answer(chat: &Chat, mut read: Lines, mut apply: impl FnMut(Record)) -> io::Result<Lines> {
-    let (mut unanswered, mut has_answer) = (Vec::new(), false);
+    let mut unanswered = Vec::new();
+    let mut has_answer = false;
     for reads in 1.. {
         for record in read.take_records(&["{\"id\"", "{\"$"]) {
             let is_answer = message::is_answer(&record.value);
@@ -130,6 +137,7 @@ fn id_of(message: &Value) -> &str {
 struct Replay {
     cursor: Cursor,
     items: Vec<Item>,
+    title: Option<String>,
     /// The messages since the last answer.
     waiting: Vec<Record>,
     is_document: bool,
@@ -138,6 +146,10 @@ struct Replay {
 impl Replay {
     fn apply(&mut self, mut record: Record) {
         let line = &mut record.value;
+        let about = if line["sessionId"].is_string() { &*line } else { &line["$set"] };
+        if let Some(title) = title_in(&about["summary"]) {
+            self.title = Some(title);
+        }
         if let Some(id) = line["$rewindTo"].as_str() {
             self.flush();
             self.rewind_to(id);
@@ -162,13 +174,17 @@ impl Replay {
     }
 
     fn flush(&mut self) {
-        std::mem::take(&mut self.waiting).into_iter().for_each(|record| self.add(record, false));
+        for record in std::mem::take(&mut self.waiting) {
+            self.add(record, false);
+        }
     }
 
     /// Adds a message. A new version of the last one takes the place of the calls that followed it.
     fn add(&mut self, record: Record, is_copy: bool) {
-        let (Record { bytes, value, .. }, recent) = (record, &self.cursor.recent);
-        let (id, counts) = (id_of(&value).to_owned(), message::counts(&value));
+        let Record { bytes, value, .. } = record;
+        let id = id_of(&value).to_owned();
+        let counts = message::counts(&value);
+        let recent = &self.cursor.recent;
         let known = recent.iter().position(|(known, _)| *known == id);
         let is_last = known.is_none_or(|index| recent.iter().skip(index + 1).all(|(_, counts)| !counts));
         if known.is_none() {
@@ -188,11 +204,13 @@ impl Replay {
             ..calls
         });
         let line = Line { key: Some(id), original, ..message::describe(&value, is_copy) };
-        self.items.extend([line].into_iter().chain(calls).map(|line| Item::Line(Box::new(line))));
+        self.items.push(Item::Line(Box::new(line)));
+        self.items.extend(calls.map(Box::new).map(Item::Line));
     }
 
     fn rewind_to(&mut self, id: &str) {
-        let start = self.cursor.first.clone().filter(|_| self.cursor.context.as_deref() == Some(id));
+        let is_to_context = self.cursor.context.as_deref() == Some(id);
+        let start = if is_to_context { self.cursor.first.clone() } else { None };
         let id = start.as_deref().unwrap_or(id);
         let recent = &mut self.cursor.recent;
         let kept = recent.iter().position(|(known, _)| known == id).unwrap_or(0);
@@ -222,10 +240,14 @@ impl Replay {
             recent.iter().rev().take_while(|(id, counts)| !counts || removed.contains(id.as_str())).count();
         let from =
             recent.iter().skip(recent.len() - gone).find(|(_, counts)| *counts).map(|(id, _)| id.clone());
-        if let Some(from) = from {
-            let further =
-                if gone == RECENT_IDS { ids.split(|id| *id == from).next().unwrap_or_default() } else { &[] };
-            [from.as_str()].iter().chain(further.iter().rev()).for_each(|id| self.rewind_to(id));
+        let Some(from) = from else { return };
+        self.rewind_to(&from);
+        // More may have gone than is remembered.
+        if gone == RECENT_IDS {
+            let earlier = ids.split(|id| *id == from).next().unwrap_or_default();
+            for id in earlier.iter().rev() {
+                self.rewind_to(id);
+            }
         }
     }
 
@@ -242,13 +264,18 @@ impl Replay {
             return self.start_again(messages);
         }
         self.cursor.recent.clear();
-        messages.into_iter().for_each(|record| self.add(record, false));
+        for record in messages {
+            self.add(record, false);
+        }
     }
 
     /// Replaces all that the model is shown.
     fn start_again(&mut self, copies: Vec<Record>) {
         self.items.push(Item::Compact);
-        (self.cursor.first, self.cursor.recent) = (None, VecDeque::new());
-        copies.into_iter().for_each(|copy| self.add(copy, true));
+        self.cursor.first = None;
+        self.cursor.recent.clear();
+        for copy in copies {
+            self.add(copy, true);
+        }
     }
 }

@@ -13,10 +13,12 @@ use crate::model::{Entry, Time};
 use crate::workspace::os;
 
 pub fn transcript(seed: &Seed) -> Result<Written> {
-    let (key, now) = (Uuid::new_v4().to_string(), Time::now());
+    let key = Uuid::new_v4().to_string();
+    let now = Time::now();
     // Gemini CLI's clean-up deletes all chats whose names end in the same "-" and 8 characters.
     let path = chat::ensure_folder_of(seed.dir)?.join(format!("session-ckpt-{key}.jsonl"));
-    let (mut messages, mut keys) = (Vec::<Value>::new(), Vec::new());
+    let mut messages: Vec<Value> = Vec::new();
+    let mut keys = Vec::new();
     let mut places: HashMap<String, usize> = HashMap::new();
     for entry in seed.entries {
         for mut message in messages_of(entry, now) {
@@ -43,17 +45,26 @@ pub fn transcript(seed: &Seed) -> Result<Written> {
         "kind": "main",
         "summary": seed.title,
     });
-    let content: String = [header].iter().chain(&messages).map(|line| format!("{line}\n")).collect();
-    os::replace_file(&path, content.as_bytes())?;
-    let cursor = Cursor::end_of(&path, content.as_bytes(), keys.iter().map(|(id, _)| id.clone()));
+    let mut content = Vec::new();
+    jsonl::push(&mut content, &header)?;
+    for message in &messages {
+        jsonl::push(&mut content, message)?;
+    }
+    os::replace_file(&path, &content)?;
+    let cursor = Cursor::end_of(&path, &content, keys.iter().map(|(id, _)| id.clone()));
     Ok(Written { key, path, cursor: Some(serde_json::to_string(&cursor)?), keys })
 }
 
 fn messages_of(entry: &Entry, now: Time) -> Vec<Value> {
-    let made_up = |(is_user, text)| json!({"timestamp": now, "type": if is_user { "user" } else { "gemini" }, "content": text});
+    let made_up = |(is_user, text)| {
+        let author = if is_user { "user" } else { "gemini" };
+        json!({"timestamp": now, "type": author, "content": text})
+    };
     let own = entry.line_of(&Gemini).and_then(|line| jsonl::parse(line).ok()).filter(Value::is_object);
-    let mut messages: Vec<Value> =
-        own.map_or_else(|| entry.as_dialogue().into_iter().map(made_up).collect(), |own| vec![own]);
+    let mut messages = match own {
+        Some(own) => vec![own],
+        None => entry.as_dialogue().into_iter().map(made_up).collect(),
+    };
     for message in messages.iter_mut().filter(|message| message["type"] == "user") {
         // The context names the old folder and day.
         message["content"] = message::parts(message).into();

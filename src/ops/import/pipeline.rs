@@ -9,7 +9,7 @@ use super::Imported;
 use super::find::TranscriptFile;
 use crate::agents::Batch;
 use crate::error::{Error, Result};
-use crate::model::{Item, Time, Transcript};
+use crate::model::{Role, Time, Transcript};
 use crate::ops::Ckpt;
 use crate::ops::catch_up::pack;
 use crate::store::content::Packed;
@@ -41,6 +41,8 @@ enum Read<'a> {
     /// With the cursor that it was read from.
     Batch(&'a TranscriptFile, Option<String>, Box<(Batch, Packed)>),
     Failure(&'a TranscriptFile, Error),
+    /// The chain has no prompt, so it makes no session.
+    NoConversation,
     EndOfChain,
 }
 
@@ -65,7 +67,8 @@ pub fn run(
     folder_for: &dyn Fn(Option<&Path>) -> PathBuf,
     imported: &mut Imported,
 ) -> Result<()> {
-    let (chains, readers) = (&chains(ckpt, files)?[..], rayon::current_num_threads().min(MAX_READERS));
+    let chains = &chains(ckpt, files)?[..];
+    let readers = rayon::current_num_threads().min(MAX_READERS);
     let progress = (0, files.iter().map(|file| file.bytes).sum());
     let mut importer = Importer {
         ckpt,
@@ -90,16 +93,20 @@ pub fn run(
         importer.store_all(&(0..readers).map(start).collect::<Vec<_>>())
     })?;
     let Importer { imported, mut grown, .. } = importer;
-    imported.sessions.iter().for_each(|new| _ = grown.remove(new));
+    for new in &imported.sessions {
+        grown.remove(new);
+    }
     imported.updated += grown.values().filter(|grew| **grew).count();
     imported.unchanged += grown.values().filter(|grew| !**grew).count();
     Ok(())
 }
 
 fn chains<'a>(ckpt: &Ckpt, files: &'a [TranscriptFile]) -> Result<Vec<Chain<'a>>> {
-    let (mut chains, mut indexes) = (Vec::new(), HashMap::new());
+    let mut chains = Vec::new();
+    let mut indexes = HashMap::new();
     for file in files {
-        let (agent, key) = (file.agent.name(), &file.identity.key);
+        let agent = file.agent.name();
+        let key = &file.identity.key;
         let index = *indexes.entry((agent, key)).or_insert(chains.len());
         if index == chains.len() {
             chains.push(Chain {
@@ -115,27 +122,53 @@ fn chains<'a>(ckpt: &Ckpt, files: &'a [TranscriptFile]) -> Result<Vec<Chain<'a>>
 /// Returns `None` once nobody takes what it reads.
 fn read<'a>(chain: &Chain<'a>, send: &SyncSender<Read<'a>>) -> Option<()> {
     let mut cursor = chain.known.as_ref().and_then(|known| known.cursor.clone());
+    // Batches wait here until the chain has shown itself to be a conversation.
+    let mut waiting = Vec::new();
+    let mut is_conversation = chain.known.is_some();
     for &file in &chain.files {
-        let mut more = true;
-        while more && let Some(batch) = file.agent.read_transcript(&file.path, cursor.as_deref()).transpose()
-        {
-            let packed = batch.and_then(pack);
-            more = packed.as_ref().is_ok_and(|(batch, _)| batch.more);
-            let read = match packed {
-                Ok(packed) => Read::Batch(file, cursor.replace(packed.0.cursor.clone()), Box::new(packed)),
-                Err(error) => Read::Failure(file, error),
+        loop {
+            let read = file.agent.read_transcript(&file.path, cursor.as_deref());
+            let (batch, packed) = match read.and_then(|batch| batch.map(pack).transpose()) {
+                Ok(Some(packed)) => packed,
+                Ok(None) => break,
+                Err(error) => {
+                    send.send(Read::Failure(file, error)).ok()?;
+                    break;
+                }
             };
-            send.send(read).ok()?;
+            let has_more = batch.more;
+            is_conversation = is_conversation || starts_conversation(&batch);
+            let read_from = cursor.replace(batch.cursor.clone());
+            waiting.push(Read::Batch(file, read_from, Box::new((batch, packed))));
+            if is_conversation {
+                for batch in waiting.drain(..) {
+                    send.send(batch).ok()?;
+                }
+            }
+            if !has_more {
+                break;
+            }
         }
     }
+    if !is_conversation {
+        send.send(Read::NoConversation).ok()?;
+    }
     send.send(Read::EndOfChain).ok()
+}
+
+/// Whether it has a prompt, or a summary that stands for some.
+fn starts_conversation(batch: &Batch) -> bool {
+    batch.lines().any(|line| {
+        line.prompt.is_some() || line.message.as_ref().is_some_and(|message| message.role == Role::Summary)
+    })
 }
 
 impl Importer<'_> {
     fn store_all(&mut self, queues: &[Receiver<Read>]) -> Result<()> {
         let queue = |at: usize| &queues[at % queues.len()];
         while let Ok(first) = queue(self.at).recv() {
-            let (_content, start) = (self.ckpt.lock_content(Access::Shared, None)?, Instant::now());
+            let _content = self.ckpt.lock_content(Access::Shared, None)?;
+            let start = Instant::now();
             // Each commit rewrites much of the index of hashes, so one takes all that is ready in time.
             self.ckpt.store.write_in_bulk(|_| {
                 self.store(first)?;
@@ -168,9 +201,13 @@ impl Importer<'_> {
                 self.transcript = Some(transcript);
             }
             Read::Failure(file, error) => self.imported.fail(&file.path, &error),
+            Read::NoConversation => self.imported.other_files += chain.files.len(),
             Read::EndOfChain => {
-                chain.known.iter().for_each(|known| _ = self.grown.entry(known.session.clone()).or_default());
-                (self.at, self.transcript) = (self.at + 1, None);
+                if let Some(known) = &chain.known {
+                    self.grown.entry(known.session.clone()).or_default();
+                }
+                self.at += 1;
+                self.transcript = None;
                 self.progress.0 += chain.files.iter().map(|file| file.bytes).sum::<u64>();
                 (self.ckpt.progress)(self.progress.0, self.progress.1);
             }
@@ -179,17 +216,16 @@ impl Importer<'_> {
     }
 
     fn start_session(&mut self, file: &TranscriptFile, first: &Batch) -> Result<Transcript> {
-        let (db, agent, key) = (&self.ckpt.store.db, file.agent.name(), &file.identity.key);
+        let db = &self.ckpt.store.db;
+        let agent = file.agent.name();
+        let key = &file.identity.key;
         if let Some(started_by_a_hook) = transcripts::find(db, agent, key, None)? {
             return Ok(started_by_a_hook);
         }
         let workspace = self.ckpt.workspace_for_import(&(self.folder_for)(file.identity.dir.as_deref()))?;
-        let time = first.items.iter().find_map(|item| match item {
-            Item::Line(line) => line.time,
-            _ => None,
-        });
-        let mut session =
-            sessions::create(db, agent, &workspace, time.unwrap_or_else(Time::now).min(Time::now()))?;
+        let now = Time::now();
+        let began = first.lines().find_map(|line| line.time).unwrap_or(now).min(now);
+        let mut session = sessions::create(db, agent, &workspace, began)?;
         let transcript = transcripts::create(db, &session.id, agent, key)?;
         session.transcript = Some(transcript.id);
         sessions::save(db, &session)?;

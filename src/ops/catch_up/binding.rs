@@ -1,0 +1,122 @@
+//! Ties a prompt's line in the transcript to the prompt that a hook reported before it was written.
+
+use super::growth::Growth;
+use super::leftovers;
+use crate::error::Result;
+use crate::model::{Checkpoint, CheckpointKind, Claim, ClaimKind, Head, Line, Prompt, Time, Typed};
+use crate::store::{checkpoints, claims, entries, prompts};
+
+/// How well an awaited prompt fits a line. The fields are compared in order.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Likeness {
+    same_text: bool,
+    same_turn: bool,
+    order: i64,
+}
+
+impl Likeness {
+    /// Returns `None` if the line cannot be that prompt's.
+    fn of(prompt: &Prompt, typed: &Typed, text: &str) -> Option<Self> {
+        let same_text = prompt.text.trim() == text.trim();
+        let both_name_a_turn = prompt.turn_key.is_some() && typed.turn.is_some();
+        let same_turn =
+            both_name_a_turn && prompt.turn_key == typed.turn && prompt.mid_turn == typed.mid_turn;
+        let other_turn = both_name_a_turn && !same_turn && !prompt.mid_turn;
+        if !same_turn && (other_turn || !same_text) {
+            return None;
+        }
+        // A prompt that was sent twice had been blocked the first time; queued ones arrive in order.
+        let number = i64::from(prompt.number);
+        let order = if prompt.mid_turn { -number } else { number };
+        Some(Self { same_text, same_turn, order })
+    }
+}
+
+impl Growth<'_> {
+    /// Returns the prompt that a hook reported for this line, or else a new one. `None` if it is no prompt.
+    pub(super) fn prompt_of(&mut self, line: &Line, time: Time) -> Result<Option<Prompt>> {
+        let (Some(typed), Some(message)) = (&line.prompt, &line.message) else { return Ok(None) };
+        let text = typed.text.as_deref().unwrap_or(&message.text);
+        let candidates = self.awaited.iter().enumerate();
+        let best =
+            candidates.filter_map(|(index, prompt)| Some((Likeness::of(prompt, typed, text)?, index))).max();
+        if let Some((_, index)) = best {
+            return Ok(Some(self.awaited.remove(index)));
+        }
+        let id = &self.session.id;
+        let number = checkpoints::next_number(self.db, id)?;
+        // Hooks were running, and missed this prompt. They may have missed its calls too.
+        if prompts::latest(self.db, id)?.is_some_and(|latest| latest.hooked) {
+            claims::insert(self.db, &Claim::new(id, ClaimKind::Gap, Some(number)))?;
+        }
+        Ok(Some(Prompt {
+            number,
+            parent: None,
+            active: false,
+            mid_turn: typed.mid_turn,
+            hooked: false,
+            awaited: false,
+            turn_key: typed.turn.clone(),
+            entry: None,
+            created_at: time,
+            text: text.to_owned(),
+        }))
+    }
+
+    /// Ties a prompt and its checkpoint to the line just added, which follows `before`.
+    pub(super) fn bind(&mut self, prompt: Prompt, typed: &Typed, before: Head) -> Result<()> {
+        let db = self.db;
+        self.place_checkpoint(&prompt, typed, before)?;
+
+        // Its parent may change, so it leaves the active branch first and comes back by the new one.
+        let old_head = self.session.head;
+        let was_active =
+            prompts::get(db, &self.session.id, prompt.number)?.is_some_and(|stored| stored.active);
+        if was_active {
+            entries::move_head(db, &mut self.session, before)?;
+        }
+        let bound = Prompt {
+            parent: before.prompt,
+            active: false,
+            awaited: false,
+            mid_turn: typed.mid_turn,
+            entry: self.tip.seq,
+            ..prompt.clone()
+        };
+        prompts::save(db, &self.session.id, &bound)?;
+        if let Some(stand_in) = prompt.entry {
+            entries::replace_stand_in(db, &self.session.id, prompt.number, stand_in, self.tip.seq)?;
+        }
+        if was_active {
+            let new_head = if old_head.seq == prompt.entry { self.tip } else { old_head };
+            entries::move_head(db, &mut self.session, new_head)?;
+        }
+        self.session.turn.prompt = self.session.turn.prompt.max(Some(prompt.number));
+        if prompt.hooked && !prompt.mid_turn && prompt.parent != before.prompt {
+            leftovers::report(db, &self.session, prompt.parent, before.prompt)?;
+        }
+        Ok(())
+    }
+
+    /// Puts a prompt's checkpoint at `before`. A prompt that no hook reported gets one without files.
+    fn place_checkpoint(&self, prompt: &Prompt, typed: &Typed, before: Head) -> Result<()> {
+        let stored = checkpoints::get(self.db, &self.session.id, prompt.number)?;
+        let mut checkpoint = stored.unwrap_or_else(|| Checkpoint {
+            number: prompt.number,
+            step: None,
+            kind: CheckpointKind::Prompt,
+            name: None,
+            snapshot: None,
+            problem: Some("ckpt was not recording when that prompt was sent".into()),
+            entry: None,
+            created_at: prompt.created_at,
+        });
+        checkpoint.entry = before.seq;
+        // It waited in the queue, so the state before it is the end of the turn that it was typed in.
+        let was_queued = prompt.mid_turn && !typed.mid_turn;
+        if was_queued && checkpoint.snapshot.is_some() {
+            checkpoint.snapshot = checkpoint.snapshot.max(self.session.turn.end_snapshot);
+        }
+        checkpoints::save(self.db, &self.session.id, &checkpoint)
+    }
+}
