@@ -159,14 +159,14 @@ fn in_markdown_stored_text_is_only_ever_code() {
 }
 
 #[test]
+#[ignore = "needs Chromium"]
 fn a_browser_shows_stored_text_as_text_and_fetches_nothing() {
     let is_installed =
         |name: &&str| Command::new(name).arg("--version").output().is_ok_and(|ran| ran.status.success());
-    let Some(browser) = ["chromium", "chromium-browser", "google-chrome"].into_iter().find(is_installed)
-    else {
-        assert!(std::env::var("CI").as_deref() != Ok("true"), "Chromium is not installed");
-        return eprintln!("skipped: Chromium is not installed");
-    };
+    let browser = ["chromium", "chromium-browser", "google-chrome"]
+        .into_iter()
+        .find(is_installed)
+        .expect("this test needs Chromium");
     let project = hostile();
     let page = project.ckpt("export --format html").ok().stdout;
     let load = |html: &str| {

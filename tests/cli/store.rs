@@ -258,7 +258,8 @@ fn every_kind_of_change_is_found_below_folders_whose_names_are_unchanged() {
             "mkdir -p a/b/c {deep}; touch a/b/c/file a/b/c/x.log {deep}file; echo '*.log' > a/b/.gitignore"
         ));
         // A folder's stat is trusted only once the clock has moved on.
-        project.sh(&format!("sleep 0.02; ckpt save; {script}; ckpt save"));
+        project.sh("touch ../made; until touch ../now; [ -n \"$(find ../now -newer ../made)\" ]; do :; done");
+        project.sh(&format!("ckpt save; {script}; ckpt save"));
         assert_eq!(project.column("SELECT path || ' ' || change FROM file_changes ORDER BY path"), expected);
         let logs = project.column("SELECT path FROM checkpoint_files WHERE path LIKE '%.log'");
         assert_eq!(logs.len(), usize::from(script.contains("gitignore")), "after {script}");

@@ -5,20 +5,22 @@ use serde_json::json;
 use super::repository;
 use crate::support::{Project, run};
 
-/// Asserts that ckpt and git agree on whether `notes` is ignored, and that it is as `expected`.
+/// Asserts that ckpt and git agree on whether `notes.log` is ignored, and that it is as `expected`.
 #[track_caller]
 fn assert_ignored(project: &Project, expected: bool) {
-    let by_git = project.sh("git check-ignore notes || true") == "notes\n";
+    let by_git = project.sh("git check-ignore notes.log || true") == "notes.log\n";
     project.ckpt("save").ok();
     let is_ignored =
-        "SELECT left_out IS 'ignored' FROM versions WHERE path = 'notes' AND to_snapshot IS NULL";
+        "SELECT left_out IS 'ignored' FROM versions WHERE path = 'notes.log' AND to_snapshot IS NULL";
     assert_eq!((by_git, project.column(is_ignored) == ["1"]), (expected, expected));
 }
 
-/// A repository with a file `notes`, which the settings in `~/extra` would have ignored.
+/// A repository with a file `notes.log`, which the settings in `~/extra` would have ignored.
 fn with_extra_settings() -> Project {
     let project = repository();
-    project.sh("touch notes; echo notes > ~/rules; git config --file ~/extra core.excludesFile '~/rules'");
+    project.sh(
+        "touch notes.log; echo notes.log > ~/rules; git config --file ~/extra core.excludesFile '~/rules'",
+    );
     project
 }
 
