@@ -37,7 +37,9 @@ impl Import {
         for failure in &imported.failed {
             cx.warn(format!("skipped {}: {}", failure.path.display(), failure.error))?;
         }
-        imported.notes.iter().try_for_each(|note| cx.note(safe(note)))?;
+        for note in &imported.notes {
+            cx.note(safe(note))?;
+        }
         if cx.json {
             cx.print_json(&imported)?;
         }

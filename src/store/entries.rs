@@ -30,19 +30,24 @@ pub fn add(db: &Db, session: &str, entry: &NewEntry) -> Result<Head> {
 
 /// Adds an entry that follows the session's head, which it becomes. The caller saves the session.
 pub fn extend(db: &Db, session: &mut Session, entry: &NewEntry) -> Result<Head> {
-    insert(db, &session.id, entry, true).inspect(|head| session.head.seq = head.seq)
+    let head = insert(db, &session.id, entry, true)?;
+    session.head.seq = head.seq;
+    Ok(head)
 }
 
 fn insert(db: &Db, session: &str, entry: &NewEntry, active: bool) -> Result<Head> {
-    let (seq, (agent, blob)) = (entry.seq, entry.original.unzip());
+    let seq = entry.seq;
+    let (agent, blob) = entry.original.unzip();
     let Head { seq: parent, prompt } = entry.after;
     db.run(
-        "INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?)",
+        "INSERT INTO entries (session_id, seq, parent_seq, prompt_number, active, blob, agent)
+         VALUES (?, ?, ?, ?, ?, ?, ?)",
         params![session, seq, parent, prompt, active, blob, agent],
     )?;
     if let Some(Message { role, text }) = entry.message {
         db.run(
-            "INSERT INTO messages VALUES (NULL, ?, ?, ?, ?, ?, 0, ?, ?)",
+            "INSERT INTO messages (session_id, seq, prompt_number, role, active, copied, created_at, text)
+             VALUES (?, ?, ?, ?, ?, 0, ?, ?)",
             params![session, seq, prompt, role, active, entry.time, text],
         )?;
     }
@@ -53,11 +58,13 @@ fn insert(db: &Db, session: &str, entry: &NewEntry, active: bool) -> Result<Head
 pub fn copy(db: &Db, session: &str, source: i64, after: Head) -> Result<Head> {
     let seq = next_seq(db, session)?;
     db.run(
-        "INSERT INTO entries SELECT session_id, ?3, ?4, ?5, 0, blob, agent FROM entries WHERE session_id = ?1 AND seq = ?2",
+        "INSERT INTO entries (session_id, seq, parent_seq, prompt_number, active, blob, agent)
+         SELECT session_id, ?3, ?4, ?5, 0, blob, agent FROM entries WHERE session_id = ?1 AND seq = ?2",
         params![session, source, seq, after.seq, after.prompt],
     )?;
     db.run(
-        "INSERT INTO messages SELECT NULL, session_id, ?3, prompt_number, role, 0, 1, created_at, text
+        "INSERT INTO messages (session_id, seq, prompt_number, role, active, copied, created_at, text)
+         SELECT session_id, ?3, prompt_number, role, 0, 1, created_at, text
          FROM messages WHERE session_id = ?1 AND seq = ?2",
         params![session, source, seq],
     )?;
@@ -100,7 +107,8 @@ pub fn parent_of(db: &Db, session: &str, seq: i64) -> Result<Option<i64>> {
 ///
 /// It touches only the entries and prompts between the old end and the new.
 pub fn move_head(db: &Db, session: &mut Session, head: Head) -> Result<()> {
-    let (id, old) = (&session.id, session.head);
+    let id = &session.id;
+    let old = session.head;
     switch_branch(old.seq, head.seq, |seq, active| set_active(db, id, seq, active))?;
     switch_branch(old.prompt.map(i64::from), head.prompt.map(i64::from), |number, active| {
         prompts::set_active(db, id, number, active)
@@ -118,13 +126,18 @@ fn switch_branch(
     if old == new {
         return Ok(());
     }
+    // Going up from the new end, the first node that is active already is where the two paths meet.
     let mut shared = new;
-    while let Some(parent) = shared.map(|node| set(node, true)).transpose()?.flatten() {
+    while let Some(node) = shared
+        && let Some(parent) = set(node, true)?
+    {
         shared = parent;
     }
-    let mut node = old;
-    while let Some(current) = node.filter(|_| node != shared) {
-        node = set(current, false)?.flatten();
+    let mut left = old;
+    while left != shared
+        && let Some(node) = left
+    {
+        left = set(node, false)?.flatten();
     }
     Ok(())
 }
@@ -154,7 +167,8 @@ pub fn path_to(db: &Db, session: &str, end: Option<i64>, with_originals: bool) -
         |row| {
             let message = Option::zip(row.get(2)?, row.get(3)?).map(|(role, text)| Message { role, text });
             let entry = Entry { seq: row.get(0)?, prompt: row.get(1)?, message, original: None };
-            Ok((entry, Option::zip(row.get(4)?, row.get(5)?).filter(|_| with_originals)))
+            let original = if with_originals { Option::zip(row.get(4)?, row.get(5)?) } else { None };
+            Ok((entry, original))
         },
     )?;
     let blobs: Vec<BlobId> = rows.iter().filter_map(|(_, original)| Some(original.as_ref()?.1)).collect();

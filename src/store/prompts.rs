@@ -36,7 +36,9 @@ pub fn save(db: &Db, session: &str, prompt: &Prompt) -> Result<()> {
     let Prompt { number, parent, active, mid_turn, hooked, awaited, turn_key, entry, created_at, text } =
         prompt;
     db.run(
-        "INSERT OR REPLACE INTO prompts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        "INSERT OR REPLACE INTO prompts
+            (session_id, number, parent_number, active, mid_turn, hooked, awaited, turn_key, entry_seq, created_at, text)
+         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         params![
             session, number, parent, active, mid_turn, hooked, awaited, turn_key, entry, created_at, text
         ],

@@ -160,7 +160,8 @@ pub fn set_title(db: &Db, session: &str, title: Option<&str>) -> Result<()> {
 
 /// Queues something to tell at the session's next chance.
 pub fn add_notice(db: &Db, session: &str, audience: Audience, text: &str) -> Result<()> {
-    db.run("INSERT INTO notices VALUES (?, ?, ?)", params![session, audience, text]).map(drop)
+    let sql = "INSERT INTO notices (session_id, audience, text) VALUES (?, ?, ?)";
+    db.run(sql, params![session, audience, text]).map(drop)
 }
 
 /// Returns what `audience` has yet to be told, and forgets it.
@@ -182,5 +183,6 @@ pub fn seen_event(db: &Db, session: &str, id: &str) -> Result<Option<Option<u32>
 
 /// Remembers an event for [`seen_event`].
 pub fn remember_event(db: &Db, session: &str, id: &str, checkpoint: Option<u32>) -> Result<()> {
-    db.run("INSERT INTO event_ids VALUES (?, ?, ?)", params![session, id, checkpoint]).map(drop)
+    let sql = "INSERT INTO event_ids (session_id, id, checkpoint) VALUES (?, ?, ?)";
+    db.run(sql, params![session, id, checkpoint]).map(drop)
 }

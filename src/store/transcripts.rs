@@ -77,8 +77,16 @@ pub fn sharing_lines<'a>(
 /// Ties an agent's id to a session.
 pub fn create(db: &Db, session: &str, agent: &str, key: &str) -> Result<Transcript> {
     db.run("INSERT INTO transcripts (session_id, agent, key) VALUES (?, ?, ?)", [session, agent, key])?;
-    let (id, session, agent, key) = (db.last_insert_rowid(), session.into(), agent.into(), key.into());
-    Ok(Transcript { id, session, agent, key, path: None, cursor: None, tip: None, held_back: false })
+    Ok(Transcript {
+        id: db.last_insert_rowid(),
+        session: session.to_owned(),
+        agent: agent.to_owned(),
+        key: key.to_owned(),
+        path: None,
+        cursor: None,
+        tip: None,
+        held_back: false,
+    })
 }
 
 /// Writes back what can change about a transcript.
@@ -102,22 +110,26 @@ pub fn entry_of(db: &Db, transcript: i64, key: &str) -> Result<Option<i64>> {
 
 /// Like [`entry_of`], but makes a key that is new mean entry `seq`.
 pub fn entry_of_or_name(db: &Db, transcript: i64, key: &str, seq: i64) -> Result<Option<i64>> {
-    let added = db.run("INSERT OR IGNORE INTO line_keys VALUES (?, ?, ?)", [transcript, short(key), seq])?;
+    let sql = "INSERT OR IGNORE INTO line_keys (transcript_id, key, seq) VALUES (?, ?, ?)";
+    let added = db.run(sql, [transcript, short(key), seq])?;
     if added > 0 { Ok(None) } else { entry_of(db, transcript, key) }
 }
 
 /// Makes `key` mean entry `seq`.
 pub fn name_entry(db: &Db, transcript: i64, key: &str, seq: i64) -> Result<()> {
-    let sql = "INSERT INTO line_keys VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET seq = excluded.seq";
+    let sql = "INSERT INTO line_keys (transcript_id, key, seq) VALUES (?, ?, ?)
+               ON CONFLICT DO UPDATE SET seq = excluded.seq";
     db.run(sql, [transcript, short(key), seq]).map(drop)
 }
 
 /// Lets a copy of a transcript know the original's lines.
 pub fn copy_keys(db: &Db, from: i64, to: i64) -> Result<()> {
-    db.run("INSERT INTO line_keys SELECT ?2, key, seq FROM line_keys WHERE transcript_id = ?1", [from, to])
-        .map(drop)
+    let sql = "INSERT INTO line_keys (transcript_id, key, seq)
+               SELECT ?2, key, seq FROM line_keys WHERE transcript_id = ?1";
+    db.run(sql, [from, to]).map(drop)
 }
 
+/// Keys are stored as the start of their hash.
 fn short(key: &str) -> i64 {
     let mut bytes = [0; 8];
     bytes.copy_from_slice(&blake3::hash(key.as_bytes()).as_bytes()[..8]);

@@ -69,17 +69,16 @@ impl Agent for Gemini {
     }
 
     fn identify(&self, path: &Path) -> Result<Option<Identity>> {
-        Ok(chat::identify(path)?
-            .filter(|origin| origin.dir.is_none() || origin.dir != self.summaries_folder().ok()))
+        let Some(identity) = chat::identify(path)? else { return Ok(None) };
+        let is_a_summarizers = identity.dir.is_some() && identity.dir == self.summaries_folder().ok();
+        Ok(if is_a_summarizers { None } else { Some(identity) })
     }
 
     fn can_resume(&self, transcript: &Transcript, dir: &Path) -> bool {
         // It looks only among the chats of the very folder that it starts in.
-        transcript.path.as_deref().is_some_and(|path| {
-            chat::folder_of(dir)
-                .is_some_and(|chats| path.parent().map(os::resolve) == Some(os::resolve(&chats)))
-                && read::Cursor::parse(transcript.cursor.as_deref()).resumes_whole(path)
-        })
+        let (Some(path), Some(chats)) = (&transcript.path, chat::folder_of(dir)) else { return false };
+        path.parent().map(os::resolve) == Some(os::resolve(&chats))
+            && read::Cursor::parse(transcript.cursor.as_deref()).resumes_whole(path)
     }
 
     fn write_transcript(&self, seed: &Seed) -> Result<Written> {
@@ -97,7 +96,8 @@ impl Agent for Gemini {
     }
 
     fn summarizer(&self, scratch: &Path, instructions: &str) -> Result<Command> {
-        let (folder, system) = (self.summaries_folder()?, scratch.join("system.md"));
+        let folder = self.summaries_folder()?;
+        let system = scratch.join("system.md");
         let settings = json!({"hooksConfig": {"enabled": false}, "tools": {"core": []}, "context": {"includeDirectoryTree": false}});
         os::replace_file(&folder.join(".gemini/settings.json"), settings.to_string().as_bytes())?;
         fs::write(&system, instructions).cannot("write", &system)?;

@@ -52,7 +52,8 @@ impl Ckpt {
     /// Imports files and folders, or else the agents' usual places. `workspace` overrides the folder
     /// that each session names, and `dir` serves for one that names none.
     pub(crate) fn import(&self, paths: &[PathBuf], dir: &Path, workspace: Option<&Path>) -> Result<Imported> {
-        let (mut imported, mut roots) = (Imported::default(), Vec::new());
+        let mut imported = Imported::default();
+        let mut roots = Vec::new();
         for path in paths {
             path.metadata().cannot("import", path)?;
         }

@@ -125,6 +125,7 @@ fn read<'a>(chain: &Chain<'a>, send: &SyncSender<Read<'a>>) -> Option<()> {
     // Batches wait here until the chain has shown itself to be a conversation.
     let mut waiting = Vec::new();
     let mut is_conversation = chain.known.is_some();
+    let mut has_failed = false;
     for &file in &chain.files {
         loop {
             let read = file.agent.read_transcript(&file.path, cursor.as_deref());
@@ -132,6 +133,7 @@ fn read<'a>(chain: &Chain<'a>, send: &SyncSender<Read<'a>>) -> Option<()> {
                 Ok(Some(packed)) => packed,
                 Ok(None) => break,
                 Err(error) => {
+                    has_failed = true;
                     send.send(Read::Failure(file, error)).ok()?;
                     break;
                 }
@@ -150,7 +152,7 @@ fn read<'a>(chain: &Chain<'a>, send: &SyncSender<Read<'a>>) -> Option<()> {
             }
         }
     }
-    if !is_conversation {
+    if !is_conversation && !has_failed {
         send.send(Read::NoConversation).ok()?;
     }
     send.send(Read::EndOfChain).ok()
