@@ -91,6 +91,12 @@ DROP TABLE old_checkpoints;
 UPDATE steps SET outside = json_array(json_object('path', outside, 'existed', json('true')))
 WHERE outside IS NOT NULL;
 
+-- The search index has a file of its own.
+DROP TABLE search_index;
+DROP TABLE search_rows;
+DROP TABLE search_sessions;
+DROP TABLE search_progress;
+
 DELETE FROM sqlite_sequence;
 INSERT INTO sqlite_sequence (name, seq) SELECT name, seq FROM given_ids;
 DROP TABLE given_ids;

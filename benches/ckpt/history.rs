@@ -70,6 +70,8 @@ pub fn cases() -> Vec<(&'static str, Vec<String>, u32)> {
         ("search, three words", "search fix retry timeout", 50),
         ("search, part of an identifier", "search erTimeo", 50),
         ("search, two Chinese characters", "search 缓存", 50),
+        ("search, one Chinese character", "search 存", 50),
+        ("search, seven common words", "search the function should return value when request", 50),
         ("search, no match", "search interpretation", 50),
         ("search, filtered", "search --here --agent codex --until 14d error", 50),
         ("blame, 500 versions", "blame src/engine.rs", 300),

@@ -8,10 +8,11 @@ use serde_json::json;
 use super::Context;
 use super::args::Consent;
 use super::cleanup::show_session;
-use super::text::{self, DIM, count, folder, name, paint};
+use super::text::{DIM, count, folder, name, paint};
 use crate::error::{Error, Result};
 use crate::ops::Ckpt;
 use crate::ops::retention::forget::{Forgotten, Subject};
+use crate::ops::retention::glob;
 
 /// More than any text that can be forgotten, so that an endless input is refused too.
 const MAX_INPUT_BYTES: u64 = 1 << 20;
@@ -35,7 +36,13 @@ pub struct Forget {
     #[arg(long, group = "subject", allow_hyphen_values = true)]
     text: Option<String>,
     /// Capture a forgotten path again from now on
-    #[arg(long, value_name = "GLOB", group = "subject", conflicts_with = "dry_run")]
+    #[arg(
+        long,
+        value_name = "GLOB",
+        group = "subject",
+        conflicts_with = "dry_run",
+        allow_hyphen_values = true
+    )]
     capture_again: Option<String>,
     #[command(flatten)]
     consent: Consent,
@@ -46,8 +53,7 @@ impl Forget {
         // Opened in the usual way, it could start the daily cleanup in the middle of a dry run.
         let ckpt = cx.ckpt_quietly()?;
         if let Some(typed) = &self.capture_again {
-            let (workspace, glob) = ckpt.glob(&cx.dir, typed)?;
-            ckpt.capture_again(&workspace, &glob)?;
+            let glob = ckpt.capture_again(&cx.dir, typed)?;
             return match cx.json {
                 true => cx.print_json(&json!({"captured_again": glob})),
                 false => cx.note(format!("{} is captured again from the next checkpoint on", name(typed))),
@@ -68,6 +74,9 @@ impl Forget {
         let done = ckpt.forget(&mut subject)?;
         if cx.json {
             print_json(cx, &done, true)?;
+        }
+        for warning in done.warnings.iter().filter(|warning| !plan.warnings.contains(warning)) {
+            cx.warn(warning)?;
         }
         summarize(cx, &subject, &done)
     }
@@ -154,12 +163,14 @@ fn summarize(cx: &mut Context, subject: &Subject, done: &Forgotten) -> Result<()
     })?;
     cx.note("The agent's own transcripts may still hold it, and so may backups and exports.")?;
     done.transcripts.iter().try_for_each(|path| cx.note(format!("  {}", folder(path.as_ref()))))?;
-    match (subject, done.files.iter().find(|file| file.blocked)) {
-        (Subject::Path(..), _) => cx.hint("if an agent has read such a file, `ckpt forget --text -` removes a secret from conversations"),
-        (_, Some(file)) => cx.hint(format!(
-            "once the text is out of a file, `ckpt forget --capture-again {}` at the top of its workspace protects it again",
-            text::command([&*file.path.to_text()])
-        )),
-        _ => Ok(()),
+    if let Subject::Path(..) = subject {
+        // Not through `Context::hint`: at an agent's prompt there is no stdin to paste into.
+        let hint = "hint: if an agent has read such a file, `ckpt forget --text -` in a terminal removes a secret from conversations";
+        return cx.note(paint(DIM, hint));
     }
+    for file in done.files.iter().filter(|file| file.blocked) {
+        let command = glob::command_to_capture_again(&file.workspace, &glob::of_path(&file.path));
+        cx.hint(format!("once the text is out of {}, `{command}` protects it again", file.path))?;
+    }
+    Ok(())
 }

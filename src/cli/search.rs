@@ -12,7 +12,7 @@ use super::Context;
 use super::text::{self, BOLD, CYAN, DIM, YELLOW, name, paint};
 use crate::error::Result;
 use crate::model::{Point, Time, path_to_text};
-use crate::ops::search::{Hit, Results, Words};
+use crate::ops::search::{Hit, Results, WayBack, Words};
 use crate::store::search::{Filter, Kind};
 
 /// How many characters a snippet has where no terminal sets the width.
@@ -59,7 +59,8 @@ struct Row<'a> {
     agent: &'a str,
     workspace: std::borrow::Cow<'a, str>,
     show: Option<String>,
-    resume: String,
+    resume: Option<String>,
+    fork: Option<String>,
 }
 
 impl Search {
@@ -112,6 +113,13 @@ impl Search {
 impl<'a> Row<'a> {
     fn new(hit: &'a Hit, words: &Words, length: usize) -> Self {
         let session = &hit.session;
+        let (resume, fork) = match hit.way_back {
+            WayBack::Resume => (Some(format!("ckpt resume {}", session.id)), None),
+            WayBack::ForkAt(number) => {
+                (None, Some(format!("ckpt fork-session {} --at {number}", session.id)))
+            }
+            WayBack::None => (None, None),
+        };
         Self {
             session: &session.id,
             hit,
@@ -119,7 +127,8 @@ impl<'a> Row<'a> {
             agent: &session.agent,
             workspace: path_to_text(&session.workspace.path),
             show: hit.checkpoint.map(|number| format!("ckpt show {}@{number}", session.id)),
-            resume: format!("ckpt resume {}", session.id),
+            resume,
+            fork,
         }
     }
 }
@@ -156,7 +165,8 @@ fn print(cx: &mut Context, hits: &[Hit], words: &Words) -> Result<()> {
             paint(DIM, about.into_iter().flatten().collect::<Vec<_>>().join(", "))
         ))?;
         cx.say(format!("  {}", highlighted(&row.snippet, words)))?;
-        let commands = row.show.into_iter().chain([row.resume]).collect::<Vec<_>>().join("    ");
+        let commands =
+            [row.show, row.resume, row.fork].into_iter().flatten().collect::<Vec<_>>().join("    ");
         cx.say(format!("  {}", paint(DIM, name(commands))))?;
     }
     Ok(())

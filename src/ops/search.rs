@@ -3,7 +3,8 @@
 mod words;
 
 use std::collections::HashMap;
-use std::time::Duration;
+use std::fs::File;
+use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
@@ -12,14 +13,19 @@ pub use words::Words;
 use super::Ckpt;
 use crate::error::{Error, Result};
 use crate::model::{Session, Time};
-use crate::store::search::{self, Filter, Found, Kind};
+use crate::store::search::{self, Filter, Found, Index, Kind};
 use crate::store::{Db, prompts, sessions};
+use crate::workspace::lock::{self, Access};
+use crate::workspace::os;
 
 /// How many of the latest matches are ranked. One that is inside other words counts for less.
 const RANKED_MATCHES: usize = 500;
 
-/// Long enough for a hook that waits for the store to get it.
-const BETWEEN_TRANSACTIONS: Duration = Duration::from_millis(3);
+/// How long one process waits for another that is building the index.
+const INDEX_TIME: Duration = Duration::from_secs(60);
+
+/// With less free disk than this, the index is done without.
+const ROOM_TO_INDEX: u64 = 64 << 20;
 
 /// What makes two matches the same one. A fork's copies keep their numbers and times.
 #[derive(PartialEq, Eq, Hash)]
@@ -34,7 +40,18 @@ struct Match {
     score: f32,
     step: Option<u32>,
     created_at: Time,
-    sessions: Vec<String>,
+    /// The sessions that hold it, each with its place in the conversation.
+    entries: HashMap<String, Option<i64>>,
+}
+
+/// How to get to a conversation that holds a text.
+pub enum WayBack {
+    /// Resume its session.
+    Resume,
+    /// A rewind has left it behind, so fork its session at this checkpoint.
+    ForkAt(u32),
+    /// The agent's own rewind has, and no checkpoint holds it.
+    None,
 }
 
 /// A text that holds all the words.
@@ -52,6 +69,8 @@ pub struct Hit {
     pub active: bool,
     /// The forks that hold a copy.
     pub also_in: Vec<String>,
+    #[serde(skip)]
+    pub way_back: WayBack,
 }
 
 /// The outcome of a search.
@@ -67,59 +86,106 @@ pub struct Results {
 }
 
 impl Ckpt {
-    /// Adds what is new to the search index, in short transactions.
-    fn index_for_search(&self) -> Result<()> {
-        let Some(total) = self.store.read(search::backlog)? else { return Ok(()) };
-        let work = || {
-            while self.store.write(search::extend)? {
-                let left = self.store.read(search::backlog)?.unwrap_or(0);
-                (self.progress)(total.saturating_sub(left), total);
-                std::thread::sleep(BETWEEN_TRANSACTIONS);
-            }
-            Ok(())
-        };
-        let result = work();
-        (self.progress)(total, total);
-        result
-    }
-
     /// Returns the best `limit` texts that hold all of `words`.
     pub(crate) fn search(&self, words: &Words, filter: &Filter, limit: usize) -> Result<Results> {
         // What is stored can be searched even if nothing can be added to it.
         let _ = self.catch_up_on_all();
-        let problem = self.index_for_search().err();
+        self.search_with_index(words, filter, limit).or_else(|problem| {
+            Ok(Results { problem: Some(problem), ..self.best_matches(None, words, filter, limit)? })
+        })
+    }
+
+    fn search_with_index(&self, words: &Words, filter: &Filter, limit: usize) -> Result<Results> {
+        let dir = &self.store.dir;
+        if os::free_bytes(dir)? < ROOM_TO_INDEX {
+            return Err(Error::new("the store's disk is nearly full"));
+        }
+        let _lock = self.lock_search_index()?;
+        let attempt = || {
+            os::open_private(&Index::file_in(dir))?;
+            let index = Index::open(dir, &self.store.db)?;
+            index.catch_up(&self.store.db, &self.progress)?;
+            self.best_matches(Some(&index), words, filter, limit)
+        };
+        if let Ok(results) = attempt() {
+            return Ok(results);
+        }
+        // It is only a cache. Whatever is wrong with it, a new one is right.
+        Index::remove(dir)?;
+        let results = attempt();
+        if results.is_err() {
+            Index::remove(dir)?;
+        }
+        results
+    }
+
+    fn lock_search_index(&self) -> Result<File> {
+        let lock =
+            lock::acquire(&self.lock_file("search"), Access::Exclusive, Some(Instant::now() + INDEX_TIME))?;
+        lock.ok_or_else(|| {
+            Error::new("another search is still building its index")
+                .with_hint("once it is done, run `ckpt cleanup`")
+        })
+    }
+
+    /// Deletes the search index, with all pieces of what it was built from.
+    pub(super) fn discard_search_index(&self) -> Result<()> {
+        let _lock = self.lock_search_index()?;
+        Index::remove(&self.store.dir)
+    }
+
+    /// Deletes the search index if the next search would, as when much of it is of deleted sessions.
+    pub(super) fn prune_search_index(&self) -> Result<()> {
+        let dir = &self.store.dir;
+        let unless_in_use =
+            lock::acquire(&self.lock_file("search"), Access::Exclusive, Some(Instant::now()))?;
+        if unless_in_use.is_some()
+            && Index::file_in(dir).exists()
+            && Index::open(dir, &self.store.db).is_err()
+        {
+            Index::remove(dir)?;
+        }
+        Ok(())
+    }
+
+    fn best_matches(
+        &self,
+        index: Option<&Index>,
+        words: &Words,
+        filter: &Filter,
+        limit: usize,
+    ) -> Result<Results> {
         self.store.read(|db| {
             let mut matches: HashMap<Identity, Match> = HashMap::new();
             let mut room = RANKED_MATCHES.max(limit) as f32;
-            search::find(db, words.folded(), filter, problem.is_none(), |found| {
-                let Some(fit) = words.fit(found.text) else { return true };
-                let Found { session, prompt, step, kind, created_at, text } = found;
-                let identity =
-                    Identity { prompt, kind, text: text.to_owned(), created_at: created_at.to_string() };
+            let visit = |found: Found| {
+                let Some(fit) = words.fit(&found.text) else { return true };
+                let Found { session, entry, prompt, step, kind, created_at, text, .. } = found;
+                let identity = Identity { prompt, kind, text, created_at: created_at.to_string() };
                 let known = matches.entry(identity).or_insert_with(|| {
                     room -= fit.wholeness;
-                    Match { score: fit.score * weight(kind), step, created_at, sessions: Vec::new() }
+                    Match { score: fit.score * weight(kind), step, created_at, entries: HashMap::new() }
                 });
-                known.sessions.push(session.to_owned());
+                known.entries.insert(session, entry);
                 room > 0.0
-            })?;
+            };
+            match index {
+                Some(index) => index.find(db, words.folded(), filter, visit)?,
+                None => search::read_all(db, filter, visit)?,
+            }
             let mut ranked: Vec<(Identity, Match)> = matches.into_iter().collect();
             ranked.sort_by(|(a_is, a), (b_is, b)| {
-                let later = (b.created_at, b_is.prompt, b.step, &b_is.text).cmp(&(
-                    a.created_at,
-                    a_is.prompt,
-                    a.step,
-                    &a_is.text,
-                ));
-                b.score.total_cmp(&a.score).then(later)
+                let a_order = (a.created_at, a_is.prompt, a.step, &a_is.text);
+                let b_order = (b.created_at, b_is.prompt, b.step, &b_is.text);
+                b.score.total_cmp(&a.score).then(b_order.cmp(&a_order))
             });
             let count = ranked.len();
-            let hits = ranked.into_iter().take(limit).map(|(identity, found)| hit(db, identity, found));
+            let hits = ranked.into_iter().take(limit).map(|(identity, found)| hit(db, identity, &found));
             Ok(Results {
                 hits: hits.collect::<Result<_>>()?,
                 ranked: count,
                 stopped_early: room <= 0.0,
-                problem,
+                problem: None,
             })
         })
     }
@@ -134,16 +200,27 @@ fn weight(kind: Kind) -> f32 {
     }
 }
 
-fn hit(db: &Db, identity: Identity, mut found: Match) -> Result<Hit> {
-    found.sessions.sort();
-    found.sessions.dedup();
+fn hit(db: &Db, identity: Identity, found: &Match) -> Result<Hit> {
     let mut holders: Vec<Session> =
-        found.sessions.iter().map(|id| sessions::get(db, id)).collect::<Result<_>>()?;
+        found.entries.keys().map(|id| sessions::get(db, id)).collect::<Result<_>>()?;
     holders.sort_by_key(|session| {
-        (session.parent.as_ref().is_some_and(|parent| found.sessions.contains(parent)), session.created_at)
+        let is_copy = session.parent.as_ref().is_some_and(|parent| found.entries.contains_key(parent));
+        (is_copy, session.created_at, session.id.clone())
     });
     let session = holders.remove(0);
     let prompt = identity.prompt.map(|number| prompts::get(db, &session.id, number)).transpose()?.flatten();
+    let active = prompt.as_ref().is_none_or(|prompt| prompt.active || prompt.awaited);
+    // A command's entry is the one before it, which may be before its prompt's.
+    let entry = found.entries[&session.id].max(prompt.and_then(|prompt| prompt.entry));
+    let holder = match entry {
+        Some(entry) => search::checkpoint_holding(db, &session.id, entry, identity.prompt.unwrap_or(0))?,
+        None => None,
+    };
+    let way_back = match holder {
+        Some(holder) if !active || holder.is_before_rewind => WayBack::ForkAt(holder.number),
+        _ if active => WayBack::Resume,
+        _ => WayBack::None,
+    };
     Ok(Hit {
         session,
         checkpoint: identity.prompt,
@@ -151,7 +228,8 @@ fn hit(db: &Db, identity: Identity, mut found: Match) -> Result<Hit> {
         kind: identity.kind,
         text: identity.text,
         created_at: found.created_at,
-        active: prompt.is_none_or(|prompt| prompt.active || prompt.awaited),
+        active,
+        way_back,
         also_in: holders.into_iter().map(|fork| fork.id).collect(),
     })
 }

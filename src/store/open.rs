@@ -1,11 +1,14 @@
 //! Opens the store, making or migrating it first if need be.
 
-use std::fs::File;
+use std::fs::{File, OpenOptions};
+use std::io::{ErrorKind, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rusqlite::config::DbConfig;
 
+use super::upkeep::reserve;
 use super::{Db, Statements, Store};
 use crate::error::{Error, OnPath, Result};
 use crate::fail_point;
@@ -18,6 +21,13 @@ pub(super) const APPLICATION_ID: u32 = u32::from_be_bytes(*b"ckpt");
 
 /// How long a writer waits for another, in naps of a millisecond.
 const PATIENCE_NAPS: i32 = 8_000;
+
+/// How long it waits for [`Store::as_long_write`].
+const LONG_WRITE_NAPS: i32 = 120_000;
+const LONG_WRITE_LOCK: &str = "long-write.lock";
+
+/// SQLite folds the write-ahead log by itself once it has this many pages.
+pub(super) const AUTOMATIC_FOLD_PAGES: u32 = 6_000;
 
 impl Store {
     /// The database's file in the store folder `dir`.
@@ -40,32 +50,71 @@ impl Store {
                 create(&path)?;
             }
         }
-        let mut db = connect(&path).cannot("open", &path)?;
-        if version(&db).cannot("open", &path)? < VERSION {
+        let mut db = match connect(&path) {
+            // Even a reader needs room, for SQLite's index of the log.
+            Err(_) if is_disk_full(dir) && reserve::give_a_little(dir) => connect(&path),
+            connected => connected,
+        }
+        .cannot("open", &path)?;
+        let is_outdated = version(&db).cannot("open", &path)? < VERSION;
+        if is_outdated {
             let _lock = setup_lock()?;
             migrate(&mut db).cannot("set up", &path)?;
         }
         // A backup that was copied into place is not in this mode yet.
         db.execute_batch("PRAGMA journal_mode = WAL").cannot("open", &path)?;
-        Ok(Self { db, dir: dir.to_owned(), is_pause: false.into() })
+        let store = Self { db, dir: dir.to_owned(), is_pause: false.into() };
+        if is_outdated {
+            // The store works without it.
+            let _ = store.fill_reserve();
+        }
+        Ok(store)
+    }
+
+    /// Runs a write that cannot be cut into steps. Other writers wait for it beyond their usual patience.
+    pub fn as_long_write<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let path = self.dir.join(LONG_WRITE_LOCK);
+        let lock =
+            OpenOptions::new().append(true).create(true).mode(0o600).open(&path).cannot("open", &path)?;
+        lock.lock().cannot("lock", &path)?;
+        work()
+    }
+}
+
+/// Whether `dir` lacks the room for even a small file.
+fn is_disk_full(dir: &Path) -> bool {
+    let probe = tempfile::tempfile_in(dir).and_then(|mut file| file.write_all(&[1; 64 << 10]));
+    probe.is_err_and(|cause| matches!(cause.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded))
+}
+
+/// Returns a busy handler. SQLite's own backs off to 100 ms, and would starve behind a busy writer.
+fn patience(long_write_lock: PathBuf) -> impl FnMut(i32) -> bool {
+    let is_long_write =
+        move || File::open(&long_write_lock).is_ok_and(|lock| lock.try_lock_shared().is_err());
+    let mut last_nap = PATIENCE_NAPS;
+    move |naps| {
+        if naps == 0 {
+            last_nap = PATIENCE_NAPS;
+        } else if naps % 1_000 == 0 && naps < LONG_WRITE_NAPS && is_long_write() {
+            last_nap = naps + PATIENCE_NAPS;
+        }
+        std::thread::sleep(Duration::from_millis(1));
+        naps < last_nap
     }
 }
 
 pub(super) fn connect(path: &Path) -> Result<Db> {
     let mut db = Db::open(path)?;
-    // SQLite's own handler backs off to 100 ms, and would starve behind a busy writer.
-    db.busy_handler(Some(|naps| {
-        std::thread::sleep(Duration::from_millis(1));
-        naps < PATIENCE_NAPS
-    }))?;
+    db.busy_handler(Some(patience(path.with_file_name(LONG_WRITE_LOCK))))?;
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     // Otherwise SQLite plans a statement anew each time that a value is bound to it.
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     db.set_prepared_statement_cache_capacity(96);
     db.execute_batch(
         "PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY;
-         PRAGMA cache_size = -16000; PRAGMA wal_autocheckpoint = 6000; PRAGMA journal_size_limit = 33554432",
+         PRAGMA cache_size = -16000; PRAGMA journal_size_limit = 33554432",
     )?;
+    db.pragma_update(None, "wal_autocheckpoint", AUTOMATIC_FOLD_PAGES)?;
     Ok(db)
 }
 

@@ -1,9 +1,10 @@
 //! Keeps the write-ahead log short, at moments when no prompt waits.
 
 use std::fs;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use super::open::{APPLICATION_ID, connect};
+use super::open::{APPLICATION_ID, AUTOMATIC_FOLD_PAGES, connect};
+use super::upkeep::space;
 use super::{Db, Statements, Store};
 use crate::error::Result;
 
@@ -15,6 +16,15 @@ const KEPT_WAL_BYTES: u64 = 128 << 10;
 
 /// SQLite folds the WAL by itself before it is this long, unless another fold is under way.
 const MAX_BUSY_WAL_BYTES: u64 = 32 << 20;
+
+/// How long upkeep waits for readers to let go of the log. Those of a hook take milliseconds.
+const READER_TIME: Duration = Duration::from_secs(8);
+
+/// How long it waits in all, as another process may be folding a large log meanwhile.
+const FOLDER_TIME: Duration = Duration::from_secs(120);
+
+/// Emptying the log keeps writers out while it waits for readers, so it gives way after this long.
+const TURN_TIME: Duration = Duration::from_millis(50);
 
 impl Store {
     /// Runs `work` while another thread folds the WAL into the database, which is mostly waiting for the disk.
@@ -44,37 +54,93 @@ impl Store {
         fs::metadata(self.dir.join("ckpt.db-wal")).map_or(0, |wal| wal.len())
     }
 
-    /// Empties the write-ahead log into the database. Returns false if a reader prevents it.
+    /// Empties the write-ahead log into the database. Returns false if a reader prevents it for long.
     pub fn truncate_wal(&self) -> Result<bool> {
-        Ok(!self.db.value::<bool>("PRAGMA wal_checkpoint(TRUNCATE)", [])?)
+        let impatient = connect(&Self::file_in(&self.dir))?;
+        impatient.busy_timeout(TURN_TIME)?;
+        self.fold_until(|_| Ok(!impatient.value::<bool>("PRAGMA wal_checkpoint(TRUNCATE)", [])?))
     }
 
-    /// Without waiting: if the store is busy, the next process tries again.
-    fn shorten_wal(&self) {
-        let restart = || {
-            self.db.busy_timeout(Duration::ZERO)?;
-            if !self.db.value::<bool>("PRAGMA wal_checkpoint(RESTART)", [])? {
-                // The first commit to an emptied log waits for the disk. This one spares a prompt that.
-                self.db.execute_batch(&format!(
-                    "PRAGMA journal_size_limit = {KEPT_WAL_BYTES}; PRAGMA application_id = {APPLICATION_ID}"
-                ))?;
+    /// Folds the log, and returns false if a reader keeps more than `pages` back for long.
+    pub fn fold_all_but(&self, pages: i64) -> Result<bool> {
+        self.fold_until(|kept_back| Ok(kept_back <= pages))
+    }
+
+    /// Folds again and again, until `is_done` accepts the number of pages that readers keep back.
+    fn fold_until(&self, is_done: impl Fn(i64) -> Result<bool>) -> Result<bool> {
+        let start = Instant::now();
+        let mut waited_for_readers = Duration::ZERO;
+        while waited_for_readers < READER_TIME && start.elapsed() < FOLDER_TIME {
+            let Some(kept_back) = fold(&self.db)? else {
+                std::thread::sleep(Duration::from_millis(5));
+                continue;
+            };
+            let attempt = Instant::now();
+            if is_done(kept_back)? {
+                return Ok(true);
             }
-            Result::<()>::Ok(())
-        };
-        if self.is_pause.get() || self.wal_bytes() > MAX_IDLE_WAL_BYTES {
-            let _ = restart();
+            std::thread::sleep(TURN_TIME);
+            waited_for_readers += attempt.elapsed();
         }
+        Ok(false)
+    }
+
+    /// How many bytes the database's file grows by when the log is folded into it.
+    pub fn bytes_to_fold(&self) -> Result<u64> {
+        let file = fs::metadata(Self::file_in(&self.dir))?;
+        Ok(space::size(&self.db)?.saturating_sub(file.len()))
+    }
+
+    /// Runs `work` while SQLite does not fold the log by itself, which takes disk space.
+    pub fn without_automatic_folds<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.db.pragma_update(None, "wal_autocheckpoint", 0)?;
+        let result = work();
+        self.db.pragma_update(None, "wal_autocheckpoint", AUTOMATIC_FOLD_PAGES)?;
+        result
+    }
+
+    /// Folds the log and has it start anew, without waiting. Returns false if the store is busy.
+    fn restart_wal(&self) -> Result<bool> {
+        self.db.busy_timeout(Duration::ZERO)?;
+        // A restart keeps writers out, so the copying is done before it.
+        if fold(&self.db)? != Some(0) || self.db.value::<bool>("PRAGMA wal_checkpoint(RESTART)", [])? {
+            return Ok(false);
+        }
+        // The first commit to an emptied log waits for the disk. This one spares a prompt that.
+        self.db.execute_batch(&format!(
+            "PRAGMA journal_size_limit = {KEPT_WAL_BYTES}; PRAGMA application_id = {APPLICATION_ID}"
+        ))?;
+        Ok(true)
+    }
+
+    /// Puts every commit so far on the disk, and uses the pause to tidy up.
+    fn settle(&self) -> Result<()> {
+        if matches!(self.restart_wal(), Ok(true)) {
+            return self.fill_reserve();
+        }
+        // SQLite holds no lock on this file, so closing it again drops none.
+        Ok(fs::File::open(self.dir.join("ckpt.db-wal"))?.sync_data()?)
     }
 }
 
 impl Drop for Store {
     fn drop(&mut self) {
-        self.shorten_wal();
+        // If these fail, the next process tries again.
+        if self.is_pause.get() {
+            let _ = self.settle();
+        } else if self.wal_bytes() > MAX_IDLE_WAL_BYTES {
+            let _ = self.restart_wal();
+        }
     }
 }
 
-/// Copies the WAL into the database without making anyone wait. Returns how many pages a reader keeps back.
-pub fn fold(db: &Db) -> Result<i64> {
-    let behind = |row: &rusqlite::Row| Ok(row.get::<_, i64>(1)? - row.get::<_, i64>(2)?);
-    Ok(db.first("PRAGMA wal_checkpoint(PASSIVE)", [], behind)?.unwrap_or_default())
+/// Copies the WAL into the database without making anyone wait.
+///
+/// Returns how many pages a reader keeps back, or `None` if another process is doing the same.
+fn fold(db: &Db) -> Result<Option<i64>> {
+    let kept_back = db.first("PRAGMA wal_checkpoint(PASSIVE)", [], |row| {
+        let pages = row.get::<_, i64>("log")? - row.get::<_, i64>("checkpointed")?;
+        Ok(if row.get("busy")? { None } else { Some(pages) })
+    })?;
+    Ok(kept_back.flatten())
 }

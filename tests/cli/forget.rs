@@ -1,5 +1,8 @@
 //! Removing sessions, paths and text for good.
 
+mod meanwhile;
+mod remnants;
+
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
@@ -13,7 +16,9 @@ const SECRET: &str = "zq7-Xv93kfPw2mRt8bLc";
 
 /// Whether the store's files hold `text`, or any frame does once it is decompressed.
 fn holds(project: &Project, text: &str) -> bool {
-    let raw = ["ckpt.db", "ckpt.db-wal"].map(|name| fs::read(project.store().join(name)).unwrap_or_default());
+    let files = fs::read_dir(project.store()).unwrap().map(|entry| entry.unwrap().path());
+    // All are read before the database is opened, as closing its file would drop the connection's locks.
+    let raw: Vec<_> = files.filter(|path| path.is_file()).map(|path| fs::read(path).unwrap()).collect();
     let db = project.db();
     let mut frames = db.prepare("SELECT data FROM frames WHERE base_blob IS NULL").unwrap();
     let frames = frames.query_map([], |row| row.get::<_, Vec<u8>>(0)).unwrap();
@@ -119,7 +124,11 @@ fn forgotten_text_leaves_every_row_and_the_search_index() {
     project.turn("s", &format!("log in with {SECRET} please"), &format!("true {SECRET}"));
     project.ckpt(&format!("save at-{SECRET}")).ok();
     project.ckpt(&format!("fork-session --name {SECRET} --at 1")).ok();
-    project.record(&[json!({"event": "message", "session": "s", "role": "tool", "text": format!("{}{SECRET}", "-".repeat(488))})]);
+    project.record(&[json!({"event": "message", "session": "s", "role": "tool", "text": format!("{}{SECRET}", "-".repeat(281))})]);
+    assert_eq!(
+        project.column("SELECT substr(text, 282) FROM messages WHERE text GLOB '--*'"),
+        [&SECRET[..19]]
+    );
     assert_ne!(project.json(&format!("search {SECRET}")), json!([]));
     let output = run(&mut project.command("forget --text - --yes"), format!("{SECRET}\r\n"))
         .ok()
@@ -192,6 +201,61 @@ fn a_file_that_still_holds_the_text_is_not_captured_again() {
     project.ckpt("forget --capture-again 'still [here]'").ok();
     let checkpoint = project.prompt("s", "go on");
     assert_eq!(project.ckpt(&format!("show '{checkpoint}:still [here]'")).ok().stdout, "clean too\n");
+}
+
+/// The commands that the hints in `output` suggest.
+fn suggested(output: &str) -> Vec<&str> {
+    output.split('`').skip(1).step_by(2).collect()
+}
+
+#[test]
+fn the_hints_to_capture_again_work_from_any_folder() {
+    let project = Project::new().at("it's here");
+    let names = ["-rf", "sub/[id] $HOME", "back\\slash", "ends in space "];
+    for name in names {
+        project.write(name, SECRET);
+    }
+    project.write("a.pem", "key");
+    project.turn("s", "work", "true");
+    let elsewhere = project.at("../../home");
+    let forgotten = elsewhere.ckpt(&format!("forget --text {SECRET} --yes")).ok();
+    for name in names {
+        project.write(name, "clean");
+    }
+    for command in suggested(&forgotten.stderr) {
+        elsewhere.sh(command);
+    }
+    project.ckpt("forget --path './*.pem' --yes").ok();
+    let refused = project.at("sub").ckpt("forget --capture-again other").fails("not among");
+    for command in suggested(&refused.stderr) {
+        elsewhere.sh(command);
+    }
+
+    let before = project.tree();
+    let checkpoint = project.turn("s", "remove all", "rm -r ./*");
+    project.ckpt(&format!("rewind {checkpoint} --yes")).ok();
+    assert_eq!(project.tree(), before);
+}
+
+#[test]
+fn the_hint_about_an_unfinished_rewind_works_from_any_folder() {
+    let project = Project::new().at("two words");
+    project.write("key", SECRET);
+    project.turn("s", "work", "echo changed > key");
+    for point in 1.. {
+        assert_eq!(
+            run(project.command("rewind 1 --yes").env("CKPT_FAIL_AT", point.to_string()), "").code,
+            None
+        );
+        if project.number("SELECT count(*) FROM rewinds WHERE state = 'unfinished'") > 0 {
+            break;
+        }
+    }
+    let elsewhere = project.at("../../home");
+    let refused = elsewhere.ckpt(&format!("forget --text {SECRET} --yes")).fails("is not finished");
+    elsewhere.sh(&format!("{} --yes", suggested(&refused.stderr)[0]));
+    assert_eq!(project.read("key"), SECRET);
+    forget(&elsewhere, &format!("--text {SECRET}"), SECRET);
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! Expiry and the trash.
 
+#[cfg(target_os = "linux")]
+mod disk;
 mod space;
 mod survivors;
 

@@ -1,5 +1,7 @@
 //! `ckpt search`.
 
+mod index;
+
 use serde_json::{Value, json};
 
 use crate::support::{Project, run};
@@ -189,21 +191,18 @@ fn recording_leaves_the_index_alone_and_each_search_catches_up() {
     let project = Project::new();
     project.prompt("s", "first topic");
     project.call("s", "true topic one");
-    assert_eq!(project.column("SELECT count(*) FROM search_rows"), ["0"]);
+    assert!(!project.store().join("search.db").exists());
     assert_eq!(found(&project, "topic").len(), 2);
     // A step of the same turn, which comes with no message.
     project.call("s", "true topic two");
     assert_eq!(found(&project, "topic").len(), 3);
     project.reply("s", "last topic");
     assert_eq!(found(&project, "topic").len(), 4);
-    assert_eq!(project.column("SELECT count(*) FROM search_rows"), ["4"]);
-    project.db().execute_batch("DELETE FROM search_progress").unwrap();
-    assert_eq!(found(&project, "topic").len(), 4);
-    project.ckpt("sql 'PRAGMA integrity_check'").ok().says("\nok\n");
+    assert_eq!(index::rows_with(&project, "top"), 4, "each text is added once");
 }
 
 #[test]
-fn a_history_that_takes_several_transactions_is_indexed_whole() {
+fn a_long_history_is_indexed_whole() {
     let project = Project::new();
     project.prompt("s", "go");
     project
@@ -245,10 +244,36 @@ fn rewound_turns_are_found_and_marked() {
 }
 
 #[test]
+fn the_hint_of_a_hit_leads_to_a_conversation_that_holds_it() {
+    let project = Project::new();
+    project.turn("s", "quest kept", "true");
+    project.turn("s", "quest dropped", "true quest");
+    project.turn("s", "quest dropped last", "true");
+    project.ckpt("rewind 2 --yes").ok();
+    let halved = project.turn("s", "quest halved", "true");
+    project.ckpt(&format!("rewind {halved}.1 --yes")).ok();
+    project.turn("s", "another way", "true");
+
+    let elsewhere = project.at("../home");
+    let shown = elsewhere.ckpt("search quest").ok().stdout;
+    let hits = elsewhere.json("search quest");
+    assert_eq!(hits.as_array().unwrap().len(), 9);
+    for hit in hits.as_array().unwrap() {
+        let command = hit["resume"].as_str().or(hit["fork"].as_str()).unwrap();
+        assert!(shown.contains(command), "{shown}");
+        let reached = elsewhere.json(command.strip_prefix("ckpt ").unwrap());
+        let session = if hit["fork"].is_null() { &hit["session"] } else { &reached["session"] };
+        let text = if hit["kind"] == "command" { "quest dropped" } else { hit["text"].as_str().unwrap() };
+        assert!(elsewhere.conversation(session.as_str().unwrap()).contains(&text.to_owned()), "{hit}");
+        assert!(hit["fork"].is_null() || !text.ends_with("kept"), "{hit}");
+    }
+}
+
+#[test]
 fn a_store_that_cannot_be_written_is_still_searched() {
     let project = Project::unprivileged();
     project.turn("s", "frozen words", "true");
-    project.sh("chmod a-w ~/.local/share/ckpt/ckpt.db");
+    project.sh("chmod a-w ~/.local/share/ckpt/ckpt.db ~/.local/share/ckpt");
     project.ckpt("search frozen").ok().says("without the index").says("did frozen words");
 }
 
@@ -270,32 +295,4 @@ fn a_prompt_is_one_hit_before_and_after_its_transcript_line_arrives() {
         (line("user", None, "feed the otter"), line("assistant", Some("user"), "otter fed"));
     project.write(&transcript, format!("{prompt}\n{reply}\n"));
     assert_eq!(found(&project, "otter"), ["feed the otter", "otter fed"]);
-}
-
-/// Whether the index itself has this piece of a word.
-fn is_indexed(project: &Project, piece: &str) -> bool {
-    project.column(&format!("SELECT count(*) FROM search_index('{piece}')")) != ["0"]
-}
-
-#[test]
-fn forgotten_text_leaves_the_index_and_the_rest_is_still_found() {
-    let project = Project::new();
-    project.turn("s", "the key is zqxjvwk99", "true zqxjvwk99");
-    assert_eq!((found(&project, "zqxjvwk99").len(), is_indexed(&project, "zqxj")), (3, true));
-    project.ckpt("forget --text zqxjvwk99 --yes").ok();
-    assert_eq!((found(&project, "zqxjvwk99").len(), is_indexed(&project, "zqxj")), (0, false));
-    assert_eq!(found(&project, "the key").len(), 2);
-}
-
-#[test]
-fn a_deleted_session_is_never_found_and_cleanup_drops_its_pieces() {
-    let project = Project::new();
-    project.turn("kept", "about herons", "true");
-    project.turn("doomed", "about dodos", "true dodos");
-    assert_eq!(found(&project, "dodos").len(), 3);
-    let delete = "DELETE FROM sessions WHERE id IN (SELECT session_id FROM prompts WHERE text LIKE '%dodos')";
-    project.db().execute_batch(delete).unwrap();
-    assert_eq!((found(&project, "dodos").len(), is_indexed(&project, "dodo")), (0, true));
-    project.ckpt("cleanup --yes").ok();
-    assert_eq!((found(&project, "about").len(), is_indexed(&project, "dodo")), (2, false));
 }

@@ -141,7 +141,6 @@ fn nothing_can_be_written() {
         "PRAGMA query_only = OFF",
         "PRAGMA journal_mode = DELETE",
         "PRAGMA wal_checkpoint",
-        "INSERT INTO search_index (search_index) VALUES ('delete-all')",
     ] {
         sql(&project, "", query).fails("read-only");
     }

@@ -116,6 +116,10 @@ impl Ckpt {
     /// Carries out a plan, and returns what was done.
     pub(crate) fn clean_up(&self, plan: Cleanup) -> Result<Cleanup> {
         let _upkeep = self.lock_upkeep()?;
+        self.with_room_to_work(|| self.carry_out(plan))
+    }
+
+    fn carry_out(&self, plan: Cleanup) -> Result<Cleanup> {
         let before = space::size(&self.store.db)?;
         let mut done = Cleanup::default();
         self.in_steps(Guard::Nobody, plan.restored, |db, planned| {

@@ -1,17 +1,16 @@
 //! Gives space back: frees unused content, packs the rest tighter, and shrinks the file.
 
 use std::sync::OnceLock;
-use std::time::{Duration, Instant};
 
-use super::steps::{self, Guard};
+use super::room;
+use super::steps::Guard;
 use crate::error::{Error, Result};
 use crate::model::{BlobId, SnapshotId};
 use crate::ops::Ckpt;
 use crate::store::content::FRAME_BYTES;
 use crate::store::upkeep::content::{self, Frame, Freed};
 use crate::store::upkeep::{Memo, removal, space};
-use crate::store::wal;
-use crate::store::{reader, search, snapshots};
+use crate::store::{reader, snapshots};
 use crate::workspace::os;
 
 /// How many plain bytes are compressed between two writes, which bounds the memory.
@@ -19,9 +18,6 @@ const ROUND_BYTES: usize = 8 << 20;
 
 /// Packing needs room before it gives any back, so it waits for this much free disk.
 const ROOM_TO_PACK: u64 = 64 << 20;
-
-/// How long `forget` waits for readers to let go of the write-ahead log.
-const READER_TIME: Duration = Duration::from_secs(5);
 
 impl Ckpt {
     /// Frees all that no session uses, and finishes a `forget`. The caller holds the upkeep lock.
@@ -33,7 +29,6 @@ impl Ckpt {
         let trimmed: Vec<_> = removal::workspaces(db)?.iter().map(|workspace| self.trim(workspace)).collect();
         let mut damaged = self.free_unused()?;
         self.in_steps(Guard::Nobody, content::stale_line_counts(db)?, content::delete_line_count)?;
-        self.store.write(|db| search::prune(db, forgetting))?;
         self.repeat(Guard::Nobody, space::shrink)?;
 
         let has_room = os::free_bytes(&self.store.dir)? > ROOM_TO_PACK;
@@ -44,7 +39,12 @@ impl Ckpt {
             damaged += self.repack(forgetting)?;
             self.repeat(Guard::Nobody, space::shrink)?;
         }
-        wal::fold(db)?;
+        self.fold_log()?;
+        if forgetting {
+            self.discard_search_index()?;
+        } else {
+            self.prune_search_index()?;
+        }
         trimmed.into_iter().collect::<Result<()>>()?;
         if forgetting {
             self.wipe()?;
@@ -131,7 +131,10 @@ impl Ckpt {
     fn rounds<'a, T>(&self, items: &'a [T], bytes: impl Fn(&T) -> usize) -> impl Iterator<Item = &'a [T]> {
         let rounds = batches(items, ROUND_BYTES, bytes);
         let total = rounds.len() as u64;
-        rounds.into_iter().zip(1..).map(move |(round, done)| ((self.progress)(done, total), round).1)
+        rounds.into_iter().zip(1..).map(move |(round, done)| {
+            (self.progress)(done, total);
+            round
+        })
     }
 
     /// Leaves no trace of deleted rows in the database's pages or in its log.
@@ -145,17 +148,9 @@ impl Ckpt {
             ))
             .with_hint("free that much, then run `ckpt cleanup`"));
         }
-        space::rewrite(db)?;
-        // Truncating keeps writers out while it waits for readers, so the waiting is done first.
-        let start = Instant::now();
-        while wal::fold(db)? > 0 {
-            if start.elapsed() > READER_TIME {
-                return Err(steps::held_by_reader());
-            }
-            std::thread::sleep(Duration::from_millis(10));
-        }
+        self.store.as_long_write(|| space::rewrite(db))?;
         if !self.store.truncate_wal()? {
-            return Err(steps::held_by_reader());
+            return Err(room::held_by_reader());
         }
         self.store.write(|db| Memo::Forgetting.clear(db))
     }
@@ -163,11 +158,19 @@ impl Ckpt {
 
 /// Cuts `items` into runs that weigh at most `limit`, or are a single item.
 fn batches<T>(items: &[T], limit: usize, weigh: impl Fn(&T) -> usize) -> Vec<&[T]> {
-    let (mut batches, mut rest) = (Vec::new(), items);
-    while !rest.is_empty() {
-        let mut weight = 0;
-        let fitting = rest.iter().take_while(|item| (weight += weigh(item), weight <= limit).1).count();
-        batches.extend(rest.split_off(..fitting.max(1)));
+    let mut batches = Vec::new();
+    let mut start = 0;
+    let mut weight = 0;
+    for (index, item) in items.iter().enumerate() {
+        if index > start && weight + weigh(item) > limit {
+            batches.push(&items[start..index]);
+            start = index;
+            weight = 0;
+        }
+        weight += weigh(item);
+    }
+    if start < items.len() {
+        batches.push(&items[start..]);
     }
     batches
 }

@@ -3,11 +3,14 @@
 //! One durable transaction takes it out of every row, and notes that traces are left. They go when
 //! the content is freed, its frames are repacked and the file is rewritten. If that is cut short,
 //! the next cleanup finishes it.
+//!
+//! Agents go on working meanwhile. So the plan that was shown is not what is applied: that is worked
+//! out anew in the transaction, and a text is searched for once more at the very end.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::fd::AsFd;
 use std::path::PathBuf;
-use std::sync::Mutex;
+use std::sync::mpsc;
 use std::time::Instant;
 
 use serde::Serialize;
@@ -28,6 +31,9 @@ use crate::workspace::{os, read};
 /// How many blobs are searched in one view of the store.
 const BLOBS_PER_ROUND: usize = 4096;
 
+/// How many times a text is removed, if it has been recorded again each time.
+const MAX_PASSES: usize = 3;
+
 /// What to forget.
 pub enum Subject {
     Session(Box<Session>),
@@ -40,7 +46,10 @@ pub enum Subject {
 pub struct Search {
     secret: Secret,
     last: BlobId,
+    /// The blobs that hold the text.
     found: BTreeSet<BlobId>,
+    /// Those that hold only what a cut left of it, which counts in a transcript's line but not in a file.
+    cut: BTreeSet<BlobId>,
     unreadable: usize,
 }
 
@@ -73,12 +82,35 @@ pub struct File {
     blobs: BTreeSet<BlobId>,
 }
 
+impl Forgotten {
+    fn is_empty(&self) -> bool {
+        self.files.is_empty() && self.messages + self.lines + self.other_rows == 0
+    }
+
+    /// Adds what a further pass has removed.
+    fn add(&mut self, more: Self) {
+        self.messages += more.messages;
+        self.lines += more.lines;
+        self.other_rows += more.other_rows;
+        for file in more.files {
+            match self.files.iter_mut().find(|it| it.workspace == file.workspace && it.path == file.path) {
+                Some(known) => {
+                    known.versions += file.versions;
+                    known.blocked |= file.blocked;
+                }
+                None => self.files.push(file),
+            }
+        }
+    }
+}
+
 impl Subject {
     pub fn text(text: &str) -> Result<Self> {
         Ok(Self::Text(Search {
             secret: Secret::new(text)?,
             last: BlobId(0),
             found: BTreeSet::new(),
+            cut: BTreeSet::new(),
             unreadable: 0,
         }))
     }
@@ -92,40 +124,86 @@ impl Ckpt {
             Subject::Path(workspace, glob) => self.survey_path(workspace, glob)?,
             Subject::Text(search) => self.survey_text(search)?,
         };
-        touched(subject, &plan).iter().try_for_each(|workspace| check_settled(&self.store.db, workspace))?;
+        let touched = match subject {
+            Subject::Session(session) => vec![&session.workspace],
+            Subject::Path(workspace, _) => vec![&*workspace],
+            Subject::Text(_) => workspaces_of(&plan.files),
+        };
+        for workspace in touched {
+            check_settled(&self.store.db, workspace)?;
+        }
         Ok(plan)
     }
 
     /// Removes it, along with whatever has come to hold it since it was planned.
     pub(crate) fn forget(&self, subject: &mut Subject) -> Result<Forgotten> {
         let _upkeep = self.lock_upkeep()?;
-        let done = self.remove_rows(subject)?;
-        self.reclaim()
-            .map_err(|error| error.context("it is out of the history, but not yet wiped from the disk"))?;
+        self.with_room_to_work(|| match subject {
+            Subject::Session(session) => self.forget_session(session),
+            Subject::Path(workspace, glob) => self.forget_path(workspace, glob),
+            Subject::Text(search) => self.forget_text(search),
+        })
+    }
+
+    fn forget_session(&self, session: &Session) -> Result<Forgotten> {
+        let deadline = Some(Instant::now() + PATIENCE);
+        let lock = self.lock(&session.workspace, deadline)?;
+        check_settled(&self.store.db, &session.workspace)?;
+        // Otherwise a file that was deleted since would stay, as the workspace's latest state.
+        let _ = self.snapshot(&lock, &SnapshotOptions { deadline, ..Default::default() });
+        let done = self.store.write_durably(|db| {
+            let done = self.survey_session(session)?;
+            removal::delete_session(db, session)?;
+            note_removal(db, &[&session.workspace])?;
+            Ok(done)
+        })?;
+        drop(lock);
+        self.wipe_traces()?;
         Ok(done)
     }
 
-    fn remove_rows(&self, subject: &mut Subject) -> Result<Forgotten> {
-        let (plan, deadline) = (self.plan_forget(subject)?, Some(Instant::now() + PATIENCE));
-        let touched = touched(subject, &plan);
-        let locks: Vec<_> =
-            touched.iter().map(|workspace| self.lock(workspace, deadline)).collect::<Result<_>>()?;
-        let _content = self.lock_content(Access::Shared, deadline)?;
-        if let Subject::Session(_) = subject {
-            // Otherwise a file that was deleted since would stay, as the workspace's latest state.
-            let _ = self.snapshot(&locks[0], &SnapshotOptions { deadline, ..Default::default() });
-        }
+    fn forget_path(&self, workspace: &Workspace, glob: &RelPath) -> Result<Forgotten> {
+        let lock = self.lock(workspace, Some(Instant::now() + PATIENCE))?;
+        check_settled(&self.store.db, workspace)?;
+        let done = self.survey_path(workspace, glob)?;
         self.store.write_durably(|db| {
-            touched.iter().try_for_each(|workspace| check_settled(db, workspace))?;
-            match subject {
-                Subject::Session(session) => removal::delete_session(db, session)?,
-                Subject::Path(workspace, glob) => remove_path(db, workspace.id, glob)?,
-                Subject::Text(search) => remove_text(db, search, &plan.files)?,
-            }
-            touched.iter().try_for_each(|workspace| forget::drop_lost_inheritance(db, workspace.id))?;
-            Memo::Forgetting.set(db, true)
+            remove_path(db, workspace.id, glob)?;
+            note_removal(db, &[workspace])
         })?;
-        Ok(plan)
+        drop(lock);
+        self.wipe_traces()?;
+        Ok(done)
+    }
+
+    fn forget_text(&self, search: &mut Search) -> Result<Forgotten> {
+        let mut done = Forgotten::default();
+        // Most of the searching is done before anyone has to wait for it.
+        self.search_everything(search)?;
+        for _ in 0..MAX_PASSES {
+            done.add(self.remove_text_under_lock(search)?);
+            self.wipe_traces()?;
+            let left = self.survey_text(search)?;
+            if left.is_empty() {
+                done.warnings = left.warnings;
+                return Ok(done);
+            }
+        }
+        Err(Error::new(format!(
+            "the text was removed {MAX_PASSES} times, and each time it was recorded again"
+        ))
+        .with_hint("stop the agent that prints or writes it, then repeat this command"))
+    }
+
+    fn remove_text_under_lock(&self, search: &mut Search) -> Result<Forgotten> {
+        // This keeps out the scans and rewinds of every workspace, as any may have gained the text.
+        let _content = self.lock_content(Access::Exclusive, Some(Instant::now() + PATIENCE))?;
+        self.search_content(search)?;
+        self.store.as_long_write(|| self.store.write_durably(|db| remove_text(db, search)))
+    }
+
+    fn wipe_traces(&self) -> Result<()> {
+        self.reclaim()
+            .map_err(|error| error.context("it is out of the history, but not yet wiped from the disk"))
     }
 
     fn survey_session(&self, session: &Session) -> Result<Forgotten> {
@@ -135,7 +213,7 @@ impl Ckpt {
                 "session {} is open, and would be recorded again",
                 session.label()
             ))
-            .with_hint("quit its agent first; `ckpt forget --text` works meanwhile"));
+            .with_hint("quit its agent first; a secret can be forgotten meanwhile, with --text"));
         }
         let relatives = sessions::list(db, None)?.into_iter().filter_map(|other| {
             let kinship = match (
@@ -200,24 +278,8 @@ impl Ckpt {
 
     fn survey_text(&self, search: &mut Search) -> Result<Forgotten> {
         let db = &self.store.db;
-        // Lines that wait in a transcript would bring it back in.
-        self.catch_up_on_all()?;
-        self.search_content(search)?;
-        let secret = search.secret.clone();
-        forget::look_for(db, move |text| secret.redact(text))?;
-        let (mut plan, mut places) = (Forgotten::default(), Vec::new());
-        for &blob in &search.found {
-            plan.lines += usize::from(forget::is_line(db, blob)?);
-            places.extend(
-                forget::files_with(db, blob)?.into_iter().map(|(workspace, path)| (workspace, path, blob)),
-            );
-        }
-        plan.files = by_file(places);
-        for file in &mut plan.files {
-            let on_disk =
-                os::open_root(&file.workspace.path).map(|root| read::whole(root.as_fd(), file.path.as_ref()));
-            file.blocked = matches!(on_disk, Ok(Ok((bytes, _))) if search.secret.is_in(&bytes));
-        }
+        self.search_everything(search)?;
+        let mut plan = survey_content(db, search)?;
         (plan.messages, plan.other_rows) = forget::count_texts(db)?;
         plan.warnings
             .extend(forget::names_that_hold_it(db)?.iter().map(|name| format!("the text stays in {name}")));
@@ -228,22 +290,39 @@ impl Ckpt {
         Ok(plan)
     }
 
+    /// Searches all content, and sets what the queries of rows look for.
+    fn search_everything(&self, search: &mut Search) -> Result<()> {
+        // Lines that wait in a transcript would bring it back in.
+        self.catch_up_on_all()?;
+        self.search_content(search)?;
+        let secret = search.secret.clone();
+        forget::look_for(&self.store.db, move |text| secret.redact(text))
+    }
+
     /// Searches the blobs that have arrived since the last time. A big file is searched whole.
     fn search_content(&self, search: &mut Search) -> Result<()> {
         let blobs = check::blobs_after(&self.store.db, search.last, u32::MAX)?;
-        let (results, mut done) = (Mutex::new((&mut search.found, &mut search.unreadable)), 0);
+        let mut done = 0;
         for round in blobs.chunks(BLOBS_PER_ROUND) {
+            let (report, reports) = mpsc::channel();
             self.store.read(|db| {
                 reader::each(db, round, |(), index, bytes| {
-                    let holds_it = bytes.map(|bytes| search.secret.is_in(bytes));
-                    let mut results = results.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
-                    match holds_it {
-                        Ok(holds_it) => results.0.extend(holds_it.then_some(round[index])),
-                        Err(_) => *results.1 += 1,
-                    }
-                    Ok(())
+                    let verdict = match bytes {
+                        Ok(bytes) if search.secret.is_in(bytes) => Verdict::Whole,
+                        Ok(bytes) if search.secret.is_cut_in(bytes) => Verdict::Cut,
+                        Ok(_) => return Ok(()),
+                        Err(_) => Verdict::Unreadable,
+                    };
+                    report.send((round[index], verdict)).map_err(Error::new)
                 })
             })?;
+            for (blob, verdict) in reports.try_iter() {
+                match verdict {
+                    Verdict::Whole => search.found.extend([blob]),
+                    Verdict::Cut => search.cut.extend([blob]),
+                    Verdict::Unreadable => search.unreadable += 1,
+                }
+            }
             done += round.len();
             (self.progress)(done as u64, blobs.len() as u64);
         }
@@ -252,15 +331,45 @@ impl Ckpt {
     }
 }
 
-/// The workspaces whose timelines change, in the order in which they are locked.
-fn touched(subject: &Subject, plan: &Forgotten) -> Vec<Workspace> {
-    let mut all: Vec<Workspace> = match subject {
-        Subject::Session(session) => vec![session.workspace.clone()],
-        Subject::Path(workspace, _) => vec![workspace.clone()],
-        Subject::Text(_) => plan.files.iter().map(|file| file.workspace.clone()).collect(),
-    };
+/// What the search of one blob found.
+enum Verdict {
+    Whole,
+    Cut,
+    Unreadable,
+}
+
+/// Returns the files and the transcript lines that use the content which was found.
+fn survey_content(db: &Db, search: &Search) -> Result<Forgotten> {
+    let mut places = Vec::new();
+    for &blob in &search.found {
+        places.extend(
+            forget::files_with(db, blob)?.into_iter().map(|(workspace, path)| (workspace, path, blob)),
+        );
+    }
+    let mut plan = Forgotten { files: by_file(places), ..Forgotten::default() };
+    for file in &mut plan.files {
+        let on_disk =
+            os::open_root(&file.workspace.path).map(|root| read::whole(root.as_fd(), file.path.as_ref()));
+        file.blocked = matches!(on_disk, Ok(Ok((bytes, _))) if search.secret.is_in(&bytes));
+    }
+    for &blob in search.found.union(&search.cut) {
+        plan.lines += usize::from(forget::is_line(db, blob)?);
+    }
+    Ok(plan)
+}
+
+fn workspaces_of(files: &[File]) -> Vec<&Workspace> {
+    let mut all: Vec<&Workspace> = files.iter().map(|file| &file.workspace).collect();
     all.dedup();
     all
+}
+
+/// Ends a transaction that has taken something out of the timelines of `touched`.
+fn note_removal(db: &Db, touched: &[&Workspace]) -> Result<()> {
+    for workspace in touched {
+        forget::drop_lost_inheritance(db, workspace.id)?;
+    }
+    Memo::Forgetting.set(db, true)
 }
 
 /// An interrupted rewind needs every version in its journal.
@@ -268,11 +377,12 @@ fn check_settled(db: &Db, workspace: &Workspace) -> Result<()> {
     if rewinds::unfinished(db, workspace.id)?.is_none() {
         return Ok(());
     }
+    let there = super::ckpt_in(workspace);
     Err(Error::new(format!(
         "nothing was forgotten, because a rewind in {} is not finished",
         workspace.path.display()
     ))
-    .with_hint("run `ckpt rewind --continue` or `ckpt undo` there first"))
+    .with_hint(format!("first run `{there} rewind --continue` or `{there} undo`")))
 }
 
 fn by_file(places: impl IntoIterator<Item = (Workspace, RelPath, BlobId)>) -> Vec<File> {
@@ -306,7 +416,20 @@ fn remove_path(db: &Db, workspace: i64, glob: &RelPath) -> Result<()> {
     listings::remove_tree(db, workspace, &RelPath::ROOT)
 }
 
-fn remove_text(db: &Db, search: &Search, files: &[File]) -> Result<()> {
+/// Takes the text out of every row, and returns where it was.
+fn remove_text(db: &Db, search: &Search) -> Result<Forgotten> {
+    let mut done = survey_content(db, search)?;
+    let touched = workspaces_of(&done.files);
+    for workspace in &touched {
+        check_settled(db, workspace)?;
+    }
+    remove_content(db, search, &done.files)?;
+    note_removal(db, &touched)?;
+    (done.messages, done.other_rows) = forget::redact_texts(db)?;
+    Ok(done)
+}
+
+fn remove_content(db: &Db, search: &Search, files: &[File]) -> Result<()> {
     for File { workspace, path, blocked, .. } in files {
         if *blocked {
             let glob = glob::of_path(path);
@@ -320,11 +443,13 @@ fn remove_text(db: &Db, search: &Search, files: &[File]) -> Result<()> {
                 listings::remove_tree(db, workspace.id, &RelPath::ROOT)?;
             }
         }
+    }
+    for &blob in search.found.union(&search.cut) {
         if forget::is_line(db, blob)? {
             // Without its line, an entry is resumed from its message.
             let line = search.secret.redact_line(&reader::get(db, blob)?);
             forget::replace_line(db, blob, line.map(|line| content::put(db, line)).transpose()?)?;
         }
     }
-    forget::redact_texts(db)
+    Ok(())
 }

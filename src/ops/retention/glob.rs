@@ -41,24 +41,41 @@ impl Ckpt {
         Ok((workspace, RelPath::ROOT.join(format!("{glob}{slash}").as_bytes())))
     }
 
-    /// Lets scans capture a forgotten glob again. What was removed does not come back.
-    pub(crate) fn capture_again(&self, workspace: &Workspace, glob: &RelPath) -> Result<()> {
-        let _lock = self.lock(workspace, None)?;
+    /// Lets scans capture a forgotten glob again, and returns it. What was removed does not come back.
+    ///
+    /// `typed` is read as [`Self::glob`] does, unless it is spelled just as the store has it.
+    pub(crate) fn capture_again(&self, dir: &Path, typed: &str) -> Result<RelPath> {
+        let workspace = self.workspace(dir)?;
+        let _lock = self.lock(&workspace, None)?;
         self.store.write(|db| {
+            let forgotten = workspaces::marked(db, workspace.id, Mark::Forgotten)?;
+            let glob = match forgotten.iter().find(|glob| glob.as_bytes() == typed.as_bytes()) {
+                Some(glob) => glob.clone(),
+                None => self.glob(dir, typed)?.1,
+            };
             // A file that was blocked for a text has its whole path as its glob.
             let anchored = RelPath::ROOT.join(&[b"/", glob.as_bytes()].concat());
-            if forget::unmark(db, workspace.id, glob)? | forget::unmark(db, workspace.id, &anchored)? {
-                return Ok(());
+            if forget::unmark(db, workspace.id, &glob)? | forget::unmark(db, workspace.id, &anchored)? {
+                return Ok(glob);
             }
-            let globs = workspaces::marked(db, workspace.id, Mark::Forgotten)?;
-            let globs: Vec<_> =
-                globs.iter().map(|glob| glob.to_text().trim_start_matches('/').to_owned()).collect();
-            Err(Error::new(format!("{glob} is not among the forgotten paths")).with_hint(match &globs[..] {
-                [] => "this workspace has none; `ckpt status` lists what else is left out".into(),
-                globs => format!("from the top of the workspace, they are: {}", globs.join(" ")),
-            }))
+            let commands: Vec<String> = forgotten
+                .iter()
+                .map(|glob| format!("`{}`", command_to_capture_again(&workspace, glob)))
+                .collect();
+            let hint = if commands.is_empty() {
+                "this workspace has none; `ckpt status` lists what else is left out".to_owned()
+            } else {
+                format!("for those that are, run {}", commands.join(" or "))
+            };
+            Err(Error::new(format!("{glob} is not among the forgotten paths")).with_hint(hint))
         })
     }
+}
+
+/// The command that lifts a forgotten glob, wherever it is typed.
+pub fn command_to_capture_again(workspace: &Workspace, glob: &RelPath) -> String {
+    let glob = super::quoted(&String::from_utf8_lossy(glob.as_bytes()));
+    format!("{} forget --capture-again {glob}", super::ckpt_in(workspace))
 }
 
 /// The glob that matches this path.

@@ -6,7 +6,9 @@
 pub mod cleanup;
 mod compact;
 pub mod forget;
-mod glob;
+pub mod glob;
+mod remnants;
+mod room;
 mod secret;
 mod steps;
 mod trim;
@@ -16,7 +18,7 @@ use std::time::{Duration, Instant};
 use super::Ckpt;
 use super::background::Job;
 use crate::error::Result;
-use crate::model::{Session, Time};
+use crate::model::{Session, Time, Workspace, path_to_text};
 use crate::store::sessions;
 use crate::store::upkeep::{Memo, removal};
 use crate::workspace::lock::{self, Access};
@@ -119,6 +121,16 @@ impl Ckpt {
         let options = cleanup::Options { unasked: true, ..Default::default() };
         self.clean_up(self.plan_cleanup(options)?)?.problem.map_or(Ok(()), Err)
     }
+}
+
+/// The start of a command that works in `workspace`, wherever it is typed.
+fn ckpt_in(workspace: &Workspace) -> String {
+    format!("ckpt -C {}", quoted(&path_to_text(&workspace.path)))
+}
+
+/// One word of a command in a hint.
+fn quoted(word: &str) -> String {
+    shlex::try_quote(word).map_or_else(|_| word.to_owned(), String::from)
 }
 
 impl Session {

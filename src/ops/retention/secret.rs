@@ -3,33 +3,31 @@
 use std::sync::LazyLock;
 
 use bstr::ByteSlice;
-use regex::bytes::{Captures, NoExpand, Regex, RegexBuilder};
+use regex::bytes::{Captures, Regex, RegexBuilder};
 
+use super::remnants::Remnants;
 use crate::error::{Error, Result};
 
 /// What stands where the text was.
-const STAND_IN: &str = "[forgotten]";
+pub(super) const STAND_IN: &str = "[forgotten]";
 
 /// A shorter text turns up by chance, and would take much else with it.
 const MIN_CHARS: usize = 4;
 
 const MAX_BYTES: usize = 16 << 10;
 
-/// Of a tool's text only the start is kept, which can end in the middle of the secret. A text of
-/// this length may be such a start.
-const EXCERPT_BYTES: usize = 400;
-
-/// How much of the secret has to be at the end of an excerpt to count.
-const MIN_CUT_BYTES: usize = 8;
+/// A string in JSON, with its quotes.
+static STRINGS: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#"(?s-u)"(?:[^"\\]|\\.)*""#).expect("a fixed pattern"));
 
 /// A text to forget.
 #[derive(Clone)]
 pub struct Secret {
-    text: String,
     /// The text as it is, or escaped as in JSON any number of times, with either line ending.
     spellings: Regex,
     /// The text in UTF-16, without the byte that tells the two byte orders apart.
     wide: Vec<u8>,
+    remnants: Remnants,
 }
 
 impl Secret {
@@ -41,11 +39,17 @@ impl Secret {
             ))
             .with_hint("give the whole secret, or one line of a long one; --path forgets a file"));
         }
-        let pattern: String = text.chars().map(spellings_of).collect();
-        let spellings = RegexBuilder::new(&pattern).size_limit(256 << 20).build().map_err(Error::new)?;
+        if STAND_IN.contains(&text) {
+            return Err(Error::new(format!(
+                "that is part of {STAND_IN}, which stands for what was forgotten"
+            ))
+            .with_hint("give the whole secret"));
+        }
+        let characters: Vec<String> = text.chars().map(spellings_of).collect();
+        let spellings = compile(&characters.concat())?;
         let mut wide: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
         wide.pop_if(|last| *last == 0);
-        Ok(Self { text, spellings, wide })
+        Ok(Self { spellings, wide, remnants: Remnants::new(&characters)? })
     }
 
     /// Whether some content holds it.
@@ -53,35 +57,61 @@ impl Secret {
         self.spellings.is_match(content) || content.contains_str(&self.wide)
     }
 
-    /// Returns plain text without it, or `None` if it was not there.
+    /// Whether this is a line of JSON with a text that was cut in the middle of it.
+    pub fn is_cut_in(&self, line: &[u8]) -> bool {
+        line.starts_with(b"{")
+            && self.remnants.may_be_in(line)
+            && STRINGS.find_iter(line).any(|string| self.redact_string(string.as_bytes()).is_some())
+    }
+
+    /// Returns plain text without it or its remnants, or `None` if they were not there.
     pub fn redact(&self, text: &str) -> Option<String> {
-        let mut clean = self.spellings.replace_all(text.as_bytes(), NoExpand(STAND_IN.as_bytes()));
-        if text.len() >= EXCERPT_BYTES {
-            let mut starts =
-                (MIN_CUT_BYTES..self.text.len().min(text.len())).rev().filter_map(|end| self.text.get(..end));
-            if let Some(rest) = starts.find_map(|start| clean.strip_suffix(start.as_bytes())) {
-                clean = [rest, STAND_IN.as_bytes()].concat().into();
-            }
+        if !self.remnants.may_be_in(text.as_bytes()) {
+            return None;
         }
-        (*clean != *text.as_bytes()).then(|| clean.to_str_lossy().into_owned())
+        let mut places = self.remnants.places_in(text);
+        places.extend(self.spellings.find_iter(text.as_bytes()).map(|found| found.range()));
+        if places.is_empty() {
+            return None;
+        }
+        places.sort_by_key(|place| place.start);
+        let mut clean = String::new();
+        let mut done = 0;
+        for place in places {
+            if place.start >= done {
+                clean += &text[done..place.start];
+                clean += STAND_IN;
+            }
+            done = done.max(place.end);
+        }
+        Some(clean + &text[done..])
     }
 
     /// Returns a line of JSON without it, and otherwise byte for byte. `None` if there is no such line.
     pub fn redact_line(&self, line: &[u8]) -> Option<Vec<u8>> {
-        static STRINGS: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r#"(?s-u)"(?:[^"\\]|\\.)*""#).expect("a fixed pattern"));
         // A model's provider refuses reasoning that no longer matches its signature.
         if line.contains_str(r#""signature":"#) {
             return None;
         }
         let clean = STRINGS.replace_all(line, |string: &Captures| {
-            let text = Some(&string[0]).filter(|string| self.is_in(string));
-            let text = text.and_then(|string| serde_json::from_slice::<String>(string).ok());
-            let clean = text.and_then(|text| serde_json::to_vec(&self.redact(&text)?).ok());
-            clean.unwrap_or_else(|| string[0].to_vec())
+            self.redact_string(&string[0]).unwrap_or_else(|| string[0].to_vec())
         });
         (!self.is_in(&clean)).then(|| clean.into_owned())
     }
+
+    /// Like [`Self::redact`], for a JSON string with its quotes.
+    fn redact_string(&self, string: &[u8]) -> Option<Vec<u8>> {
+        if !self.remnants.may_be_in(string) {
+            return None;
+        }
+        let text: String = serde_json::from_slice(string).ok()?;
+        serde_json::to_vec(&self.redact(&text)?).ok()
+    }
+}
+
+/// Compiles a pattern that may be as long as the longest secret makes it.
+pub(super) fn compile(pattern: &str) -> Result<Regex> {
+    RegexBuilder::new(pattern).size_limit(256 << 20).build().map_err(Error::new)
 }
 
 /// A pattern for the ways in which one character is written.
@@ -92,6 +122,7 @@ fn spellings_of(c: char) -> String {
     match c {
         _ if c.is_ascii_alphanumeric() => plain,
         '\n' => r"(?:\r?\n|(?:\\+r)?\\+n)".into(),
+        '\r' => r"(?:\r|\\+r)".into(),
         '\t' => r"(?:\t|\\+t)".into(),
         '\\' => r"\\+".into(),
         '"' | '/' => format!(r"(?:\\*{plain}|{numbered})"),
@@ -128,6 +159,35 @@ mod tests {
         let secret = Secret::new("12345678").unwrap();
         assert_eq!(secret.redact_line(br#"{"pin":12345678}"#), None);
         assert_eq!(secret.redact_line(br#"{"thinking":"12345678","signature":"x"}"#), None);
+    }
+
+    #[test]
+    fn what_a_cut_left_goes_but_a_like_word_stays() {
+        let secret = Secret::new("password=\"hunter2-and-then-some\"").unwrap();
+        for (text, clean) in [
+            ("a title: password=\"hun", Some("a title: [forgotten]")),
+            (r"escaped: password=\", Some("escaped: [forgotten]")),
+            (
+                "password=\"hu…9 chars truncated…then-some\" ok",
+                Some("[forgotten]…9 chars truncated…[forgotten] ok"),
+            ),
+            (
+                "password=\"h\n\n... [2 lines] ...\n\nthen-some\"",
+                Some("[forgotten]\n\n... [2 lines] ...\n\n[forgotten]"),
+            ),
+            ("type your password\nand then-some\" more", None),
+            ("this test will pass", None),
+        ] {
+            assert_eq!(secret.redact(text).as_deref(), clean, "{text}");
+        }
+    }
+
+    #[test]
+    fn the_longest_text_is_found_whole_and_cut() {
+        let text: String = (0..MAX_BYTES / 8).map(|number| format!("{number:06}/\"")).collect();
+        let secret = Secret::new(&text).unwrap();
+        assert_eq!(secret.redact(&format!("<{text}>")).unwrap(), "<[forgotten]>");
+        assert_eq!(secret.redact(&format!("<{}", &text[..299])).unwrap(), "<[forgotten]");
     }
 
     #[test]

@@ -5,11 +5,10 @@
 use std::fs::File;
 use std::time::{Duration, Instant};
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::model::Workspace;
 use crate::ops::Ckpt;
 use crate::store::Db;
-use crate::store::wal;
 use crate::workspace::lock::{self, Access};
 
 /// A prompt takes several locks in turn, and may wait this long for each.
@@ -24,8 +23,8 @@ pub const PATIENCE: Duration = Duration::from_secs(20);
 /// A write-ahead log above this size is folded into the database between steps.
 const WAL_BYTES: u64 = 1 << 20;
 
-/// Work stops when a reader keeps this many pages in the log, which is 64 MiB.
-const MAX_WAL_PAGES: i64 = 8192;
+/// On a full disk a step does this much at most, so that its part of the log fits.
+const CRAMPED_STEP_ITEMS: usize = 32;
 
 /// Who has to be kept out during a step, apart from other writers of the database.
 #[derive(Clone, Copy)]
@@ -60,9 +59,9 @@ impl Ckpt {
     /// Calls `work` until it says that there is no more.
     pub(super) fn repeat(&self, guard: Guard, mut work: impl FnMut(&Db) -> Result<bool>) -> Result<()> {
         while self.step(guard, &mut work)? {
-            self.rest()?;
+            self.pause()?;
         }
-        self.rest()
+        self.pause()
     }
 
     fn step(&self, guard: Guard, work: &mut impl FnMut(&Db) -> Result<bool>) -> Result<bool> {
@@ -72,10 +71,14 @@ impl Ckpt {
             Guard::Timeline(workspace) => (Some(self.lock(workspace, deadline)?), None),
             Guard::Content => (None, Some(self.lock_content(Access::Exclusive, deadline)?)),
         };
+        // While the log cannot be folded, more commits would only make it longer.
+        let max_items = if self.is_cramped()? && self.fold_fits()? { CRAMPED_STEP_ITEMS } else { usize::MAX };
         self.store.write(|db| {
             let start = Instant::now();
+            let mut items = 0;
             while work(db)? {
-                if start.elapsed() > STEP_TIME {
+                items += 1;
+                if items >= max_items || start.elapsed() > STEP_TIME {
                     return Ok(true);
                 }
             }
@@ -83,16 +86,11 @@ impl Ckpt {
         })
     }
 
-    fn rest(&self) -> Result<()> {
-        if self.store.wal_bytes() > WAL_BYTES && wal::fold(&self.store.db)? > MAX_WAL_PAGES {
-            return Err(held_by_reader());
+    fn pause(&self) -> Result<()> {
+        if self.store.wal_bytes() > WAL_BYTES {
+            self.fold_log()?;
         }
         std::thread::sleep(PAUSE);
         Ok(())
     }
-}
-
-pub fn held_by_reader() -> Error {
-    Error::new("another program keeps reading the store, so its log cannot be emptied")
-        .with_hint("close any sqlite3 shell that has a transaction open, then run `ckpt cleanup`")
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::error::{Error, Result};
-use crate::store::search::grams::{fold, fold_char, is_wide};
+use crate::store::search::fold::{fold, fold_char, is_wide};
 
 const MAX_BYTES: usize = 4096;
 

@@ -65,12 +65,14 @@ fn count(db: &Db, table: &str, column: &str) -> Result<usize> {
     db.value::<u32>(&format!("SELECT count(redacted({column})) FROM {table}"), []).map(|rows| rows as usize)
 }
 
-/// Replaces the text in every row that holds it.
-pub fn redact_texts(db: &Db) -> Result<()> {
-    TEXTS.iter().try_for_each(|(table, column, value)| {
-        db.run(&format!("UPDATE {table} SET {column} = {value} WHERE redacted({column}) IS NOT NULL"), [])
-            .map(drop)
-    })
+/// Replaces the text in every row that holds it, and counts them as [`count_texts`] does.
+pub fn redact_texts(db: &Db) -> Result<(usize, usize)> {
+    let mut counts = Vec::new();
+    for (table, column, value) in TEXTS {
+        let sql = format!("UPDATE {table} SET {column} = {value} WHERE redacted({column}) IS NOT NULL");
+        counts.push(db.run(&sql, [])?);
+    }
+    Ok((counts[0], counts[1..].iter().sum()))
 }
 
 /// Whether a blob is a line of an agent's transcript.

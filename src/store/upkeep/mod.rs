@@ -3,6 +3,7 @@
 pub mod content;
 pub mod forget;
 pub mod removal;
+pub mod reserve;
 pub mod space;
 pub mod timeline;
 

@@ -77,7 +77,7 @@ pub fn freeable(db: &Db, sessions: &[&str]) -> Result<u64> {
 /// Cuts a few free pages off the file. Returns whether there may be more.
 pub fn shrink(db: &Db) -> Result<bool> {
     // It frees one page for each row that is fetched.
-    let freed: Vec<()> = db.all("PRAGMA incremental_vacuum(64)", [], |_| Ok(()))?;
+    let freed: Vec<()> = db.all("PRAGMA incremental_vacuum(8)", [], |_| Ok(()))?;
     Ok(!freed.is_empty())
 }
 

@@ -1,0 +1,156 @@
+//! `forget` and `cleanup` while agents go on working.
+
+use std::fs::{self, File};
+use std::process::{Child, Stdio};
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+
+use super::{SECRET, holds};
+use crate::support::{Project, run};
+
+/// Waits until `condition` holds.
+fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !condition() {
+        assert!(start.elapsed() < Duration::from_secs(60), "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
+fn start(project: &Project, line: &str) -> Child {
+    project.command(line).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+}
+
+/// Returns what the process printed.
+#[track_caller]
+fn finish(child: Child) -> String {
+    let output = child.wait_with_output().unwrap();
+    let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    assert!(output.status.success(), "{printed}");
+    printed
+}
+
+/// Starts a `forget`, and returns once it waits for the scan that is taken to run in workspace 1.
+#[cfg(target_os = "linux")]
+fn start_behind_a_scan(project: &Project, line: &str) -> (Child, [File; 2]) {
+    let paths = ["workspace-1", "content"].map(|name| project.store().join("locks").join(name));
+    let locks = paths.each_ref().map(|path| File::open(path).unwrap());
+    locks[0].lock().unwrap();
+    locks[1].lock_shared().unwrap();
+    let child = start(project, line);
+    wait_until("it asks for a lock", || {
+        let open = fs::read_dir(format!("/proc/{}/fd", child.id())).unwrap().flatten();
+        let open: Vec<_> = open.filter_map(|file| fs::read_link(file.path()).ok()).collect();
+        open.iter().any(|file| file.ends_with("locks/cleanup"))
+            && open.iter().any(|file| paths.contains(file))
+    });
+    (child, locks)
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn text_that_is_captured_after_the_plan_goes_too() {
+    let project = Project::new();
+    project.write("key", SECRET);
+    project.turn("s", "work", "true");
+    let (forgetting, scan) = start_behind_a_scan(&project, &format!("forget --text {SECRET} --yes"));
+    let other = project.at("../other");
+    other.write("same content", SECRET);
+    other.write("new content", format!("KEY={SECRET}"));
+    other.prompt("t", &format!("use {SECRET}"));
+    drop(scan);
+    let printed = finish(forgetting);
+    assert!(!holds(&project, SECRET));
+    assert!(printed.contains("3 versions of 3 files"), "{printed}");
+
+    other.turn("t", "go on", "true");
+    assert!(!holds(&project, SECRET), "neither file is captured again");
+    project.ckpt("check").ok();
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_copy_that_is_captured_after_the_plan_is_named() {
+    let project = Project::new();
+    project.write("key", SECRET);
+    project.turn("s", "work", "true");
+    let (forgetting, scan) = start_behind_a_scan(&project, "forget --path key --yes");
+    project.at("../other").turn("t", "copy it", "cp ../project/key copy");
+    drop(scan);
+    let printed = finish(forgetting);
+    assert!(
+        printed.contains("the same content stays stored as") && printed.contains("other/copy"),
+        "{printed}"
+    );
+    assert_eq!(project.column("SELECT path FROM versions WHERE blob IS NOT NULL"), ["copy"]);
+}
+
+#[test]
+fn text_that_is_captured_while_the_traces_are_wiped_goes_too() {
+    let project = Project::new();
+    project.turn("s", SECRET, "true");
+    // This keeps `forget` from ending.
+    let reader = project.db();
+    reader.execute_batch("BEGIN; SELECT count(*) FROM prompts").unwrap();
+    let forgetting = start(&project, &format!("forget --text {SECRET} --yes"));
+    wait_until("it is out of the rows", || project.column("SELECT text FROM prompts") == ["[forgotten]"]);
+    project.write("late", SECRET);
+    project.prompt("s", "go on");
+    drop(reader);
+    finish(forgetting);
+    assert!(!holds(&project, SECRET));
+}
+
+#[test]
+fn forget_and_cleanup_finish_beside_a_busy_agent_that_stays_protected() {
+    let project = Project::new();
+    for seed in 0..16 {
+        project.write_noise(&format!("bulk{seed}"), 3_000_000, seed);
+    }
+    project.turn("old", "work", "true");
+    let busy = project.at("../busy");
+    busy.prompt("s", "work on");
+    let mut calls = 0;
+    let forget = format!("forget --text {SECRET} --yes");
+    for line in [&forget, "cleanup --yes", &forget, &forget, "forget old --yes"] {
+        project.prompt("old", SECRET);
+        let mut upkeep = start(&project, line);
+        loop {
+            calls += 1;
+            for event in ["tool_start", "tool_end"] {
+                let event = json!({"event": event, "session": "s", "id": calls.to_string(), "name": "shell"});
+                assert_eq!(run(&mut busy.command("record"), event.to_string()).ok().stderr, "");
+                busy.write("count", calls.to_string());
+            }
+            if upkeep.try_wait().unwrap().is_some() {
+                break;
+            }
+        }
+        finish(upkeep);
+    }
+    assert!(!holds(&project, SECRET));
+    assert_eq!(project.number("SELECT count(*) FROM steps WHERE snapshot_id IS NOT NULL"), calls);
+    project.ckpt("check").ok();
+}
+
+#[test]
+fn a_prompt_outwaits_the_rewriting_of_a_large_store() {
+    let project = Project::new();
+    project.turn("s", "first", "true");
+    let announcement = File::create(project.store().join("long-write.lock")).unwrap();
+    announcement.lock().unwrap();
+    let writer = project.db();
+    writer.execute_batch("BEGIN IMMEDIATE").unwrap();
+    let event = json!({"event": "prompt", "session": "s", "text": "second"}).to_string();
+    let mut record = project.command("record");
+    let prompt = std::thread::spawn(move || run(&mut record, event));
+    // Any other writer is given up on after eight seconds.
+    let start = Instant::now();
+    wait_until("its usual patience is over", || {
+        prompt.is_finished() || start.elapsed() > Duration::from_secs(13)
+    });
+    drop(writer);
+    assert_eq!(prompt.join().unwrap().ok().stderr, "");
+    assert_eq!(project.column("SELECT number FROM checkpoints WHERE snapshot_id IS NOT NULL"), ["1", "2"]);
+}
