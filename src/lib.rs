@@ -41,13 +41,14 @@ mod tui;
 mod workspace;
 
 pub use config::Locations;
-pub use error::{Error, Result};
+pub use error::{Error, ErrorKind, Result};
 pub use model::{
     Call, Caller, Checkpoint, CheckpointKind, Event, Message, Point, Role, Running, Session, SnapshotId,
     Time, Workspace, Writes,
 };
 pub use ops::Ckpt;
 pub use ops::fork::{ForkOptions, Place};
+pub use ops::losses::Loss;
 pub use ops::plan::{Files, Kept, OnConflict, Plan, Restored};
 pub use ops::record::Recorded;
 pub use ops::rewind::{Request, Restore, Way};

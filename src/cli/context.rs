@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::fmt::Display;
 use std::io::{self, BufWriter, IsTerminal, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitCode, Stdio};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -15,11 +15,13 @@ use serde::Serialize;
 use super::args::{Consent, Global};
 use super::text::{self, DIM, RED, YELLOW, paint, safe};
 use crate::agents::{self, Agent};
-use crate::error::{Error, OnPath, Result};
-use crate::model::{Checkpoint, Session, Target};
+use crate::error::{Error, ErrorKind, Result};
+use crate::model::{Checkpoint, Session, Target, shell_path};
 use crate::ops::Ckpt;
 use crate::ops::locate::Intent;
 use crate::ops::rewind::UNFINISHED;
+use crate::tui::{self, Menu};
+use crate::workspace::os;
 
 /// Work that is done sooner shows no progress bar.
 const QUIET_TIME: Duration = Duration::from_millis(400);
@@ -68,6 +70,8 @@ pub struct Context {
     /// Where the command runs.
     pub dir: PathBuf,
     pub json: bool,
+    /// Set if that is not where the user's shell is, so that hints have to name it.
+    is_elsewhere: bool,
     /// The session that `--session` names.
     pub session: Option<String>,
     /// Data goes here, byte for byte. Use [`Self::say`] for text that holds styles.
@@ -80,7 +84,7 @@ pub struct Context {
     pub typed_in: Option<(&'static dyn Agent, String)>,
     /// What to exit with if the command succeeds.
     pub exit_code: u8,
-    /// Off where the user may be about to rescue what the daily cleanup would delete.
+    /// Set by the commands that record something. One that looks, or may rescue a session, starts none.
     pub starts_cleanup: bool,
     err: Box<dyn Write>,
     /// Whether data, and status, may be coloured.
@@ -94,7 +98,8 @@ impl Context {
         let colour = [AutoStream::choice(&io::stdout()), AutoStream::choice(&io::stderr())]
             .map(|choice| choice != ColorChoice::Never);
         Self {
-            dir: global.dir.unwrap_or_else(|| ".".into()),
+            is_elsewhere: global.dir.is_some(),
+            dir: shells_folder().join(global.dir.unwrap_or_default()),
             json: global.json,
             session: global.session,
             out: Box::new(BufWriter::with_capacity(BUFFER_BYTES, Outliving(io::stdout()))),
@@ -102,7 +107,7 @@ impl Context {
             can_ask: io::stdin().is_terminal() && io::stderr().is_terminal(),
             typed_in: None,
             exit_code: 0,
-            starts_cleanup: true,
+            starts_cleanup: false,
             err: Box::new(Outliving(io::stderr())),
             colour,
             ckpt: None,
@@ -143,7 +148,7 @@ impl Context {
             }
             // Upkeep is no reason to fail a command, as it would on a read-only store.
             let notices = if self.starts_cleanup { ckpt.tend() } else { ckpt.news() };
-            notices.unwrap_or_default().iter().try_for_each(|notice| self.note(safe(notice)))?;
+            notices.unwrap_or_default().iter().try_for_each(|notice| self.note(safe(&self.adapt(notice))))?;
         }
         self.ckpt_quietly()
     }
@@ -153,8 +158,10 @@ impl Context {
         if let Some(ckpt) = &self.ckpt {
             return Ok(ckpt.clone());
         }
-        self.dir = self.dir.canonicalize().cannot("work in", &self.dir)?;
         let mut ckpt = open()?;
+        // The folder may be gone, if it is a workspace's.
+        self.dir = os::resolve(&self.dir);
+        ckpt.follow_move(&self.dir)?;
         if io::stderr().is_terminal() {
             ckpt.progress = progress_bar();
         }
@@ -167,10 +174,29 @@ impl Context {
         if let Some(name) = name.or(self.session.as_deref()) {
             return ckpt.session(&self.dir, name).map(Some);
         }
-        let from_environment =
-            || agents::ALL.iter().find_map(|agent| Some((*agent, agent.calling_session()?)));
-        let Some((agent, key)) = self.typed_in.clone().or_else(from_environment) else { return Ok(None) };
-        ckpt.session_of_agent(&self.dir, agent.name(), &key)
+        match &self.typed_in {
+            Some((agent, key)) => ckpt.session_of_agent(&self.dir, agent.name(), key),
+            None => self.calling_session(),
+        }
+    }
+
+    /// Returns the session whose agent runs this command as a tool, if one does.
+    pub fn calling_session(&mut self) -> Result<Option<Session>> {
+        let calling = agents::ALL.iter().find_map(|agent| Some((*agent, agent.calling_session()?)));
+        match calling {
+            Some((agent, key)) if self.typed_in.is_none() => {
+                self.ckpt()?.session_of_agent(&self.dir, agent.name(), &key)
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// Goes on as if `-C dir` had been given.
+    pub fn work_in(&mut self, dir: &Path) {
+        if !self.dir.starts_with(dir) {
+            self.dir = dir.to_owned();
+            self.is_elsewhere = true;
+        }
     }
 
     /// Returns the session that the command is about.
@@ -182,8 +208,25 @@ impl Context {
                 Err(Error::new("this conversation has no checkpoint yet")
                     .with_hint("name another session with --session"))
             }
-            None => self.ckpt()?.current(&self.dir, intent),
+            None => match self.ckpt()?.current(&self.dir, intent) {
+                Err(error) if error.kind() == ErrorKind::Ambiguous && self.has_terminal() => {
+                    self.choose_session()
+                }
+                current => current,
+            },
         }
+    }
+
+    /// Whether a menu can be shown.
+    pub fn has_terminal(&self) -> bool {
+        self.can_ask && self.is_terminal && !self.json
+    }
+
+    fn choose_session(&mut self) -> Result<Session> {
+        let ckpt = self.ckpt()?;
+        let latest = ckpt.current(&self.dir, Intent::Look)?;
+        let choice = tui::run(Menu::for_session(ckpt, self.dir.clone(), latest, self.has_colour())?)?;
+        choice.map(|choice| choice.session).ok_or_else(|| Error::new("nothing was changed"))
     }
 
     /// Returns the one session that a command's arguments name, each of which may name it or none.
@@ -221,17 +264,20 @@ impl Context {
     }
 
     pub fn warn(&mut self, text: impl Display) -> Result<()> {
-        self.note(format!("{} {}", paint(YELLOW, "warning:"), safe(&text.to_string())))
+        let text = self.adapt(&text.to_string());
+        self.note(format!("{} {}", paint(YELLOW, "warning:"), safe(&text)))
     }
 
-    /// Suggests a next step, with commands spelled as they are typed where the user is.
+    /// Suggests a next step.
     pub fn hint(&mut self, text: impl Display) -> Result<()> {
-        let word = self.typed_in.as_ref().map_or("ckpt", |(agent, _)| agent.command_word());
-        let text = text
-            .to_string()
-            .replace("`ckpt ", &format!("`{word} "))
-            .replace(&format!("`{word} resume"), "`ckpt resume");
+        let text = self.adapt(&text.to_string());
         self.note(paint(DIM, format!("hint: {}", safe(&text))))
+    }
+
+    /// Spells the commands in a text as they have to be typed where the user is.
+    pub fn adapt(&self, text: &str) -> String {
+        let agent = self.typed_in.as_ref().map(|(agent, _)| *agent);
+        text::adapt_commands(text, agent, self.is_elsewhere.then(|| shell_path(&self.dir)).as_deref())
     }
 
     pub fn report(&mut self, error: &Error) -> Result<()> {
@@ -323,6 +369,14 @@ impl Context {
             _ => self.exit_code.into(),
         }
     }
+}
+
+/// The current folder. Only the shell still knows the path of one that was deleted.
+fn shells_folder() -> PathBuf {
+    std::env::current_dir()
+        .ok()
+        .or_else(|| std::env::var_os("PWD").map(PathBuf::from))
+        .unwrap_or_else(|| ".".into())
 }
 
 fn write_line(to: &mut dyn Write, colour: bool, line: impl Display) -> Result<()> {

@@ -14,7 +14,7 @@ use clap::{Args, Parser};
 
 use super::args::{Cli, Command};
 use super::context::{self, Collected, Context};
-use super::text::safe;
+use super::text::{adapt_commands, safe};
 use crate::agents::{self, Agent, Reply};
 use crate::error::{Error, Result};
 use crate::model::{Caller, Event, MAX_EVENT_BYTES};
@@ -141,7 +141,7 @@ fn answer(agent: &'static dyn Agent, deadline: Instant) -> Result<Reply> {
         .iter()
         .map(unprotected)
         .chain(recorded.notices)
-        .map(|notice| format!("ckpt: {}", safe(&notice)));
+        .map(|notice| format!("ckpt: {}", safe(&adapt_commands(&notice, Some(agent), None))));
     let joined = |lines: Vec<String>| (!lines.is_empty()).then(|| lines.join("\n"));
     Ok(Reply {
         notice: joined(notices.collect()),
@@ -191,13 +191,25 @@ fn run_typed(agent: &'static dyn Agent, ckpt: Ckpt, caller: &Caller, cli: Cli) -
         Rc::new(ckpt),
         &output,
     );
+    // What such a command has done, and how to go on, comes last and cannot be asked for again.
+    let changes_something = matches!(
+        cli.command,
+        Some(
+            Command::Rewind(_)
+                | Command::Revert(_)
+                | Command::Undo(_)
+                | Command::Redo(_)
+                | Command::Summarize(_)
+        )
+    );
     let result = Cli::run(cli.command, &mut cx);
     cx.finish(result);
     let output = output.0.take();
     let output = String::from_utf8_lossy(&output);
-    let mut lines: Vec<&str> = output.lines().take(SHOWN_LINES + 1).collect();
-    if lines.len() > SHOWN_LINES {
-        lines[SHOWN_LINES] = "… run it in a terminal to see the rest";
+    let mut lines: Vec<&str> = output.lines().collect();
+    if lines.len() > SHOWN_LINES && !changes_something {
+        lines.truncate(SHOWN_LINES);
+        lines.push("… run it in a terminal to see the rest");
     }
     if lines.is_empty() { "Nothing to show.".into() } else { lines.join("\n") }
 }

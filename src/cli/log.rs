@@ -10,6 +10,7 @@ use crate::error::Result;
 use crate::model::{CheckpointKind, Session};
 use crate::ops::history::{ChangedFile, LogEntry};
 use crate::ops::locate::Intent;
+use crate::ops::rewind::some_of;
 
 /// How many of a turn's files are named.
 const LISTED_FILES: usize = 5;
@@ -93,6 +94,10 @@ impl Log {
             if files.len() > LISTED_FILES && cx.typed_in.is_none() {
                 cx.say(paint(DIM, format!("         and {} more", files.len() - LISTED_FILES)))?;
             }
+            if !entry.lost.is_empty() {
+                let paths = some_of(entry.lost.iter().map(|loss| name(&loss.path)));
+                cx.say(paint(YELLOW, format!("       ! cannot be brought back: {paths}")))?;
+            }
         }
         if hidden > 0 {
             cx.say(paint(DIM, format!("{} rewound; --abandoned shows them", count(hidden, "prompt"))))?;
@@ -120,7 +125,7 @@ impl LogEntry {
             (_, CheckpointKind::BeforeRewind, _) => {
                 format!("(before {})", self.before.as_deref().unwrap_or("a rewind")).into()
             }
-            (_, CheckpointKind::Prompt, _) => "(where this fork starts)".into(),
+            (_, CheckpointKind::Prompt | CheckpointKind::TurnEnd, _) => "(where this fork starts)".into(),
         }
     }
 }
@@ -131,6 +136,7 @@ pub fn summary(entry: &LogEntry) -> preview::Line {
     let flags = [
         (entry.checkpoint.snapshot.is_none(), YELLOW, "unprotected"),
         (entry.checkpoint.snapshot.is_some() && entry.checkpoint.problem.is_some(), YELLOW, "stale"),
+        (!entry.lost.is_empty(), YELLOW, "loss"),
         (entry.mid_turn, DIM, "mid-turn"),
         (!entry.active, DIM, "abandoned"),
     ];

@@ -14,10 +14,6 @@ use crate::tui::{self, Action, Choice, Menu};
 /// Two sessions that were active this close together are both likely to be meant.
 const CLOSE_IN_TIME: std::time::Duration = std::time::Duration::from_secs(60 * 60);
 
-fn has_terminal(cx: &Context) -> bool {
-    cx.can_ask && cx.is_terminal && !cx.json
-}
-
 /// `ckpt rewind` with no checkpoint. `request` adds the command's options to a way back.
 pub fn rewind(
     cx: &mut Context,
@@ -25,7 +21,7 @@ pub fn rewind(
     consent: Consent,
 ) -> Result<()> {
     let session = cx.session(None, Intent::Look)?;
-    if !has_terminal(cx) {
+    if !cx.has_terminal() {
         log::Log::default().print(cx, &session)?;
         if cx.typed_in.is_some() {
             return Ok(());
@@ -72,7 +68,7 @@ pub fn rewind(
 
 /// Returns the session to resume, asking where several are likely. `None` if the user left.
 pub fn session_to_resume(cx: &mut Context, name: Option<&str>) -> Result<Option<Session>> {
-    if !has_terminal(cx) || cx.named_session(name)?.is_some() {
+    if !cx.has_terminal() || cx.named_session(name)?.is_some() {
         return cx.session(name, Intent::Change).map(Some);
     }
     let (ckpt, latest) = (cx.ckpt()?, cx.session(None, Intent::Look)?);

@@ -4,7 +4,9 @@ use anstyle::Style;
 
 use super::text::{self, BOLD, DIM, GREEN, RED, YELLOW, count, name, one_line};
 use crate::model::{Effect, LeftOut, Point, RelPath, RewindKind, Source, State};
+use crate::ops::losses::Loss;
 use crate::ops::plan::{Author, Files, Kept, OnConflict, Plan, Restored, Why};
+use crate::ops::rewind::some_of;
 
 /// One line of a preview, in styled pieces.
 pub type Line = Vec<(Style, String)>;
@@ -61,7 +63,7 @@ pub fn files(plan: &Plan, limit: Option<usize>) -> Vec<Line> {
         ),
         (RED.bold(), conflicts, files.conflicts.iter().map(|kept| kept_row(plan, kept)).collect()),
         (BOLD, "Restore", restored_rows(plan, limit.is_some())),
-        (YELLOW.bold(), "Cannot be brought back", kept(|why| matches!(why, Why::Lost(_) | Why::Outside))),
+        (YELLOW.bold(), "Cannot be brought back", files.lost.iter().map(lost_row).collect()),
         (BOLD, others, kept(|why| why == Why::Others)),
         (BOLD, "Left alone", kept(|why| why > Why::Others)),
     ];
@@ -81,7 +83,14 @@ pub fn files(plan: &Plan, limit: Option<usize>) -> Vec<Line> {
         }
         lines.extend((more > 0).then(|| vec![(DIM, format!("  and {more} more; --dry-run lists all"))]));
     }
+    lines.extend(plan.notes.iter().map(|note| vec![(PLAIN, format!("Note: {}", name(note)))]));
     lines
+}
+
+/// What a plan could not bring back, if anything.
+pub fn losses(plan: &Plan) -> Option<String> {
+    let paths = plan.files.lost.iter().map(|loss| name(&loss.path));
+    if plan.files.lost.is_empty() { None } else { Some(format!("{} cannot be brought back", some_of(paths))) }
 }
 
 /// What has been done, such as "3 files restored, 1 removed".
@@ -177,14 +186,19 @@ fn restored_row(plan: &Plan, Restored { write, by, merged }: &Restored) -> Row {
     }
 }
 
+fn lost_row(loss: &Loss) -> Row {
+    let mark = (PLAIN, String::new());
+    Row { turn: None, cause: loss.describe(), mark, path: name(&loss.path), note: String::new(), files: 1 }
+}
+
 fn kept_row(plan: &Plan, kept: &Kept) -> Row {
     let cause = match kept.why {
         Why::Unsure | Why::Others => format!("changed by {}", authors(plan, &kept.by)),
         Why::Conflict if kept.by.is_empty() => "changed since".into(),
         Why::Conflict => format!("also changed by {}", authors(plan, &kept.by)),
         Why::InTheWay => "something that stays is in its place".into(),
-        Why::Lost(reason) => format!("never captured: {}", reason.describe()),
-        Why::Outside => "outside the workspace".into(),
+        Why::NotWritable => "you may not write there: it is someone else's, or read-only".into(),
+        Why::Outside => "written outside the workspace".into(),
         Why::NotCaptured(LeftOut::Ignored) => {
             "ignored by git, so not restored (--on-conflict overwrite restores an earlier version)".into()
         }
@@ -194,7 +208,7 @@ fn kept_row(plan: &Plan, kept: &Kept) -> Row {
         Why::Repository => "a repository that was made since".into(),
     };
     let turn = turn(&kept.by).filter(|_| matches!(kept.why, Why::Unsure | Why::Others));
-    let is_merged = plan.files.changes.binary_search_by(|file| file.write.path.cmp(&kept.path)).is_ok();
+    let is_merged = plan.files.change_to(&kept.path).is_some();
     let note = if is_merged { "those lines only" } else { "" }.into();
     Row { turn, cause, mark: (PLAIN, String::new()), path: name(&kept.path), note, files: 1 }
 }

@@ -20,6 +20,7 @@ pub struct Save {
 
 impl Save {
     pub fn run(self, cx: &mut Context) -> Result<()> {
+        cx.starts_cleanup = true;
         let ckpt = cx.ckpt()?;
         let session = match cx.named_session(None)? {
             Some(session) => session,
@@ -39,7 +40,9 @@ impl Save {
         }
         cx.hint(format!(
             "`ckpt rewind {}` comes back here",
-            command([self.name.unwrap_or_else(|| checkpoint.to_string()).as_str()])
+            command([
+                format!("{}@{}", session.id, self.name.unwrap_or_else(|| checkpoint.to_string())).as_str()
+            ])
         ))
     }
 }

@@ -27,7 +27,7 @@ use crate::workspace::text::is_binary;
   ckpt show 3.2               only the second step
   ckpt show 3:src/a.rs        that file just before prompt 3; exact bytes when piped")]
 pub struct Show {
-    /// A number, N.S, `last` or a saved name, optionally after SESSION@
+    /// A number, N.S, N.end, `last` or a saved name, optionally after SESSION@
     #[arg(
         value_name = "CHECKPOINT[:PATH]",
         default_value = "last",
@@ -47,7 +47,7 @@ pub struct Show {
   ckpt diff 2 5 -- src
   ckpt diff plan-a@now plan-b@now    two forks, each in its own folder")]
 pub struct Diff {
-    /// A number, N.S, `last`, a saved name or `now`, optionally after SESSION@
+    /// A number, N.S, N.end, `last`, a saved name or `now`, optionally after SESSION@
     #[arg(default_value = "last")]
     from: Target,
     /// Likewise
@@ -98,6 +98,7 @@ impl Show {
             "steps": turn.steps,
             "reply": turn.reply,
             "files": files,
+            "lost": turn.losses.lost,
         }))
     }
 }
@@ -206,7 +207,8 @@ fn print_turn(
     match &turn.prompt {
         Some(prompt) if checkpoint.step.is_none() => print_text(cx, "Prompt", &prompt.text)?,
         None if checkpoint.step.is_none() => {
-            cx.say(format!("\nNo turn starts here. `ckpt diff {checkpoint}` compares its files with now."))?;
+            let command = cx.adapt(&format!("`ckpt diff {}@{checkpoint}`", session.id));
+            cx.say(format!("\nNo turn starts here. {} compares its files with now.", name(command)))?;
         }
         _ => {}
     }
@@ -224,9 +226,20 @@ fn print_turn(
         }
     }
     turn.reply.iter().try_for_each(|reply| print_text(cx, "Reply", reply))?;
+    if !turn.losses.lost.is_empty() {
+        cx.say(paint(YELLOW.bold(), "\nCannot be brought back"))?;
+    }
+    for loss in &turn.losses.lost {
+        cx.say(format!("    {}  {}", name(&loss.path), paint(DIM, loss.describe())))?;
+    }
+    for note in turn.losses.notes() {
+        cx.say(format!("\nNote: {}", name(note)))?;
+    }
+    let did_nothing =
+        turn.changes.is_empty() && turn.losses.lost.is_empty() && turn.losses.rebuildable.is_empty();
     match (&checkpoint.problem, checkpoint.snapshot) {
         (Some(problem), None) => cx.say(paint(YELLOW, format!("\nUnprotected: {}", name(problem))))?,
-        _ if turn.changes.is_empty() && turn.prompt.is_some() => cx.say(paint(DIM, "\nNo file changed."))?,
+        _ if did_nothing && turn.prompt.is_some() => cx.say(paint(DIM, "\nNo file changed."))?,
         _ => {}
     }
     if turn.changes.is_empty() { Ok(()) } else { cx.say("") }

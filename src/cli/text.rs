@@ -8,7 +8,8 @@ use anstyle::{AnsiColor, Style};
 use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
 
-use crate::model::Time;
+use crate::agents::Agent;
+use crate::model::{Time, is_unsafe_to_show, shell_word};
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
@@ -20,11 +21,6 @@ pub const CYAN: Style = AnsiColor::Cyan.on_default();
 /// Wraps text in a style, which printing takes off again where colour is not wanted.
 pub fn paint(style: Style, text: impl Display) -> String {
     format!("{style}{text}{style:#}")
-}
-
-/// Whether a terminal would obey this character rather than show it.
-fn is_unsafe(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 fn spell_out(text: &str, is_spelled: impl Fn(char) -> bool, spell: fn(char) -> String) -> Cow<'_, str> {
@@ -40,17 +36,17 @@ fn escaped(c: char) -> String {
 
 /// JSON escapes most control characters, but not all that a terminal obeys.
 pub fn safe_json(json: &str) -> Cow<'_, str> {
-    spell_out(json, |c| is_unsafe(c) && c != '\n', |c| format!("\\u{:04x}", c as u32))
+    spell_out(json, |c| is_unsafe_to_show(c) && c != '\n', |c| format!("\\u{:04x}", c as u32))
 }
 
 /// Spells out control characters, apart from line breaks and tabs.
 pub fn safe(text: &str) -> Cow<'_, str> {
-    spell_out(text, |c| is_unsafe(c) && c != '\n' && c != '\t', escaped)
+    spell_out(text, |c| is_unsafe_to_show(c) && c != '\n' && c != '\t', escaped)
 }
 
 /// Spells out every control character, for a name that has to stay on one line.
 pub fn name(name: impl Display) -> String {
-    spell_out(&name.to_string(), is_unsafe, escaped).into_owned()
+    spell_out(&name.to_string(), is_unsafe_to_show, escaped).into_owned()
 }
 
 /// A folder's path, with `~` for the home folder.
@@ -122,9 +118,27 @@ pub fn width() -> usize {
 
 /// A command, quoted so that a shell would run just that.
 pub fn command<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
-    let quote = |word: &str| match shlex::try_quote(word) {
-        Ok(quoted) if !word.contains(is_unsafe) => quoted.into_owned(),
-        _ => format!("$'{}'", word.as_bytes().escape_ascii()),
+    words.into_iter().map(shell_word).collect::<Vec<_>>().join(" ")
+}
+
+/// Rewrites the commands that `text` has in backticks: for the prompt of `agent`, and to run in `folder`,
+/// which is quoted already.
+pub fn adapt_commands(text: &str, agent: Option<&dyn Agent>, folder: Option<&str>) -> String {
+    let place = folder.map(|folder| format!("-C {folder} ")).unwrap_or_default();
+    let adapt = |command: &str| {
+        if let Some(rest) = command.strip_prefix("git ") {
+            return format!("git {place}{}", rest.replace("&& git ", &format!("&& git {place}")));
+        }
+        let Some(rest) = command.strip_prefix("ckpt ") else { return command.to_owned() };
+        let needs_terminal = ["resume", "run", "record", "-C "].iter().any(|start| rest.starts_with(start));
+        let word = match agent {
+            Some(agent) if !needs_terminal => agent.command_word(),
+            _ => "ckpt",
+        };
+        if rest.starts_with("-C ") { format!("{word} {rest}") } else { format!("{word} {place}{rest}") }
     };
-    words.into_iter().map(quote).collect::<Vec<_>>().join(" ")
+    let parts = text.split('`').enumerate();
+    let parts: Vec<String> =
+        parts.map(|(index, part)| if index % 2 == 1 { adapt(part) } else { part.into() }).collect();
+    parts.join("`")
 }

@@ -1,8 +1,8 @@
-//! Whose change is it: the rule that gives each difference one owner.
+//! A session's stake in the changes that the next snapshot finds.
 
 use std::collections::BTreeSet;
 
-use super::{Owner, RelPath, Source, Step, Time};
+use super::{RelPath, Source, Time};
 
 named_enum! {
     /// Why a session may own what changes now.
@@ -21,9 +21,10 @@ named_enum! {
 }
 
 /// A session's stake in the changes that the next snapshot finds.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Claim {
-    pub id: i64,
+    /// `None` until it is stored.
+    pub id: Option<i64>,
     pub session: String,
     pub kind: ClaimKind,
     pub prompt: Option<u32>,
@@ -38,13 +39,20 @@ pub struct Claim {
     pub created_at: Time,
     /// The call waited for the user's permission, so it began later, if at all.
     pub asked: bool,
+    /// When such a call began. That is known only once it has ended, and so is never stored.
+    pub began_at: Option<Time>,
 }
 
 impl Claim {
     /// A claim on any path, starting now.
     pub fn new(session: &str, kind: ClaimKind, prompt: Option<u32>) -> Self {
+        Self::starting_at(Time::now(), session, kind, prompt)
+    }
+
+    /// A claim on any path.
+    pub fn starting_at(time: Time, session: &str, kind: ClaimKind, prompt: Option<u32>) -> Self {
         Self {
-            id: 0,
+            id: None,
             session: session.to_owned(),
             kind,
             prompt,
@@ -53,55 +61,26 @@ impl Claim {
             detached: false,
             lost: false,
             process: None,
-            created_at: Time::now(),
+            created_at: time,
             asked: false,
+            began_at: None,
         }
-    }
-
-    /// Whether it is the claim of this step's call.
-    pub fn is_of(&self, step: &Step) -> bool {
-        self.kind == ClaimKind::Call && (self.prompt, self.step) == (Some(step.prompt), Some(step.step))
     }
 
     /// Whether it stands for a call that is still at work.
     pub fn is_running(&self) -> bool {
         matches!(self.kind, ClaimKind::Call | ClaimKind::Turn) && !self.lost
     }
-
-    fn covers(&self, path: &RelPath) -> bool {
-        let Some(paths) = &self.paths else { return true };
-        // Writing a file also makes the folders that lead to it.
-        paths.contains(path)
-            || self.kind == ClaimKind::Call
-                && paths.iter().any(|named| named.below(path).is_some() || path.below(named).is_some())
-    }
-
-    /// Lower ranks win.
-    fn rank(&self) -> u8 {
-        match self.kind {
-            ClaimKind::Call if !self.lost && self.paths.is_some() => 0,
-            _ if self.is_running() => 1,
-            ClaimKind::Afterwards if !self.lost => 2,
-            _ => 3,
-        }
-    }
 }
 
-/// Returns the owner of a change to `path` while `claims` stand.
-pub fn owner_of(path: &RelPath, claims: &[Claim]) -> Owner {
-    let covering = || claims.iter().filter(|claim| claim.covers(path));
-    let Some(winner) = covering().min_by_key(|claim| (claim.rank(), -claim.id)) else {
-        return Owner::USER;
-    };
-    let sure = winner.rank() < 3 && covering().all(|claim| claim.kind != ClaimKind::Gap);
-    Owner {
-        source: if sure { Source::Agent } else { Source::Unsure },
-        session: Some(winner.session.clone()),
-        prompt: winner.prompt,
-        step: winner.step,
-        shared: covering().any(|rival| {
-            rival.session != winner.session && rival.is_running() && rival.rank() == winner.rank()
-        }),
-        rewind: None,
-    }
+/// A second thought about the changes that earlier snapshots credited to a call.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Correction {
+    pub session: String,
+    pub prompt: Option<u32>,
+    pub step: Option<u32>,
+    /// It holds only for the snapshots taken after the first time, up to the second.
+    pub period: Option<(Time, Time)>,
+    /// Whose they are instead.
+    pub source: Source,
 }

@@ -8,6 +8,19 @@ use super::RelPath;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct BlobId(pub i64);
 
+impl BlobId {
+    /// An id for content that only a preview has seen. The store gives out none below zero.
+    pub fn unsaved(hash: &blake3::Hash) -> Self {
+        let start = hash.as_bytes().as_chunks().0[0];
+        Self(i64::from_le_bytes(start) | i64::MIN)
+    }
+
+    /// Whether only a preview has seen this content.
+    pub fn is_unsaved(self) -> bool {
+        self.0 < 0
+    }
+}
+
 /// A snapshot's place in its workspace's timeline.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct SnapshotId(pub i64);
@@ -160,6 +173,15 @@ impl Owner {
     /// The owner of whatever nobody claims.
     pub const USER: Self =
         Self { source: Source::User, session: None, prompt: None, step: None, shared: false, rewind: None };
+
+    /// Gives the change another source. The user's belong to no session.
+    pub fn correct(&mut self, source: Source) {
+        self.source = source;
+        if source == Source::User {
+            self.session = None;
+            self.prompt = None;
+        }
+    }
 }
 
 /// One difference between a snapshot and the one before.
@@ -242,6 +264,8 @@ named_enum! {
         Ignored = "ignored",
         /// An edit tool wrote it, so it is captured although ignored.
         Wanted = "wanted",
+        /// It held a marker of dependencies or of a cache.
+        Rebuildable = "rebuildable",
         /// A glob that is never captured again.
         Forgotten = "forgotten",
     }

@@ -111,6 +111,26 @@ pub fn path_to_text(path: &Path) -> Cow<'_, str> {
     escape(path.as_os_str().as_encoded_bytes())
 }
 
+/// Whether a terminal would obey this character rather than show it.
+pub fn is_unsafe_to_show(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// A word of a command, quoted so that a shell would read just that.
+pub fn shell_word(word: impl AsRef<[u8]>) -> String {
+    let bytes = word.as_ref();
+    let plain = str::from_utf8(bytes).ok().filter(|text| !text.contains(is_unsafe_to_show));
+    match plain.map(shlex::try_quote) {
+        Some(Ok(quoted)) => quoted.into_owned(),
+        _ => format!("$'{}'", bytes.escape_ascii()),
+    }
+}
+
+/// A path as a word of a command.
+pub fn shell_path(path: &Path) -> String {
+    shell_word(path.as_os_str().as_encoded_bytes())
+}
+
 /// Reverses [`path_to_text`].
 pub fn path_from_text(text: &str) -> std::path::PathBuf {
     AsRef::<Path>::as_ref(&RelPath::from_text(text)).to_owned()

@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::{SnapshotId, Time, serialize_path};
+use super::{SnapshotId, Time, path_to_text, serialize_path};
 
 /// A folder whose files are recorded.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -16,6 +16,14 @@ pub struct Workspace {
     /// Absolute, with symlinks resolved.
     #[serde(serialize_with = "serialize_path")]
     pub path: PathBuf,
+}
+
+impl Workspace {
+    /// Returns a call's summary, relative to this workspace if it is a path in it.
+    pub(crate) fn shorten(&self, summary: &str) -> String {
+        let inside = summary.strip_prefix(&*path_to_text(&self.path)).and_then(|rest| rest.strip_prefix('/'));
+        inside.unwrap_or(summary).to_owned()
+    }
 }
 
 /// One conversation with its checkpoints.
@@ -106,6 +114,8 @@ named_enum! {
         Saved = "saved",
         /// Something was about to be taken back.
         BeforeRewind = "before_rewind",
+        /// A turn ended. It has the number of its prompt, and no row of its own.
+        TurnEnd = "turn_end",
     }
 }
 
@@ -131,9 +141,27 @@ pub struct Checkpoint {
     pub(crate) entry: Option<i64>,
 }
 
+impl Checkpoint {
+    /// Whether it is the moment just before its prompt, rather than one inside or after that turn.
+    pub(crate) fn starts_turn(&self) -> bool {
+        self.kind == CheckpointKind::Prompt && self.step.is_none()
+    }
+
+    /// Whether a step comes after it.
+    pub(crate) fn precedes(&self, step: &Step) -> bool {
+        match self.kind {
+            CheckpointKind::TurnEnd => step.prompt > self.number,
+            _ => (step.prompt, Some(step.step)) >= (self.number, self.step),
+        }
+    }
+}
+
 impl fmt::Display for Checkpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        Point::Number(self.number, self.step).fmt(f)
+        match self.kind {
+            CheckpointKind::TurnEnd => Point::End(self.number).fmt(f),
+            _ => Point::Number(self.number, self.step).fmt(f),
+        }
     }
 }
 
@@ -202,8 +230,12 @@ named_enum! {
 pub enum Point {
     /// `N`, or `N.S` for the moment just before step S.
     Number(u32, Option<u32>),
+    /// `N.end`: the end of turn N.
+    End(u32),
     /// The latest prompt.
     Last,
+    /// `last.end`: the end of the latest turn.
+    LastEnd,
     /// A name given to `ckpt save`.
     Name(String),
 }
@@ -213,7 +245,9 @@ impl fmt::Display for Point {
         f.pad(&match self {
             Self::Number(number, None) => number.to_string(),
             Self::Number(number, Some(step)) => format!("{number}.{step}"),
+            Self::End(number) => format!("{number}.end"),
             Self::Last => "last".to_owned(),
+            Self::LastEnd => "last.end".to_owned(),
             Self::Name(name) => name.clone(),
         })
     }
@@ -237,15 +271,28 @@ impl FromStr for Target {
             None => (None, text.trim()),
         };
         if point.is_empty() || session.as_deref() == Some("") {
-            return Err("expected a number, N.S, `last` or a saved name, optionally after SESSION@".into());
+            return Err(
+                "expected a number, N.S, N.end, `last` or a saved name, optionally after SESSION@".into()
+            );
         }
-        let step = point.split_once('.').and_then(|(n, s)| Some((n.parse().ok()?, s.parse().ok()?)));
-        let point = match (point.parse(), step) {
-            (Ok(number), _) => Point::Number(number, None),
-            (_, Some((number, step))) => Point::Number(number, Some(step)),
-            _ if point.eq_ignore_ascii_case("last") => Point::Last,
-            _ => Point::Name(point.to_owned()),
+        Ok(Self { session, point: Point::read(point) })
+    }
+}
+
+impl Point {
+    fn read(text: &str) -> Self {
+        let lower = text.to_ascii_lowercase();
+        let (turn, part) = match lower.split_once('.') {
+            Some((turn, part)) => (turn, Some(part)),
+            None => (lower.as_str(), None),
         };
-        Ok(Self { session, point })
+        match (turn.parse(), part) {
+            (Ok(number), None) => Self::Number(number, None),
+            (Ok(number), Some("end")) => Self::End(number),
+            (Ok(number), Some(step)) if let Ok(step) = step.parse() => Self::Number(number, Some(step)),
+            (_, None) if turn == "last" => Self::Last,
+            (_, Some("end")) if turn == "last" => Self::LastEnd,
+            _ => Self::Name(text.to_owned()),
+        }
     }
 }

@@ -30,14 +30,19 @@ impl Time {
         self.0.checked_add_signed(TimeDelta::from_std(duration).ok()?).map(Self)
     }
 
-    /// The moment that lies this far back.
-    pub(crate) fn ago(duration: Duration) -> Option<Self> {
-        Utc::now().checked_sub_signed(TimeDelta::from_std(duration).ok()?).map(Self)
+    /// This much earlier, or `None` beyond the calendar.
+    pub(crate) fn minus(self, duration: Duration) -> Option<Self> {
+        self.0.checked_sub_signed(TimeDelta::from_std(duration).ok()?).map(Self)
+    }
+
+    /// How long after `earlier` this is; zero if it is not.
+    pub(crate) fn since(self, earlier: Self) -> Duration {
+        (self.0 - earlier.0).to_std().unwrap_or_default()
     }
 
     /// How long ago this was; zero for the future.
     pub fn age(self) -> Duration {
-        (Utc::now() - self.0).to_std().unwrap_or_default()
+        Self::now().since(self)
     }
 
     /// The day in the user's time zone.

@@ -61,7 +61,7 @@ impl Ckpt {
     pub(crate) fn blame(&self, workspace: &Workspace, path: &RelPath) -> Result<Blame> {
         let lock = self.lock(workspace, None);
         let problem = match lock {
-            Ok(ref lock) => self.snapshot(lock, &SnapshotOptions::default()).err(),
+            Ok(ref lock) => self.snapshot(lock, &SnapshotOptions::looking()).err(),
             Err(error) => Some(error),
         };
         self.store.read(|db| {

@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use super::Ckpt;
 use super::history::{ChangedFile, net};
+use super::losses::{LossFinder, Losses};
 use super::snapshot::SnapshotOptions;
 use crate::error::{Error, Result};
 use crate::model::*;
@@ -30,12 +31,14 @@ pub struct Comparison {
 }
 
 /// One turn, or one step of it.
+#[derive(Default)]
 pub struct TurnDetails {
     pub prompt: Option<Prompt>,
     pub steps: Vec<Step>,
     /// The last thing that the model said.
     pub reply: Option<String>,
     pub changes: Vec<Transition>,
+    pub losses: Losses,
 }
 
 /// How changes are turned into patches.
@@ -89,7 +92,7 @@ pub(super) fn state_in(tree: &BTreeMap<RelPath, State>, path: &RelPath) -> State
 impl Ckpt {
     /// Returns the workspace as it is now.
     pub(crate) fn present(&self, workspace: &Workspace) -> Result<Moment> {
-        let snapshot = self.snapshot(&self.lock(workspace, None)?, &SnapshotOptions::default())?;
+        let snapshot = self.snapshot(&self.lock(workspace, None)?, &SnapshotOptions::looking())?;
         Ok(Moment { workspace: workspace.clone(), snapshot })
     }
 
@@ -174,6 +177,9 @@ impl Ckpt {
 
     /// Returns the turn, or the step, that follows a checkpoint.
     pub(crate) fn turn_after(&self, session: &Session, checkpoint: &Checkpoint) -> Result<TurnDetails> {
+        if checkpoint.kind == CheckpointKind::TurnEnd {
+            return Ok(TurnDetails::default());
+        }
         let (id, number) = (&session.id, checkpoint.number);
         let is_shown = |step: Option<u32>| checkpoint.step.is_none() || checkpoint.step == step;
         self.store.read(|db| {
@@ -183,7 +189,10 @@ impl Ckpt {
             changes.retain(|change| is_shown(change.owner.step));
             let messages = entries::messages_of_turn(db, id, number)?;
             let reply = messages.into_iter().rfind(|message| message.role == Role::Assistant);
+            let succeeded: Vec<Step> =
+                steps.iter().filter(|step| step.failed != Some(true)).cloned().collect();
             Ok(TurnDetails {
+                losses: LossFinder::new(db, &session.workspace)?.find(&changes, &|_| true, &succeeded),
                 prompt: prompts::get(db, id, number)?,
                 steps,
                 reply: reply.filter(|_| checkpoint.step.is_none()).map(|message| message.text),

@@ -6,6 +6,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::Ckpt;
+use super::losses::{Loss, LossFinder};
 use crate::error::Result;
 use crate::model::*;
 use crate::store::{changes, checkpoints, prompts, reader, rewinds, sessions, steps};
@@ -32,6 +33,8 @@ pub struct LogEntry {
     pub before: Option<String>,
     /// What the turn changed; `None` until [`Ckpt::changed_files`] has been asked.
     pub files: Option<Vec<ChangedFile>>,
+    /// What it changed or deleted that cannot be brought back; filled in with `files`.
+    pub lost: Vec<Loss>,
 }
 
 /// What a turn did to one file.
@@ -112,6 +115,7 @@ impl Ckpt {
                     before,
                     checkpoint,
                     files: None,
+                    lost: Vec::new(),
                 }
             };
             Ok(checkpoints::list(db, &session.id)?.into_iter().map(entry).collect())
@@ -126,8 +130,16 @@ impl Ckpt {
         for change in changes::of_turns(&self.store.db, session, first, last)? {
             by_turn.entry(change.owner.prompt).or_default().push(change);
         }
-        let turns: Vec<Vec<Transition>> =
-            numbers().map(|number| net(by_turn.remove(&Some(number)).unwrap_or_default())).collect();
+        let finder = LossFinder::new(&self.store.db, &session.workspace)?;
+        let outside = steps::that_wrote_outside(&self.store.db, &session.id, first, last)?;
+        let mut turns = Vec::new();
+        for entry in entries.iter_mut() {
+            let number = entry.checkpoint.number;
+            let changes = by_turn.remove(&Some(number)).unwrap_or_default();
+            let steps: Vec<Step> = outside.iter().filter(|step| step.prompt == number).cloned().collect();
+            entry.lost = finder.find(&changes, &|_| true, &steps).lost;
+            turns.push(net(changes));
+        }
         let mut counted = self.count_lines(&turns.concat())?.into_iter();
         for (entry, turn) in entries.iter_mut().zip(turns) {
             entry.files = Some(counted.by_ref().take(turn.len()).collect());
@@ -205,11 +217,15 @@ impl Ckpt {
         while let Some(Transition { path, old, new }) = writes.next().filter(|_| lines.len() < MAX_LINES) {
             lines.push(format!(":{path}"));
             if privacy.covers(path)
-                || !old.blob().into_iter().chain(new.blob()).all(|blob| is_small(db, blob))
+                || !old
+                    .blob()
+                    .into_iter()
+                    .chain(new.blob())
+                    .all(|blob| plan.unsaved.size(db, blob).is_ok_and(|size| size <= COUNTED_BYTES as u64))
             {
                 continue;
             }
-            let (old, new) = (reader::get_or_empty(db, old.blob())?, reader::get_or_empty(db, new.blob())?);
+            let (old, new) = (plan.unsaved.read(db, old.blob())?, plan.unsaved.read(db, new.blob())?);
             if !text::is_binary(&old) && !text::is_binary(&new) {
                 lines.extend(
                     String::from_utf8_lossy(&text::hunks(&old, &new))

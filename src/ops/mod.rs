@@ -3,7 +3,6 @@
 pub mod background;
 pub mod blame;
 pub mod bundle;
-mod capture;
 mod catch_up;
 pub mod check;
 pub mod diff;
@@ -12,12 +11,12 @@ pub mod fork;
 pub mod history;
 pub mod import;
 pub mod locate;
+pub mod losses;
 mod ownership;
 pub mod plan;
 pub mod privacy;
 pub mod query;
 pub mod record;
-mod restore;
 pub mod resume;
 pub mod retention;
 pub mod rewind;
@@ -26,17 +25,16 @@ pub mod search;
 pub mod snapshot;
 pub mod status;
 pub mod summarize;
-mod take_back;
-mod timeline;
-mod turn;
 
 use std::fs::File;
 use std::path::PathBuf;
 use std::time::Instant;
 
+use snapshot::{LockedWorkspace, SnapshotOptions};
+
 use crate::config::{Locations, Settings};
 use crate::error::{Error, Result};
-use crate::model::{Session, Workspace};
+use crate::model::{Session, SnapshotId, Workspace};
 use crate::store::Store;
 use crate::workspace::lock::{self, Access};
 use crate::workspace::os;
@@ -51,13 +49,6 @@ pub struct Ckpt {
     pub(crate) program: Option<PathBuf>,
     /// Told how many of how many bytes or files a long job has done.
     pub(crate) progress: Box<dyn Fn(u64, u64) + Send + Sync>,
-}
-
-/// The right to scan and to write one workspace.
-pub(crate) struct WorkspaceLock {
-    workspace: Workspace,
-    file: File,
-    _content: File,
 }
 
 impl Ckpt {
@@ -90,17 +81,17 @@ impl Ckpt {
     }
 
     /// Waits until no other scan or rewind is at work in `workspace`.
-    pub(crate) fn lock(&self, workspace: &Workspace, deadline: Option<Instant>) -> Result<WorkspaceLock> {
-        let file = lock::acquire(&self.workspace_lock_file(workspace), Access::Exclusive, deadline)?
-            .ok_or_else(|| {
-                Error::new("another snapshot or rewind of this workspace is still running")
-                    .with_hint("checkpoints go on once it is done")
-            })?;
-        Ok(WorkspaceLock {
-            workspace: workspace.clone(),
-            file,
-            _content: self.lock_content(Access::Shared, deadline)?,
-        })
+    pub(crate) fn lock(
+        &self,
+        workspace: &Workspace,
+        deadline: Option<Instant>,
+    ) -> Result<LockedWorkspace<'_>> {
+        LockedWorkspace::new(self, workspace, deadline)
+    }
+
+    /// Returns the snapshot that holds a workspace as it is now.
+    pub(crate) fn snapshot(&self, locked: &LockedWorkspace, options: &SnapshotOptions) -> Result<SnapshotId> {
+        locked.snapshot(options)
     }
 
     /// Shared, this keeps cleanup from freeing blobs that no row refers to yet.

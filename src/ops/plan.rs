@@ -1,7 +1,12 @@
 //! What a way back would do. The preview prints this, and the applier applies it.
 
+use std::sync::Arc;
+
 use serde::{Serialize, ser::SerializeMap};
 
+use super::losses::Loss;
+use super::rewind::{Obstacle, Stopped, some_of};
+use super::snapshot::Unsaved;
 use crate::error::Error;
 use crate::model::{
     Effect, HeadMove, LeftOut, Owner, RelPath, Rewind, RewindKind, RewindState, Session, SnapshotId, Source,
@@ -70,20 +75,20 @@ impl Serialize for Restored {
 pub enum Why {
     /// The session may or may not have changed it.
     Unsure,
-    /// It is gone, and was never captured.
-    Lost(LeftOut),
-    /// It is outside the workspace.
-    Outside,
     /// Its changes cannot be separated from others'.
     Conflict,
     /// Something that stays has taken its place, or its folder's.
     InTheWay,
+    /// It, or its folder, belongs to someone else or is on a volume that cannot be written.
+    NotWritable,
     /// The user, another session or another turn changed it.
     Others,
     /// It is not captured now, so the store could not bring it back.
     NotCaptured(LeftOut),
     /// It was not captured then, so it is not known to be new.
     NotCapturedThen(LeftOut),
+    /// It was added outside the workspace.
+    Outside,
     /// A folder that still holds something, or that the command runs in.
     InUse,
     /// A repository that was cloned or made since.
@@ -117,6 +122,8 @@ pub struct Files {
     pub kept: Vec<Kept>,
     /// What cannot be restored without losing someone else's change.
     pub conflicts: Vec<Kept>,
+    /// What was changed or deleted, and cannot be brought back.
+    pub lost: Vec<Loss>,
     /// What might be restored too, if git's rules did not hide it from snapshots now.
     #[serde(skip)]
     pub(crate) ignored: Vec<RelPath>,
@@ -129,6 +136,16 @@ impl Files {
             self.changes.iter().chain(&self.folders).map(|restored| restored.write.clone()).collect();
         writes.sort_unstable_by(|a, b| a.path.cmp(&b.path));
         writes
+    }
+
+    pub(crate) fn writes_nothing(&self) -> bool {
+        self.changes.is_empty() && self.folders.is_empty()
+    }
+
+    /// What is done to the file at `path`, if anything.
+    pub(crate) fn change_to(&self, path: &RelPath) -> Option<&Restored> {
+        let index = self.changes.binary_search_by(|restored| restored.write.path.cmp(path)).ok()?;
+        Some(&self.changes[index])
     }
 
     /// Lists as unsure only what `--unsure` would take back: the changes of authors that `are_meant`.
@@ -165,8 +182,12 @@ pub struct Plan {
     pub prompt: Option<String>,
     /// What the user should know before saying yes.
     pub warnings: Vec<String>,
-    /// Once it is applied, the checkpoint of the moment before.
+    /// What else is good to know, such as what has to be installed again.
+    pub notes: Vec<String>,
+    /// Once it is applied, the checkpoint of the moment before. A plan that changes nothing gets none.
     pub undo: Option<u32>,
+    #[serde(skip)]
+    pub(crate) is_applied: bool,
     #[serde(rename = "conversation", serialize_with = "is_some")]
     pub(crate) head: Option<HeadMove>,
     /// Why it needs `--force`.
@@ -174,9 +195,21 @@ pub struct Plan {
     pub(crate) dangers: Vec<String>,
     #[serde(skip)]
     pub(crate) on_conflict: OnConflict,
-    /// The present, which it starts from.
+    /// It depends on the files as they are now.
+    #[serde(skip)]
+    pub(crate) reads_files: bool,
+    /// The content in it that the store does not hold yet.
+    #[serde(skip)]
+    pub(crate) unsaved: Arc<Unsaved>,
+    /// The bytes that saving the present takes, and those that are free, if they are fewer.
+    #[serde(skip)]
+    pub(crate) missing_room: Option<(u64, u64)>,
+    /// The present, once it has been saved.
     #[serde(skip)]
     pub(crate) snapshot: Option<SnapshotId>,
+    /// The session has had a prompt since the rewind that this one reverses or continues.
+    #[serde(skip)]
+    pub(crate) prompt_has_followed: bool,
     /// What an undo or redo reverses.
     #[serde(skip)]
     pub(crate) reverses: Option<Rewind>,
@@ -194,11 +227,17 @@ impl Plan {
             files: Files::default(),
             prompt: None,
             warnings: Vec::new(),
+            notes: Vec::new(),
             undo: None,
+            is_applied: false,
             head: None,
             dangers: Vec::new(),
             on_conflict: OnConflict::default(),
+            reads_files: false,
+            unsaved: Arc::default(),
+            missing_room: None,
             snapshot: None,
+            prompt_has_followed: false,
             reverses: None,
             continues: None,
         }
@@ -209,36 +248,55 @@ impl Plan {
         self.reverses.as_ref().is_some_and(|other| other.state == RewindState::Unfinished)
     }
 
+    /// Whether there is no file to write, no conversation to move and no rewind to close.
+    pub(crate) fn changes_nothing(&self) -> bool {
+        let moves_conversation = self.head.is_some_and(|head| {
+            let offers_other_prompt = head.offered_prompt.is_some() && self.prompt != self.session.draft;
+            head.seq != self.session.head.seq || offers_other_prompt
+        });
+        self.files.writes_nothing()
+            && !moves_conversation
+            && self.reverses.is_none()
+            && self.continues.is_none()
+    }
+
+    /// Whether it writes the same files and moves the conversation to the same place.
+    pub(crate) fn does_the_same_as(&self, other: &Self) -> bool {
+        self.files.changes == other.files.changes
+            && self.files.folders == other.files.folders
+            && self.head == other.head
+    }
+
     /// Why it cannot be applied as it is.
     pub fn obstacle(&self) -> Option<Error> {
-        let Files { changes, folders, conflicts, .. } = &self.files;
+        self.stopped_by().map(|obstacle| Stopped(obstacle).into())
+    }
+
+    pub(crate) fn stopped_by(&self) -> Option<Obstacle> {
+        let Files { kept, conflicts, lost, .. } = &self.files;
         if let Some(danger) = self.dangers.first() {
-            return Some(
-                Error::new(format!("nothing was changed, because {danger}"))
-                    .with_hint("add --force to go ahead anyway"),
-            );
+            return Some(Obstacle::Danger(danger.clone()));
         }
         if !conflicts.is_empty() && self.on_conflict != OnConflict::Keep {
-            let paths = super::rewind::some_of(conflicts.iter().map(|conflict| &conflict.path));
-            let or_overwrite = if self.on_conflict == OnConflict::Stop {
-                "; `--on-conflict overwrite` restores these too, and undo brings them back"
-            } else {
-                ""
-            };
-            return Some(
-                Error::new(format!("nothing was changed, because of a conflict in {paths}"))
-                    .with_hint(format!("`--on-conflict keep` restores all the rest{or_overwrite}")),
-            );
+            return Some(Obstacle::Conflict {
+                paths: some_of(conflicts.iter().map(|conflict| &conflict.path)),
+                can_overwrite: conflicts.iter().all(|conflict| conflict.why == Why::Conflict),
+            });
         }
-        let only_unsure = changes.is_empty()
-            && folders.is_empty()
-            && self.files.kept.iter().any(|kept| kept.why == Why::Unsure);
-        (only_unsure && matches!(self.kind, RewindKind::Rewind | RewindKind::Revert)).then(|| {
-            Error::new(
-                "nothing was changed, because all that could be restored is unsure: it may be your own work",
-            )
-            .with_hint("add --unsure to take it back too, or --conversation to leave the files alone")
-        })
+        if self.files.writes_nothing() && matches!(self.kind, RewindKind::Rewind | RewindKind::Revert) {
+            let moves_conversation = self.head.is_some();
+            if kept.iter().any(|kept| kept.why == Why::Unsure) {
+                return Some(Obstacle::OnlyUnsure { moves_conversation });
+            }
+            if !lost.is_empty() {
+                let paths = some_of(lost.iter().map(|loss| &loss.path));
+                return Some(Obstacle::OnlyLosses { paths, moves_conversation });
+            }
+        }
+        match self.missing_room {
+            Some((needed, free)) if !self.files.writes_nothing() => Some(Obstacle::NoRoom { needed, free }),
+            _ => None,
+        }
     }
 }
 

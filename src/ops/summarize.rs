@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use super::Ckpt;
 use super::plan::Plan;
 use super::privacy::Policy;
+use super::rewind;
 use crate::agents::{self, Agent};
 use crate::error::{Error, OnPath, Result};
 use crate::model::{
@@ -107,7 +108,7 @@ impl Ckpt {
         up_to: Option<&Point>,
     ) -> Result<Selection> {
         let session = sessions::get(&self.store.db, &session.id)?;
-        if let Some(running) = self.running_turn(&session)? {
+        if let Some(running) = rewind::running_turn(&self.store.db, &session)? {
             return Err(Error::new(running).with_hint("wait for its end, or interrupt it"));
         }
         let conversation = self.store.read(|db| entries::path_to(db, &session.id, session.head.seq, true))?;
@@ -190,8 +191,9 @@ impl Ckpt {
         })?;
         let mut plan = Plan::new(session, RewindKind::Summary, selection.label.clone());
         (plan.snapshot, plan.head) = (snapshot, Some(HeadMove { seq: head.seq, ..HeadMove::default() }));
+        rewind::move_only_head(&self.store, &mut plan)?;
         Ok(Summarized {
-            plan: self.move_only_head(plan)?,
+            plan,
             tokens_freed: selection.tokens.saturating_sub(summary.len() / BYTES_PER_TOKEN),
             summary,
         })
@@ -303,9 +305,10 @@ impl Ckpt {
                     .map(|step| format!("- {}: {}", step.name, quote(&step.summary))),
             );
             let files = super::history::net(changes::of_turns(db, session, number, number)?);
-            lines.extend((!files.is_empty()).then(|| {
-                format!("- Changed: {}", super::rewind::some_of(files.iter().map(|file| &file.path)))
-            }));
+            lines.extend(
+                (!files.is_empty())
+                    .then(|| format!("- Changed: {}", rewind::some_of(files.iter().map(|file| &file.path)))),
+            );
         }
         lines.extend(
             of_role(Role::Assistant).next_back().map(|answer| format!("\nLast answer: {}", answer.text)),
@@ -336,11 +339,11 @@ fn is_prompt(entry: &Entry) -> bool {
 fn position(conversation: &[Entry], checkpoint: &Checkpoint) -> Result<usize> {
     // An earlier summary may have copied the prompt, so it is looked for by its number first.
     let by_prompt = conversation.iter().position(|entry| {
-        checkpoint.step.is_none() && entry.prompt == Some(checkpoint.number) && is_prompt(entry)
+        checkpoint.starts_turn() && entry.prompt == Some(checkpoint.number) && is_prompt(entry)
     });
     let by_entry =
         || conversation.iter().position(|entry| Some(entry.seq) == checkpoint.entry).map(|index| index + 1);
-    let is_turn = checkpoint.kind == crate::model::CheckpointKind::Prompt && checkpoint.step.is_none();
+    let is_turn = checkpoint.starts_turn();
     by_prompt
         .or_else(|| by_entry().or(checkpoint.entry.is_none().then_some(0)).filter(|_| !is_turn))
         .ok_or_else(|| {

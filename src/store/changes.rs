@@ -7,7 +7,7 @@ use rusqlite::{Row, params};
 use super::columns::state;
 use super::{Db, Statements};
 use crate::error::Result;
-use crate::model::{BlobId, Change, Claim, Owner, RelPath, Session, SnapshotId, Source, Time};
+use crate::model::{BlobId, Change, Claim, Correction, Owner, RelPath, Session, SnapshotId, Source};
 
 /// The columns that [`change`] reads, from a table called `c`.
 macro_rules! select_changes {
@@ -107,27 +107,41 @@ pub fn paths_of(db: &Db, claim: &Claim) -> Result<BTreeSet<RelPath>> {
     )
 }
 
-/// Corrects what other snapshots credited to a call while it seemed to be running.
-pub fn disown(db: &Db, claim: &Claim, to: Source) -> Result<()> {
+/// Returns the changes that a correction is about.
+pub fn credited(db: &Db, correction: &Correction) -> Result<Vec<(SnapshotId, RelPath)>> {
+    let (after, until) = correction.period.unzip();
+    db.all(
+        "SELECT snapshot_id, path FROM changes c
+         WHERE session_id = ?1 AND prompt_number IS ?2 AND step IS ?3 AND source = 'agent' AND (?4 IS NULL OR EXISTS
+            (SELECT 1 FROM snapshots s WHERE s.workspace_id = c.workspace_id AND s.id = c.snapshot_id
+                AND created_at > ?4 AND created_at <= ?5))",
+        params![correction.session, correction.prompt, correction.step, after, until],
+        |row| Ok((row.get("snapshot_id")?, row.get("path")?)),
+    )
+}
+
+/// Gives a change another source, as [`Owner::correct`] does.
+pub fn correct(db: &Db, workspace: i64, snapshot: SnapshotId, path: &RelPath, source: Source) -> Result<()> {
     db.run(
         "UPDATE changes SET source = ?4, session_id = iif(?4 = 'user', NULL, session_id),
             prompt_number = iif(?4 = 'user', NULL, prompt_number)
-         WHERE session_id = ?1 AND prompt_number IS ?2 AND step IS ?3 AND source = 'agent'",
-        params![claim.session, claim.prompt, claim.step, to],
-    )
-    .map(drop)
+         WHERE workspace_id = ?1 AND snapshot_id = ?2 AND path = ?3",
+        params![workspace, snapshot, path, source],
+    )?;
+    Ok(())
 }
 
-/// Makes unsure what the snapshots since a claim began, up to `until`, have credited to its call.
-pub fn doubt(db: &Db, claim: &Claim, until: Time) -> Result<()> {
-    db.run(
-        "UPDATE changes AS c SET source = 'unsure'
-         WHERE session_id = ?1 AND prompt_number IS ?2 AND step IS ?3 AND source = 'agent' AND EXISTS
-            (SELECT 1 FROM snapshots s WHERE s.workspace_id = c.workspace_id AND s.id = c.snapshot_id
-                AND created_at > ?4 AND created_at <= ?5)",
-        params![claim.session, claim.prompt, claim.step, claim.created_at, until],
+/// A change's snapshot and path, with the turn and step that made it.
+pub type Key = (SnapshotId, RelPath, Option<u32>, Option<u32>);
+
+/// Returns a session's changes after `since` from the index alone, as a witness to the table.
+pub fn indexed_for(db: &Db, session: &str, since: SnapshotId) -> Result<HashSet<Key>> {
+    db.all(
+        "SELECT snapshot_id, path, prompt_number, step FROM changes INDEXED BY changes_by_turn
+         WHERE session_id = ? AND snapshot_id > ?",
+        params![session, since],
+        |row| row.try_into(),
     )
-    .map(drop)
 }
 
 /// The two sides of a change; `None` is no file.

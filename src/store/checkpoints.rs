@@ -4,7 +4,7 @@ use rusqlite::{Row, params};
 
 use super::{Db, Statements};
 use crate::error::Result;
-use crate::model::{Checkpoint, Time};
+use crate::model::{Checkpoint, SnapshotId, Time};
 
 macro_rules! select_checkpoints {
     ($rest:literal) => {
@@ -38,9 +38,9 @@ pub fn next_number(db: &Db, session: &str) -> Result<u32> {
 pub fn save(db: &Db, session: &str, checkpoint: &Checkpoint) -> Result<()> {
     let Checkpoint { number, kind, name, snapshot, problem, entry, created_at, .. } = checkpoint;
     db.run(
-        "INSERT OR REPLACE INTO checkpoints
-            (session_id, number, kind, name, snapshot_id, problem, entry_seq, created_at)
-         VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+        "INSERT INTO checkpoints (session_id, number, kind, name, snapshot_id, problem, entry_seq, created_at)
+         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)
+         ON CONFLICT DO UPDATE SET kind = ?3, name = ?4, snapshot_id = ?5, problem = ?6, entry_seq = ?7, created_at = ?8",
         params![session, number, kind, name, snapshot, problem, entry, created_at],
     )
     .map(drop)
@@ -61,13 +61,54 @@ pub fn list(db: &Db, session: &str) -> Result<Vec<Checkpoint>> {
     db.all(select_checkpoints!("ORDER BY number"), [session], checkpoint)
 }
 
-/// Marks the workspace's checkpoints that were taken after `since` as stale. Returns their sessions.
-pub fn mark_stale(db: &Db, workspace: i64, since: Time, problem: &str) -> Result<Vec<String>> {
-    db.all(
-        "UPDATE checkpoints SET problem = ?3 WHERE created_at > ?2 AND snapshot_id IS NOT NULL
-            AND session_id IN (SELECT id FROM sessions WHERE workspace_id = ?1 AND last_active_at > ?2)
-         RETURNING session_id",
-        params![workspace, since, problem],
-        |row| row.get(0),
+/// Removes a checkpoint that nobody has been told of.
+pub fn remove(db: &Db, session: &str, number: u32) -> Result<()> {
+    db.run("DELETE FROM checkpoints WHERE session_id = ? AND number = ?", params![session, number])?;
+    Ok(())
+}
+
+/// Returns the snapshot at which a turn reported its end, if it did.
+pub fn turn_end(db: &Db, session: &str, number: u32) -> Result<Option<SnapshotId>> {
+    let sql = "SELECT end_snapshot_id FROM checkpoints WHERE session_id = ? AND number = ?";
+    Ok(db.first(sql, params![session, number], |row| row.get("end_snapshot_id"))?.flatten())
+}
+
+/// Notes the snapshot at which a turn ended.
+pub fn set_turn_end(db: &Db, session: &str, number: u32, snapshot: SnapshotId) -> Result<()> {
+    let sql = "UPDATE checkpoints SET end_snapshot_id = ? WHERE session_id = ? AND number = ?";
+    db.run(sql, params![snapshot, session, number])?;
+    Ok(())
+}
+
+/// Returns the entry with which a turn's conversation ends. A later summary's entries are not the turn's.
+pub fn last_entry_of_turn(db: &Db, session: &str, number: u32) -> Result<Option<i64>> {
+    db.value(
+        "WITH turn AS (SELECT seq, blob FROM entries WHERE session_id = ?1 AND prompt_number = ?2),
+            summary AS (SELECT min(turn.seq) AS seq FROM turn CROSS JOIN messages m
+                        ON m.session_id = ?1 AND m.seq = turn.seq WHERE role = 'summary' AND blob IS NULL)
+         SELECT max(turn.seq) FROM turn, summary WHERE summary.seq IS NULL OR turn.seq < summary.seq",
+        params![session, number],
     )
+}
+
+/// Returns the session and the time of the latest checkpoint of a workspace's files.
+pub fn latest_in(db: &Db, workspace: i64) -> Result<Option<(String, Time)>> {
+    db.first(
+        "SELECT c.session_id, c.created_at FROM sessions s CROSS JOIN checkpoints c ON c.session_id = s.id
+            AND number = (SELECT number FROM checkpoints WHERE session_id = s.id AND snapshot_id IS NOT NULL
+                          ORDER BY number DESC LIMIT 1)
+         WHERE workspace_id = ? ORDER BY c.created_at DESC LIMIT 1",
+        [workspace],
+        |row| Ok((row.get("session_id")?, row.get("created_at")?)),
+    )
+}
+
+/// Marks the workspace's checkpoints that were taken after `since` as stale.
+pub fn mark_stale(db: &Db, workspace: i64, since: Time, problem: &str) -> Result<()> {
+    db.run(
+        "UPDATE checkpoints SET problem = ?3 WHERE created_at > ?2 AND snapshot_id IS NOT NULL
+            AND session_id IN (SELECT id FROM sessions WHERE workspace_id = ?1 AND last_active_at > ?2)",
+        params![workspace, since, problem],
+    )?;
+    Ok(())
 }

@@ -29,6 +29,7 @@ pub fn on(db: &Db, workspace: i64) -> Result<Vec<Claim>> {
                 process: row.get(8)?,
                 created_at: row.get(9)?,
                 asked: row.get(10)?,
+ began_at: None,
             })
         },
     )
@@ -45,14 +46,10 @@ pub fn insert(db: &Db, claim: &Claim) -> Result<()> {
     .map(drop)
 }
 
-/// Notes that a claim will never report its end.
-pub fn lose(db: &Db, claim: &Claim) -> Result<()> {
-    db.run("UPDATE claims SET lost = 1 WHERE id = ?", [claim.id]).map(drop)
-}
-
-/// Notes that a session's running calls wait for permission. No agent says which of them does.
-pub fn ask(db: &Db, session: &str) -> Result<()> {
-    db.run("UPDATE claims SET asked = 1 WHERE session_id = ? AND kind = 'call'", [session]).map(drop)
+/// Writes back what can change about a claim.
+pub fn update(db: &Db, claim: &Claim) -> Result<()> {
+    db.run("UPDATE claims SET lost = ?, asked = ? WHERE id = ?", params![claim.lost, claim.asked, claim.id])?;
+    Ok(())
 }
 
 /// Ends a claim.

@@ -21,7 +21,7 @@ macro_rules! text_columns {
     )*};
 }
 
-text_columns!(as_str: Audience, CheckpointKind, ClaimKind, LeftOut, Mark, RewindKind, RewindState, Role, Source);
+text_columns!(as_str: Audience, CheckpointKind, ClaimKind, GitMove, LeftOut, Mark, RewindKind, RewindState, Role, Source);
 text_columns!(to_text: Time);
 
 macro_rules! id_columns {

@@ -149,6 +149,11 @@ pub fn compress(plain: &[u8]) -> Result<Vec<u8>> {
     })?)
 }
 
+/// Returns how many bytes some content takes once it is compressed.
+pub fn compressed_size(plain: impl std::io::Read) -> std::io::Result<u64> {
+    std::io::copy(&mut zstd::stream::read::Encoder::new(plain, LEVEL)?, &mut std::io::sink())
+}
+
 /// Stores one piece of content.
 pub fn put(db: &Db, bytes: Vec<u8>) -> Result<BlobId> {
     Ok(Packed::new(db, [&Hashed::new(bytes)])?.insert(db)?[0])

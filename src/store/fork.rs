@@ -31,9 +31,12 @@ pub fn copy_conversation(
     let (from, Extent { checkpoint, step: (prompt, step), entry }) = (&parent.id, extent);
     db.run("UPDATE sessions SET parent_id = ?, name = ? WHERE id = ?", params![from, name, fork])?;
     db.run(
-        "INSERT INTO checkpoints SELECT ?2, number, kind, name, snapshot_id, problem, entry_seq, created_at, NULL
+        "INSERT INTO checkpoints
+            (session_id, number, kind, name, snapshot_id, problem, entry_seq, created_at, end_snapshot_id)
+         SELECT ?2, number, kind, name, snapshot_id, problem, entry_seq, created_at,
+            iif((number, ?6) <= (?4, ?5), end_snapshot_id, NULL)
          FROM checkpoints WHERE session_id = ?1 AND number <= ?3",
-        params![from, fork, checkpoint],
+        params![from, fork, checkpoint, prompt, step, u32::MAX],
     )?;
     db.run(
         "INSERT INTO prompts
@@ -129,6 +132,10 @@ pub fn copy_timeline(
     db.run(
         "UPDATE checkpoints SET snapshot_id = NULL, problem = 'it is later than the files of the fork'
          WHERE session_id = ? AND snapshot_id > ?",
+        params![fork.id, end],
+    )?;
+    db.run(
+        "UPDATE checkpoints SET end_snapshot_id = NULL WHERE session_id = ? AND end_snapshot_id > ?",
         params![fork.id, end],
     )?;
     let start: SnapshotId = db.value(

@@ -1,12 +1,10 @@
 //! A workspace's timeline.
 
-use std::collections::HashSet;
-
 use rusqlite::{Row, params};
 
 use super::{Db, Statements};
 use crate::error::Result;
-use crate::model::{GitHead, SnapshotId, Time};
+use crate::model::{GitHead, GitMove, SnapshotId, Time};
 
 /// One moment in a timeline.
 #[derive(Clone, Debug)]
@@ -14,44 +12,54 @@ pub struct Snapshot {
     pub id: SnapshotId,
     pub complete: bool,
     pub head: GitHead,
+    /// HEAD differs from the snapshot before.
+    pub moved_head: bool,
+    /// How it came to, if that is known.
+    pub head_move: Option<GitMove>,
+}
+
+macro_rules! select_snapshots {
+    ($rest:literal) => {
+        concat!("SELECT id, complete, git_commit, git_branch, moved_head, head_move FROM snapshots ", $rest)
+    };
 }
 
 fn snapshot(row: &Row) -> rusqlite::Result<Snapshot> {
     Ok(Snapshot {
-        id: row.get(0)?,
-        complete: row.get(1)?,
-        head: GitHead { commit: row.get(2)?, branch: row.get(3)? },
+        id: row.get("id")?,
+        complete: row.get("complete")?,
+        head: GitHead { commit: row.get("git_commit")?, branch: row.get("git_branch")? },
+        moved_head: row.get("moved_head")?,
+        head_move: row.get("head_move")?,
     })
 }
 
 /// Returns the last snapshot that is no later than `id`.
 pub fn at(db: &Db, workspace: i64, id: SnapshotId) -> Result<Option<Snapshot>> {
-    db.first(
-        "SELECT id, complete, git_commit, git_branch FROM snapshots
-         WHERE workspace_id = ? AND id <= ? ORDER BY id DESC LIMIT 1",
-        params![workspace, id],
-        snapshot,
-    )
+    let sql = select_snapshots!("WHERE workspace_id = ? AND id <= ? ORDER BY id DESC LIMIT 1");
+    db.first(sql, params![workspace, id], snapshot)
 }
 
 /// Returns the last snapshot whose scan ran to its end.
 pub fn last_complete(db: &Db, workspace: i64) -> Result<Option<SnapshotId>> {
     let sql = "SELECT id FROM snapshots WHERE workspace_id = ? AND complete ORDER BY id DESC LIMIT 1";
-    db.first(sql, [workspace], |row| row.get(0))
+    db.first(sql, [workspace], |row| row.get("id"))
 }
 
 /// Adds a snapshot, or completes one whose rows took several transactions.
-pub fn save(db: &Db, workspace: i64, snapshot: &Snapshot, moved_head: bool) -> Result<()> {
-    let Snapshot { id, complete, head } = snapshot;
+pub fn save(db: &Db, workspace: i64, snapshot: &Snapshot) -> Result<()> {
+    let Snapshot { id, complete, head, moved_head, head_move } = snapshot;
     db.run(
-        "INSERT OR REPLACE INTO snapshots VALUES (?, ?, ?, ?, ?, ?, ?, NULL)",
-        params![workspace, id, complete, head.commit, head.branch, moved_head, Time::now()],
-    )
-    .map(drop)
+        "INSERT OR REPLACE INTO snapshots
+            (workspace_id, id, complete, git_commit, git_branch, moved_head, head_move, created_at)
+         VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+        params![workspace, id, complete, head.commit, head.branch, moved_head, head_move, Time::now()],
+    )?;
+    Ok(())
 }
 
-/// Returns the snapshots after `since` that found HEAD moved.
-pub fn that_moved_head(db: &Db, workspace: i64, since: SnapshotId) -> Result<HashSet<SnapshotId>> {
-    let sql = "SELECT id FROM snapshots WHERE workspace_id = ? AND id > ? AND moved_head";
-    db.all(sql, params![workspace, since], |row| row.get(0))
+/// Returns the snapshots after `since` that found HEAD moved, oldest first.
+pub fn that_moved_head(db: &Db, workspace: i64, since: SnapshotId) -> Result<Vec<Snapshot>> {
+    let sql = select_snapshots!("WHERE workspace_id = ? AND id > ? AND moved_head ORDER BY id");
+    db.all(sql, params![workspace, since], snapshot)
 }

@@ -4,7 +4,7 @@ use rusqlite::{Row, params};
 
 use super::{Db, Statements};
 use crate::error::Result;
-use crate::model::{Claim, OutsideFile, SnapshotId, Step};
+use crate::model::{Claim, OutsideFile, Step};
 
 macro_rules! select_steps {
     ($rest:literal) => {
@@ -73,11 +73,14 @@ pub fn of_turn(db: &Db, session: &str, prompt: u32) -> Result<Vec<Step>> {
     )
 }
 
-/// Returns the steps of turn `prompt` or later that wrote outside the workspace since `snapshot`.
-pub fn that_wrote_outside(db: &Db, session: &str, prompt: u32, snapshot: SnapshotId) -> Result<Vec<Step>> {
+/// Returns the steps of some turns that wrote outside the workspace, in order.
+pub fn that_wrote_outside(db: &Db, session: &str, first: u32, last: u32) -> Result<Vec<Step>> {
     db.all(
-        select_steps!("WHERE session_id = ? AND prompt_number >= ? AND snapshot_id >= ? AND outside IS NOT NULL AND failed IS NOT 1"),
-        params![session, prompt, snapshot],
+        select_steps!(
+            "WHERE session_id = ? AND prompt_number BETWEEN ? AND ? AND outside IS NOT NULL AND failed IS NOT 1
+             ORDER BY prompt_number, step"
+        ),
+        params![session, first, last],
         step,
     )
 }

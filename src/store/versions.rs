@@ -71,3 +71,13 @@ pub fn ever_captured(db: &Db, workspace: i64, path: &RelPath) -> Result<bool> {
         "SELECT EXISTS (SELECT 1 FROM versions WHERE workspace_id = ? AND path = ? AND +blob IS NOT NULL)";
     db.value(sql, params![workspace, path])
 }
+
+/// Returns the paths at which a captured version began or ended after `since`.
+pub fn touched_since(db: &Db, workspace: i64, since: SnapshotId) -> Result<Vec<RelPath>> {
+    db.all(
+        "SELECT DISTINCT path FROM versions
+         WHERE workspace_id = ?1 AND mode IS NOT NULL AND (from_snapshot > ?2 OR to_snapshot > ?2)",
+        params![workspace, since],
+        |row| row.get("path"),
+    )
+}

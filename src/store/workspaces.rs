@@ -38,7 +38,7 @@ pub fn ensure(db: &Db, path: &Path, identity: Option<&str>) -> Result<Workspace>
 /// Records that a workspace's folder is now at `path`.
 pub fn relocate(db: &Db, id: i64, path: &Path, identity: Option<&str>) -> Result<Workspace> {
     db.run(
-        "UPDATE workspaces SET path = ?, identity = ? WHERE id = ?",
+        "UPDATE workspaces SET path = ?, identity = ?, displaced = 0 WHERE id = ?",
         params![path_to_text(path), identity, id],
     )?;
     Ok(Workspace { id, path: path.to_owned() })
@@ -47,7 +47,28 @@ pub fn relocate(db: &Db, id: i64, path: &Path, identity: Option<&str>) -> Result
 /// Frees a workspace's path for another folder. Its history stays, under a path that says so.
 pub fn displace(db: &Db, workspace: &Workspace, identity: Option<&str>) -> Result<Workspace> {
     let path = workspace.path.with_added_extension(format!("removed-{}", workspace.id));
-    relocate(db, workspace.id, &path, identity)
+    let displaced = relocate(db, workspace.id, &path, identity)?;
+    db.run("UPDATE workspaces SET displaced = 1 WHERE id = ?", [workspace.id])?;
+    Ok(displaced)
+}
+
+/// Whether a workspace's path is only the one that [`displace`] made up.
+pub fn is_displaced(db: &Db, id: i64) -> Result<bool> {
+    db.value("SELECT EXISTS (SELECT 1 FROM workspaces WHERE id = ? AND displaced)", [id])
+}
+
+/// Records the identity and the permission bits of a workspace's folder.
+pub fn describe(db: &Db, id: i64, identity: Option<&str>, mode: u32) -> Result<()> {
+    db.run(
+        "UPDATE workspaces SET identity = ?2, mode = ?3 WHERE id = ?1 AND (identity IS NOT ?2 OR mode IS NOT ?3)",
+        params![id, identity, mode],
+    )?;
+    Ok(())
+}
+
+/// Returns the permission bits that a workspace's folder had, if they are known.
+pub fn mode(db: &Db, id: i64) -> Result<Option<u32>> {
+    db.value("SELECT mode FROM workspaces WHERE id = ?", [id])
 }
 
 /// Removes a workspace with its timeline, unless it has a session. Returns whether it did.

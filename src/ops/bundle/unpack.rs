@@ -150,10 +150,10 @@ impl Ckpt {
         let (Arrival { recorded, is_own, sessions, mut history }, to) = (arrival, &self.store);
         let _lock = self.lock(workspace, None)?;
         let held: HashSet<&RelPath> = history.files().map(|(path, _)| path).collect();
-        for mark in [Mark::Ignored, Mark::Wanted, Mark::Forgotten] {
+        for mark in [Mark::Ignored, Mark::Rebuildable, Mark::Wanted, Mark::Forgotten] {
             let mut paths = workspaces::marked(&from.db, recorded.id, mark)?;
             paths.retain(|path| match mark {
-                Mark::Ignored => true,
+                Mark::Ignored | Mark::Rebuildable => true,
                 // A rewind restores an ignored file only if it is captured here too.
                 Mark::Wanted => held.contains(path),
                 // This stops capture, so it is taken from nobody else.

@@ -1,92 +1,118 @@
 //! Gathers the changes since a snapshot, and has those that are chosen taken back.
 
-use super::Request;
-use crate::error::{Error, Result};
-use crate::model::*;
-use crate::ops::Ckpt;
-use crate::ops::plan::Plan;
-use crate::ops::take_back::TakeBack;
-use crate::store::{changes, snapshots, versions};
+use std::collections::{BTreeSet, HashSet};
 
-impl Ckpt {
-    pub(super) fn take_back<'a>(
-        &'a self,
-        session: &'a Session,
-        request: &Request,
-        owns: &'a dyn Fn(&Change) -> bool,
-        takes: &'a dyn Fn(&Change) -> bool,
-        since: SnapshotId,
-    ) -> TakeBack<'a> {
-        let current_dir =
-            RelPath::within(&session.workspace.path, &crate::workspace::os::resolve(&request.dir));
+use super::RewindError;
+use super::planner::Planner;
+use super::take_back::TakeBack;
+use crate::error::Result;
+use crate::model::{Change, RelPath, Session, SnapshotId, Source, State, Step};
+use crate::ops::losses::LossFinder;
+use crate::ops::plan::{Files, Kept, Plan, Why};
+use crate::store::changes;
+use crate::workspace::{apply, os};
+
+/// Which changes a plan is about.
+pub struct Selection<'a> {
+    /// The snapshot that they follow.
+    pub since: SnapshotId,
+    /// Whether a change is taken back, given whether it is the session's.
+    pub takes: &'a dyn Fn(&Change, bool) -> bool,
+    /// Likewise, whether it would be if `--unsure` were given.
+    pub concerns: &'a dyn Fn(&Change, bool) -> bool,
+    /// Others' changes are among those taken.
+    pub takes_others: bool,
+    /// The calls that wrote outside the workspace meanwhile.
+    pub outside: Vec<Step>,
+}
+
+impl Planner<'_> {
+    pub(super) fn plan_files(&self, plan: &mut Plan, selection: &Selection) -> Result<()> {
+        let session = plan.session.clone();
+        let since = selection.since;
+        let paths = self.named_paths()?;
+        let mut changes = self.view.changes_since(since)?;
+        self.verify_owners(&session, since)?;
+        changes.retain(|change| change.path.is_selected_by(&paths));
+        self.verify_states(&changes, since, selection.takes_others)?;
+        self.check_named_paths(&paths, &changes, &plan.target)?;
+
+        let inherited = changes::inherited(self.db, &session.id, since)?;
+        let owns = |change: &Change| is_owned(change, &session, &inherited);
+        let takes = |change: &Change| (selection.takes)(change, owns(change));
+        let concerns = |change: &Change| (selection.concerns)(change, owns(change));
+        let outside = if paths.is_empty() { &selection.outside[..] } else { &[] };
+        let losses = LossFinder::new(self.db, &session.workspace)?.find(&changes, &concerns, outside);
+
+        // New content in a file that stays left out can be reported, but not taken back.
+        changes.retain(|change| change.old.left_out().and(change.new.left_out()).is_none());
+        let take_back = TakeBack { owns: &owns, takes: &takes, ..self.take_back(since) };
+        plan.files = self.writable(take_back, |take_back| take_back.files(&changes))?;
+        plan.reads_files = true;
+        plan.notes = losses.notes();
+        plan.files.lost = losses.lost;
+        let added_outside = losses.added_outside.into_iter();
+        plan.files.kept.extend(added_outside.map(|path| Kept { path, why: Why::Outside, by: Vec::new() }));
+
+        changes
+            .retain(|change| takes(change) && matches!(change.owner.source, Source::Agent | Source::Unsure));
+        self.check_head(plan, since, &changes)?;
+        self.check_ignore_rules(plan)
+    }
+
+    /// What decides a plan's files, with no change chosen yet.
+    pub(super) fn take_back(&self, since: SnapshotId) -> TakeBack<'_> {
         TakeBack {
-            store: &self.store,
-            session,
-            owns,
-            takes,
+            view: &self.view,
+            owns: &|_| false,
+            takes: &|_| false,
             since,
-            on_conflict: request.on_conflict,
-            current_dir,
+            on_conflict: self.request.on_conflict,
+            current_dir: RelPath::within(&self.view.workspace.path, &os::resolve(&self.request.dir)),
+            unwritable: BTreeSet::new(),
         }
     }
 
-    /// Plans taking back those changes after `since` that `takes`, which is told if they are the session's.
-    pub(super) fn plan_files(
+    /// Plans, and plans again with conflicts where the user may not write.
+    pub(super) fn writable(
         &self,
-        plan: &mut Plan,
-        request: &Request,
-        since: SnapshotId,
+        mut take_back: TakeBack,
+        plan: impl Fn(&TakeBack) -> Result<Files>,
+    ) -> Result<Files> {
+        let files = plan(&take_back)?;
+        if self.view.workspace.is_gone() {
+            return Ok(files);
+        }
+        take_back.unwritable.extend(apply::unwritable(&self.view.workspace.path, &files.writes()));
+        if take_back.unwritable.is_empty() { Ok(files) } else { plan(&take_back) }
+    }
 
-        takes: &dyn Fn(&Change, bool) -> bool,
-    ) -> Result<()> {
-        let (db, session) = (&self.store.db, plan.session.clone());
-        let workspace = &session.workspace;
-        let paths: Vec<RelPath> =
-            request.paths.iter().map(|path| workspace.path_of(&request.dir, path)).collect::<Result<_>>()?;
-        let mut changes = changes::between(db, workspace.id, since, SnapshotId::LATEST)?;
-        changes.retain(|change| change.path.is_selected_by(&paths));
-        for path in paths
-            .iter()
-            .filter(|path| !path.is_root() && !changes.iter().any(|change| change.path.below(path).is_some()))
-        {
-            match versions::state_at(db, workspace.id, path, SnapshotId::LATEST)? {
+    /// The only paths to restore; none stands for all.
+    pub(super) fn named_paths(&self) -> Result<Vec<RelPath>> {
+        self.request.paths.iter().map(|path| self.view.workspace.path_of(&self.request.dir, path)).collect()
+    }
+
+    /// Refuses a named path about which "nothing to do" would mislead.
+    fn check_named_paths(&self, paths: &[RelPath], changes: &[Change], checkpoint: &str) -> Result<()> {
+        for path in paths {
+            if path.is_root() || changes.iter().any(|change| change.path.below(path).is_some()) {
+                continue;
+            }
+            let path = path.clone();
+            match self.view.now(&path)? {
                 State::Absent => {
-                    return Err(Error::new(format!(
-                        "{path} exists neither now nor at checkpoint {}",
-                        plan.target
-                    ))
-                    .with_hint("check the name; paths are relative to the current folder"));
+                    return Err(RewindError::NoSuchPath { path, checkpoint: checkpoint.into() }.into());
                 }
-                State::LeftOut(reason) => {
-                    return Err(Error::new(format!(
-                        "{path} was never captured, as it is {}",
-                        reason.describe()
-                    ))
-                    .with_hint("`ckpt status` lists what is left out"));
-                }
+                State::LeftOut(reason) => return Err(RewindError::NeverCaptured { path, reason }.into()),
                 _ => {}
             }
         }
-        let inherited = changes::inherited(db, &session.id, since)?;
-        let owns = |change: &Change| {
-            change.owner.session.as_ref() == Some(&session.id)
-                || !inherited.is_empty() && inherited.contains(&(change.snapshot, change.path.clone()))
-        };
-        let takes = |change: &Change| takes(change, owns(change));
-
-        let moves = snapshots::that_moved_head(db, workspace.id, since)?;
-        let pulled = changes
-            .iter()
-            .find(|change| {
-                moves.contains(&change.snapshot)
-                    && matches!(change.owner.source, Source::Agent | Source::Unsure)
-                    && change.old.left_out().or(change.new.left_out()).is_none()
-                    && takes(change)
-            })
-            .cloned();
-        plan.files = self.take_back(&session, request, &owns, &takes, since).files(changes)?;
-        plan.snapshot = Some(SnapshotId::LATEST);
-        self.check_head(plan, since, pulled)?;
-        self.check_ignore_rules(plan)
+        Ok(())
     }
+}
+
+/// Whether a change is the session's own, or one that it has `inherited` as a fork.
+fn is_owned(change: &Change, session: &Session, inherited: &HashSet<(SnapshotId, RelPath)>) -> bool {
+    change.owner.session.as_ref() == Some(&session.id)
+        || !inherited.is_empty() && inherited.contains(&(change.snapshot, change.path.clone()))
 }

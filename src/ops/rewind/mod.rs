@@ -1,164 +1,194 @@
-//! Turns each way back into a [`Plan`]: rewind, revert, undo, redo and continue.
+//! Every way back: rewind, revert, undo, redo and continue.
+//!
+//! A [`Planner`] works a [`Request`] out into a [`Plan`], and stores nothing. So a preview or a
+//! refusal leaves no trace. Only a plan that is applied commits a snapshot of the present.
 
+mod error;
 mod files;
+mod git_head;
+mod planner;
 mod request;
+mod restore;
 mod reversal;
+mod take_back;
 mod turns;
+mod verify;
 mod warnings;
 
 use std::collections::HashSet;
 use std::fmt::Display;
+use std::path::Path;
+use std::time::Instant;
 
+pub use error::{Obstacle, RewindError, Stopped};
 pub use request::{Request, Restore, Way};
+pub use restore::move_only_head;
+pub use warnings::running_turn;
 
+use planner::Planner;
+
+use super::ownership::{Happening, Ledger, Reporter};
 use super::plan::{OnConflict, Plan};
-use super::snapshot::SnapshotOptions;
-use super::{Ckpt, WorkspaceLock};
-use crate::error::{Error, Result};
-use crate::model::*;
-use crate::store::{rewinds, sessions};
+use super::snapshot::{Claims, LockedWorkspace, SnapshotOptions, Survey, View};
+use super::{Ckpt, locate};
+use crate::error::{Error, ErrorKind, Result};
+use crate::model::{RelPath, Time, Transition, Workspace};
+use crate::store::{Db, rewinds, sessions};
 
 /// What every command says while a rewind is half done.
 pub const UNFINISHED: &str = "a rewind was interrupted, so only some of its files are restored. \
     `ckpt rewind --continue` finishes it, and `ckpt undo` takes it back";
 
+/// How often a plan is made anew because its files changed under it.
+const ATTEMPTS: usize = 3;
+
 impl Ckpt {
-    /// Works out what `request` would do now, and changes no file.
+    /// Works out what `request` would do now, and changes nothing.
     pub fn plan(&self, request: &Request) -> Result<Plan> {
-        self.plan_locked(&self.lock_for(request)?, request, HashSet::new())
+        self.apply_if(request, |_| false)
     }
 
-    pub(super) fn lock_for(&self, request: &Request) -> Result<WorkspaceLock> {
-        let (Way::Rewind { session, .. } | Way::Revert { session, .. }) = &request.way else {
-            return self.lock(&self.workspace(&request.dir)?, None);
-        };
+    /// Plans `request` and applies it, unless the plan has an obstacle.
+    pub fn rewind(&self, request: &Request) -> Result<Plan> {
+        let plan = self.apply_if(request, |_| true)?;
+        plan.obstacle().map_or(Ok(plan), Err)
+    }
+
+    /// Plans `request`, and applies it if it has no obstacle and `approve` agrees. The plan says whether it was.
+    pub(crate) fn apply_if(&self, request: &Request, approve: impl Fn(&Plan) -> bool) -> Result<Plan> {
+        let locked = self.lock(&self.workspace_for(request)?, None)?;
+        Rewinder { ckpt: self, locked: &locked }.apply_if(request, &approve)
+    }
+
+    /// Returns the workspace that a request is about. Files are only ever written where the command
+    /// runs, or where there is nothing.
+    fn workspace_for(&self, request: &Request) -> Result<Workspace> {
+        self.follow_move(&request.dir)?;
+        let Some(session) = request.way.session() else { return self.workspace(&request.dir) };
+        let workspace = sessions::get(&self.store.db, &session.id)?.workspace;
+        if !request.writes_files() {
+            return Ok(workspace);
+        }
+        locate::check_is_own_folder(&self.store.db, &workspace)?;
         let (here, known) = self.find_workspace(&request.dir)?;
-        if request.writes_files() && known.as_ref().map(|known| known.id) != Some(session.workspace.id) {
-            let there = session.workspace.path.display();
-            if !session.workspace.path.exists() {
-                let point = match &request.way {
-                    Way::Rewind { to, .. } => to.to_string(),
-                    _ => "N".into(),
-                };
-                let path = path_to_text(&session.workspace.path);
-                let dir = shlex::try_quote(&path).map_err(Error::new)?;
-                return Err(Error::new(format!(
-                    "the folder of session {}, {there}, is gone",
-                    session.label()
-                ))
-                .with_hint(format!(
-                    "`mkdir -p {dir} && ckpt -C {dir} rewind {}@{point} --exact` brings its files back; \
-                         if it was moved here, run `ckpt relink {dir}`",
-                    session.id
-                )));
-            }
-            return Err(Error::new(format!(
-                "session {} belongs to {there}, not to {}",
-                session.label(),
-                here.display()
-            ))
-            .with_hint(format!(
-                "run it there, or add `-C {there}`; if that folder was moved here, run `ckpt relink {there}`"
-            )));
+        if known.is_some_and(|known| known.id == workspace.id) || workspace.is_gone() {
+            return Ok(workspace);
         }
-        self.lock(
-            &known
-                .filter(|known| known.id == session.workspace.id)
-                .unwrap_or_else(|| session.workspace.clone()),
-            None,
-        )
+        Err(RewindError::Elsewhere { session: session.label().to_owned(), there: workspace.path, here }
+            .into())
     }
 
-    /// Takes a snapshot, and plans from it.
-    pub(super) fn plan_locked(
-        &self,
-        lock: &WorkspaceLock,
-        request: &Request,
-        reread: HashSet<RelPath>,
-    ) -> Result<Plan> {
-        if let Way::Rewind { session, .. } | Way::Revert { session, .. } = &request.way {
-            let session = sessions::get(&self.store.db, &session.id)?;
-            if !session.is_open() {
-                self.abandon_turn(&session)?;
+    /// Whether a rewind crashed in the workspace that holds `dir`. One that is still running has not.
+    pub(crate) fn has_unfinished_rewind(&self, dir: &Path) -> Result<bool> {
+        let Some(workspace) = self.find_workspace(dir)?.1 else { return Ok(false) };
+        Ok(rewinds::unfinished(&self.store.db, workspace.id)?.is_some()
+            && self.lock(&workspace, Some(Instant::now())).is_ok())
+    }
+}
+
+/// Plans and applies the ways back in one workspace.
+struct Rewinder<'a> {
+    ckpt: &'a Ckpt,
+    locked: &'a LockedWorkspace<'a>,
+}
+
+impl<'a> Rewinder<'a> {
+    fn apply_if(&self, request: &Request, approve: &dyn Fn(&Plan) -> bool) -> Result<Plan> {
+        let mut stale = HashSet::new();
+        for attempt in 1..=ATTEMPTS {
+            let (mut plan, survey) = match self.plan(request, std::mem::take(&mut stale)) {
+                Err(error) if error.kind() == ErrorKind::Busy && attempt < ATTEMPTS => continue,
+                planned => planned?,
+            };
+            if plan.stopped_by().is_some() || !approve(&plan) {
+                return Ok(plan);
+            }
+            if !plan.changes_nothing() {
+                // Where no file is written, the conversation can go back without a snapshot.
+                if plan.missing_room.is_none() {
+                    match survey.map(Survey::commit).transpose() {
+                        Ok(snapshot) => plan.snapshot = snapshot,
+                        Err(error) if plan.reads_files => return Err(present_not_saved(error)),
+                        Err(_) => {}
+                    }
+                }
+                stale = self.restore(&mut plan)?;
+            }
+            if stale.is_empty() {
+                plan.is_applied = true;
+                return Ok(plan);
             }
         }
+        Err(RewindError::KeepsChanging(some_of(stale.iter())).into())
+    }
+
+    /// Returns a plan, and the survey of the present that it starts from.
+    fn plan(&self, request: &Request, reread: HashSet<RelPath>) -> Result<(Plan, Option<Survey<'a>>)> {
+        let db = &self.ckpt.store.db;
+        let workspace = &self.locked.workspace;
         let mut wanted: Vec<RelPath> = reread.iter().cloned().collect();
         // A rewind that crashed may have restored a rule that hides its other files.
-        wanted.extend(self.unfinished_writes(&lock.workspace)?.into_iter().map(|write| write.path));
-        let mut options = SnapshotOptions { urgent: true, wanted, reread, ..Default::default() };
-        let (snapshot, mut plan) = match self.snapshot(lock, &options) {
-            Ok(snapshot) => (Some(snapshot), self.plan_from_last_snapshot(&lock.workspace, request)?),
-            // Where no file is written, the conversation can go back without one.
-            Err(error) => match self.plan_from_last_snapshot(&lock.workspace, request) {
-                Ok(plan) if plan.snapshot.is_none() => (None, plan),
-                Err(unprotected) if matches!(request.way, Way::Rewind { .. }) => return Err(unprotected),
-                _ => {
-                    return Err(
-                        error.context("nothing was changed, because the present could not be saved first")
-                    );
-                }
-            },
+        wanted.extend(unfinished_writes(db, workspace)?.into_iter().map(|write| write.path));
+        let claims = Claims::SettleFrom(self.ledger_for(request)?);
+        let mut options =
+            SnapshotOptions { for_rewind: true, wanted, reread, claims, ..SnapshotOptions::default() };
+
+        let (survey, view) = match self.look(&options) {
+            Ok(looked) => looked,
+            Err(error) => {
+                return match Planner::new(self.ckpt, request, View::of_stored(db, workspace))?.plan() {
+                    Ok(plan) if !plan.reads_files => Ok((plan, None)),
+                    Err(unprotected) if unprotected.kind() == ErrorKind::Unprotected => Err(unprotected),
+                    _ => Err(present_not_saved(error)),
+                };
+            }
         };
-        plan.snapshot = snapshot;
+        let mut plan = Planner::new(self.ckpt, request, view)?.plan()?;
+
         // An ignored path can be written once the store holds it, or knows it to be absent.
-        let may_overwrite = request.on_conflict == OnConflict::Overwrite
-            || !matches!(request.way, Way::Rewind { .. } | Way::Revert { .. });
-        let is_absent = |path: &RelPath| lock.workspace.path.join(path).symlink_metadata().is_err();
-        let known = options.wanted.len();
-        options.wanted.extend(plan.files.ignored.drain(..).filter(|path| may_overwrite || is_absent(path)));
-        if options.wanted.len() > known {
-            let snapshot = self.snapshot(lock, &options)?;
-            plan =
-                Plan { snapshot: Some(snapshot), ..self.plan_from_last_snapshot(&lock.workspace, request)? };
+        let may_overwrite = request.on_conflict == OnConflict::Overwrite || request.way.session().is_none();
+        let is_absent = |path: &RelPath| workspace.path.join(path).symlink_metadata().is_err();
+        plan.files.ignored.retain(|path| may_overwrite || is_absent(path));
+        if plan.files.ignored.is_empty() {
+            return Ok((plan, Some(survey)));
         }
-        Ok(plan)
+        drop(survey);
+        options.wanted.append(&mut plan.files.ignored);
+        let (survey, view) = self.look(&options).map_err(present_not_saved)?;
+        Ok((Planner::new(self.ckpt, request, view)?.plan()?, Some(survey)))
     }
 
-    /// Returns the journal of the workspace's unfinished rewind, sorted by path.
-    pub(super) fn unfinished_writes(&self, workspace: &Workspace) -> Result<Vec<Transition>> {
-        let Some(rewind) = rewinds::unfinished(&self.store.db, workspace.id)? else { return Ok(Vec::new()) };
-        let mut writes = rewinds::journaled(&self.store.db, workspace.id, rewind.id)?;
-        writes.sort_by(|a, b| a.path.cmp(&b.path));
-        Ok(writes)
+    fn look(&self, options: &SnapshotOptions) -> Result<(Survey<'a>, View<'a>)> {
+        let survey = self.locked.survey(options)?;
+        let view = survey.look()?;
+        Ok((survey, view))
     }
 
-    /// Plans without looking at the disk. The plan has a snapshot only if it depends on one.
-    pub(crate) fn plan_from_last_snapshot(&self, workspace: &Workspace, request: &Request) -> Result<Plan> {
-        let unfinished = rewinds::unfinished(&self.store.db, workspace.id)?;
-        let mut plan = match (&request.way, unfinished) {
-            (Way::Continue, Some(rewind)) => self.plan_continue(request, rewind)?,
-            (Way::Continue, None) => {
-                return Err(Error::new("no rewind is waiting to be finished")
-                    .with_hint("`ckpt log` shows where the session stands"));
-            }
-            (Way::Undo, Some(rewind)) => self.plan_rescue(request, rewind)?,
-            (_, Some(_)) => {
-                return Err(Error::new("an earlier rewind was interrupted")
-                    .with_hint("`ckpt rewind --continue` finishes it, and `ckpt undo` takes it back"));
-            }
-            (Way::Rewind { session, to, restore }, None) => {
-                self.plan_rewind(request, session, to, *restore)?
-            }
-            (Way::Revert { session, turns }, None) => self.plan_revert(request, session, turns)?,
-            (Way::Undo, None) => self.plan_reversal(
-                request,
-                RewindKind::Undo,
-                self.latest_reversible(workspace, RewindKind::Undo)?,
-            )?,
-            (Way::Redo, None) => self.plan_reversal(
-                request,
-                RewindKind::Redo,
-                self.latest_reversible(workspace, RewindKind::Redo)?,
-            )?,
-        };
-        plan.on_conflict = request.on_conflict;
-        plan.dangers.extend(self.running_turn(&plan.session)?);
-        self.check_other_sessions(&mut plan)?;
-        if request.force {
-            plan.warnings.append(&mut plan.dangers);
+    /// A session that is not open will never end the turn that it is in.
+    fn ledger_for(&self, request: &Request) -> Result<Ledger> {
+        let db = &self.ckpt.store.db;
+        let mut ledger = Ledger::load_checked(db, &self.locked.workspace, Time::now())?;
+        if let Some(session) = request.way.session()
+            && !sessions::get(db, &session.id)?.is_open()
+        {
+            ledger.apply(&Happening::TurnAbandoned {
+                by: Reporter { session: session.id.clone(), process: None },
+            });
         }
-        Ok(plan)
+        Ok(ledger)
     }
+}
+
+fn present_not_saved(error: Error) -> Error {
+    error.context("nothing was changed, because the present could not be saved first")
+}
+
+/// Returns the journal of the workspace's unfinished rewind, sorted by path.
+fn unfinished_writes(db: &Db, workspace: &Workspace) -> Result<Vec<Transition>> {
+    let Some(rewind) = rewinds::unfinished(db, workspace.id)? else { return Ok(Vec::new()) };
+    let mut writes = rewinds::journaled(db, workspace.id, rewind.id)?;
+    writes.sort_by(|a, b| a.path.cmp(&b.path));
+    Ok(writes)
 }
 
 /// Names the first few of a list, and counts the rest.

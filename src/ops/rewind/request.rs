@@ -45,6 +45,27 @@ pub enum Way {
     Continue,
 }
 
+impl Way {
+    /// The session that is named, where one is.
+    pub(crate) fn session(&self) -> Option<&Session> {
+        match self {
+            Self::Rewind { session, .. } | Self::Revert { session, .. } => Some(session),
+            Self::Undo | Self::Redo | Self::Continue => None,
+        }
+    }
+
+    pub(crate) fn restores_both(&self) -> bool {
+        matches!(self, Self::Rewind { restore: Restore::Both, .. })
+    }
+
+    /// Narrows a rewind to one half of its checkpoint.
+    pub(crate) fn restore_only(&mut self, half: Restore) {
+        if let Self::Rewind { restore, .. } = self {
+            *restore = half;
+        }
+    }
+}
+
 /// A way back, with how to go it.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -61,8 +82,10 @@ pub struct Request {
     pub unsure: bool,
     /// What to do about a file that cannot be merged.
     pub on_conflict: OnConflict,
-    /// Goes ahead although HEAD has moved or a turn is running.
+    /// Goes ahead although it mixes two lines of work in git, or a turn is running.
     pub force: bool,
+    /// The session whose agent makes the request, from inside a turn.
+    pub(crate) caller: Option<String>,
 }
 
 impl Request {
@@ -76,7 +99,12 @@ impl Request {
             unsure: false,
             on_conflict: OnConflict::Stop,
             force: false,
+            caller: None,
         }
+    }
+
+    pub(super) fn is_from_turn_of(&self, session: &Session) -> bool {
+        self.caller.as_ref() == Some(&session.id) && session.turn.running
     }
 
     pub(super) fn writes_files(&self) -> bool {

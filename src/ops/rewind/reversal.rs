@@ -2,114 +2,131 @@
 
 use std::collections::HashSet;
 
-use super::Request;
-use crate::error::{Error, Result};
-use crate::model::*;
-use crate::ops::Ckpt;
+use super::RewindError;
+use super::files::Selection;
+use super::planner::Planner;
+use crate::error::Result;
+use crate::model::{
+    Change, Checkpoint, HeadMove, Point, RelPath, Rewind, RewindKind, RewindState, SnapshotId, Source,
+};
 use crate::ops::plan::Plan;
-use crate::store::{changes, prompts, rewinds, sessions, transcripts};
+use crate::store::{prompts, rewinds, sessions, transcripts};
 
-impl Ckpt {
-    /// Returns what an undo, or a redo, would reverse.
-    pub(super) fn latest_reversible(&self, workspace: &Workspace, by: RewindKind) -> Result<Rewind> {
-        let all = rewinds::list(&self.store.db, workspace.id)?.into_iter();
-        let found = match by {
-            RewindKind::Undo => all
-                .into_iter()
-                .find(|rewind| rewind.state == RewindState::Done && rewind.kind != RewindKind::Undo),
-            // A new rewind ends what could be redone, as a new edit does in an editor.
-            _ => all
-                .take_while(|rewind| rewind.reverses.is_some())
-                .find(|rewind| rewind.state == RewindState::Done && rewind.kind == RewindKind::Undo),
-        };
-        found.ok_or_else(|| match by {
-            RewindKind::Undo => Error::new("there is no rewind, revert or summary to undo here")
-                .with_hint("`ckpt rewind last` takes back the agent's latest turn"),
-            _ => Error::new("there is no undo to redo here")
-                .with_hint("`ckpt log --abandoned` lists every checkpoint that you can rewind to"),
-        })
+impl Planner<'_> {
+    /// The workspace's rewinds, newest first.
+    fn rewinds(&self) -> Result<impl Iterator<Item = Rewind>> {
+        Ok(rewinds::list(self.db, self.view.workspace.id)?.into_iter())
     }
 
-    pub(super) fn plan_reversal(&self, request: &Request, kind: RewindKind, rewind: Rewind) -> Result<Plan> {
-        let db = &self.store.db;
-        let session = self.caught_up(&sessions::get(db, &rewind.session)?)?;
-        let before = self.checkpoint(&session, &Point::Number(rewind.before, None))?;
+    pub(super) fn latest_to_undo(&self) -> Result<Rewind> {
+        let found = self
+            .rewinds()?
+            .find(|rewind| rewind.state == RewindState::Done && rewind.kind != RewindKind::Undo);
+        Ok(found.ok_or(RewindError::NothingToUndo)?)
+    }
+
+    pub(super) fn latest_to_redo(&self) -> Result<Rewind> {
+        // A new rewind ends what could be redone, as a new edit does in an editor.
+        let mut reversals = self.rewinds()?.take_while(|rewind| rewind.reverses.is_some());
+        let found =
+            reversals.find(|rewind| rewind.state == RewindState::Done && rewind.kind == RewindKind::Undo);
+        Ok(found.ok_or(RewindError::NothingToRedo)?)
+    }
+
+    pub(super) fn plan_reversal(&self, kind: RewindKind, rewind: Rewind) -> Result<Plan> {
+        let session = self.ckpt.caught_up(&sessions::get(self.db, &rewind.session)?)?;
+        let before = self.ckpt.checkpoint(&session, &Point::Number(rewind.before, None))?;
         let mut plan = Plan::new(session, kind, rewind.target.clone());
+        plan.prompt_has_followed = self.prompt_has_followed(&rewind)?;
         if let Some(since) = before.snapshot {
-            let written: HashSet<RelPath> =
-                changes::between(db, plan.session.workspace.id, since, SnapshotId::LATEST)?
-                    .into_iter()
-                    .filter_map(|change| (change.owner.rewind == Some(rewind.id)).then_some(change.path))
-                    .collect();
-            if !written.is_empty() || rewind.state == RewindState::Unfinished {
-                self.plan_files(&mut plan, request, since, &|change, _| {
-                    change.owner.rewind == Some(rewind.id) && change.owner.source == Source::Rewind
-                })?;
-                plan.files.kept.retain(|kept| written.contains(&kept.path));
-                plan.files.narrow_unsure(|_| false);
-            }
+            self.reverse_files(&mut plan, &rewind, since)?;
         }
         if rewind.head.is_some() && rewind.state == RewindState::Done {
-            if self.prompt_followed(&rewind)? {
-                let command = format!("ckpt rewind {}@{before} --conversation", plan.session.id);
-                plan.warnings.push(format!(
-                    "the conversation stays, because a prompt has followed; `{command}` takes it back too"
-                ));
-            } else {
-                // Lines that reached the old transcript late belong to its branch.
-                let tip = rewind
-                    .old_transcript
-                    .map(|id| transcripts::get(db, id))
-                    .transpose()?
-                    .flatten()
-                    .and_then(|transcript| transcript.tip);
-                let offered_prompt =
-                    self.reversed_by(&rewind, &plan)?.and_then(|original| original.head?.offered_prompt);
-                plan.head = Some(HeadMove {
-                    seq: before.entry.max(tip),
-                    transcript: rewind.old_transcript,
-                    offered_prompt,
-                });
-            }
+            self.reverse_conversation(&mut plan, &rewind, &before)?;
         }
-        Ok(Plan { prompt: self.offered_prompt(&plan)?, reverses: Some(rewind), ..plan })
+        plan.prompt = self.offered_prompt(&plan)?;
+        plan.reverses = Some(rewind);
+        Ok(plan)
     }
 
-    pub(super) fn plan_continue(&self, request: &Request, rewind: Rewind) -> Result<Plan> {
-        let db = &self.store.db;
-        let mut plan = Plan::new(sessions::get(db, &rewind.session)?, rewind.kind, rewind.target.clone());
-        let workspace = plan.session.workspace.id;
-        let since = self.checkpoint(&plan.session, &Point::Number(rewind.before, None))?.files()?;
-        plan.files = self
-            .take_back(&plan.session, request, &|_| false, &|_| false, since)
-            .remainder(rewinds::journaled(db, workspace, rewind.id)?)?;
-        plan.snapshot = Some(SnapshotId::LATEST);
-        plan.head = if self.prompt_followed(&rewind)? { None } else { rewind.head };
-        plan.reverses = self.reversed_by(&rewind, &plan)?;
+    fn reverse_files(&self, plan: &mut Plan, rewind: &Rewind, since: SnapshotId) -> Result<()> {
+        let changes = self.view.changes_since(since)?;
+        self.verify_owners(&plan.session, since)?;
+        self.verify_rewinds(&plan.session, &changes)?;
+        let is_the_rewinds =
+            |change: &Change| change.owner.rewind == Some(rewind.id) && change.owner.source == Source::Rewind;
+        let written: HashSet<RelPath> =
+            changes.into_iter().filter(is_the_rewinds).map(|change| change.path).collect();
+        if written.is_empty() && rewind.state != RewindState::Unfinished {
+            return Ok(());
+        }
+        let selection = Selection {
+            since,
+            takes: &|change, _| is_the_rewinds(change),
+            concerns: &|_, _| false,
+            takes_others: false,
+            outside: Vec::new(),
+        };
+        self.plan_files(plan, &selection)?;
+        plan.files.kept.retain(|kept| written.contains(&kept.path));
+        plan.files.narrow_unsure(|_| false);
+        Ok(())
+    }
+
+    fn reverse_conversation(&self, plan: &mut Plan, rewind: &Rewind, before: &Checkpoint) -> Result<()> {
+        if plan.prompt_has_followed {
+            let command = format!("ckpt rewind {}@{before} --conversation", plan.session.id);
+            plan.warnings.push(format!(
+                "the conversation stays, because a prompt has followed; `{command}` takes it back too"
+            ));
+            return Ok(());
+        }
+        // Lines that reached the old transcript late belong to its branch.
+        let old_tip = match rewind.old_transcript {
+            Some(id) => transcripts::get(self.db, id)?.and_then(|transcript| transcript.tip),
+            None => None,
+        };
+        plan.head = Some(HeadMove {
+            seq: before.entry.max(old_tip),
+            transcript: rewind.old_transcript,
+            offered_prompt: self.reversed_by(rewind)?.and_then(|original| original.head?.offered_prompt),
+        });
+        Ok(())
+    }
+
+    pub(super) fn plan_continue(&self, rewind: Rewind) -> Result<Plan> {
+        let mut plan =
+            Plan::new(sessions::get(self.db, &rewind.session)?, rewind.kind, rewind.target.clone());
+        let since = self.ckpt.checkpoint(&plan.session, &Point::Number(rewind.before, None))?.files()?;
+        let journal = rewinds::journaled(self.db, self.view.workspace.id, rewind.id)?;
+        plan.files = self.writable(self.take_back(since), |take_back| take_back.remainder(&journal))?;
+        plan.reads_files = true;
+        plan.prompt_has_followed = self.prompt_has_followed(&rewind)?;
+        plan.head = if plan.prompt_has_followed { None } else { rewind.head };
+        plan.reverses = self.reversed_by(&rewind)?;
         plan.prompt = self.offered_prompt(&plan)?;
-        self.check_head(&mut plan, since, None)?;
-        Ok(Plan { continues: Some(rewind), ..plan })
+        self.check_head(&mut plan, since, &[])?;
+        plan.continues = Some(rewind);
+        Ok(plan)
     }
 
     /// Plans an undo after a crash.
-    pub(super) fn plan_rescue(&self, request: &Request, crashed: Rewind) -> Result<Plan> {
-        let rest = self.plan_continue(request, crashed.clone())?;
+    pub(super) fn plan_rescue(&self, crashed: Rewind) -> Result<Plan> {
+        let rest = self.plan_continue(crashed.clone())?;
         // Reversing a rescue that crashed too would only lead back to half a rewind.
-        if rest.is_rescue() { Ok(rest) } else { self.plan_reversal(request, RewindKind::Undo, crashed) }
+        if rest.is_rescue() { Ok(rest) } else { self.plan_reversal(RewindKind::Undo, crashed) }
     }
 
-    fn reversed_by(&self, rewind: &Rewind, plan: &Plan) -> Result<Option<Rewind>> {
-        let all = rewinds::list(&self.store.db, plan.session.workspace.id)?;
-        Ok(all.into_iter().find(|other| Some(other.id) == rewind.reverses))
+    fn reversed_by(&self, rewind: &Rewind) -> Result<Option<Rewind>> {
+        Ok(self.rewinds()?.find(|other| Some(other.id) == rewind.reverses))
     }
 
     fn offered_prompt(&self, plan: &Plan) -> Result<Option<String>> {
         let Some(number) = plan.head.and_then(|head| head.offered_prompt) else { return Ok(None) };
-        Ok(prompts::get(&self.store.db, &plan.session.id, number)?.map(|prompt| prompt.text))
+        Ok(prompts::get(self.db, &plan.session.id, number)?.map(|prompt| prompt.text))
     }
 
-    fn prompt_followed(&self, rewind: &Rewind) -> Result<bool> {
-        Ok(prompts::latest(&self.store.db, &rewind.session)?
-            .is_some_and(|prompt| prompt.number > rewind.before))
+    fn prompt_has_followed(&self, rewind: &Rewind) -> Result<bool> {
+        Ok(prompts::latest(self.db, &rewind.session)?.is_some_and(|prompt| prompt.number > rewind.before))
     }
 }

@@ -1,25 +1,43 @@
-//! What the user should know before saying yes, and what needs `--force`.
+//! What the user should know before saying yes, and what stops a plan.
 
+use super::planner::Planner;
 use super::some_of;
 use crate::error::Result;
-use crate::model::*;
-use crate::ops::Ckpt;
+use crate::model::{Claim, LeftOut, Mark, RelPath, Session, State, Transition};
 use crate::ops::plan::Plan;
-use crate::store::{claims, reader, sessions, snapshots, versions, workspaces};
+use crate::store::{Db, claims, sessions, workspaces};
 use crate::workspace::os;
 use crate::workspace::rules::Patterns;
 
-impl Ckpt {
-    /// Says so if the session's agent is still at work.
-    pub(in crate::ops) fn running_turn(&self, session: &Session) -> Result<Option<String>> {
-        // Several `ckpt run`s share a session, which knows only the process that reported last.
-        let is_alive =
-            |claim: &Claim| session.is_open() || claim.process.as_deref().is_some_and(os::is_alive);
-        let calls = claims::on(&self.store.db, session.workspace.id)?
-            .iter()
-            .any(|claim| claim.session == session.id && claim.is_running() && is_alive(claim));
-        Ok((calls || session.is_open() && session.turn.running)
-            .then(|| format!("a turn of session {} is still running", session.label())))
+/// Less than this fits on almost any disk, and does no harm where it does not.
+const SMALL_BYTES: u64 = 1 << 20;
+
+/// New content is in the write-ahead log and in the database at once, up to about this much.
+const LOG_BYTES: u64 = 32 << 20;
+
+/// Says so if the session's agent is still at work.
+pub fn running_turn(db: &Db, session: &Session) -> Result<Option<String>> {
+    // Several `ckpt run`s share a session, which knows only the process that reported last.
+    let is_alive = |claim: &Claim| session.is_open() || claim.process.as_deref().is_some_and(os::is_alive);
+    let has_running_call = claims::on(db, session.workspace.id)?
+        .iter()
+        .any(|claim| claim.session == session.id && claim.is_running() && is_alive(claim));
+    if has_running_call || session.is_open() && session.turn.running {
+        return Ok(Some(format!("a turn of session {} is still running", session.label())));
+    }
+    Ok(None)
+}
+
+impl Planner<'_> {
+    /// An agent that runs ckpt waits for it, so its turn is no danger to the files.
+    pub(super) fn check_running_turn(&self, plan: &mut Plan) -> Result<()> {
+        let Some(running) = running_turn(self.db, &plan.session)? else { return Ok(()) };
+        if !self.request.is_from_turn_of(&plan.session) {
+            plan.dangers.push(running);
+        } else if plan.head.is_some() {
+            plan.dangers.push(format!("{running}, and from inside it only files can go back (--code)"));
+        }
+        Ok(())
     }
 
     /// Another agent in the same folder goes on from the files as it last read them.
@@ -27,82 +45,36 @@ impl Ckpt {
         if plan.files.changes.is_empty() {
             return Ok(());
         }
-        let all = sessions::list(&self.store.db, Some(plan.session.workspace.id))?;
-        let open: Vec<&str> = all
-            .iter()
-            .filter(|other| other.id != plan.session.id && other.is_open())
-            .map(Session::label)
-            .collect();
+        let mut open = sessions::list(self.db, Some(plan.session.workspace.id))?;
+        open.retain(|other| other.id != plan.session.id && other.is_open());
         if !open.is_empty() {
-            let warning =
-                format!("files change under another session that is open here: {}", some_of(open.iter()));
-            plan.warnings.push(warning);
+            let labels = some_of(open.iter().map(Session::label));
+            plan.warnings.push(format!("files change under another session that is open here: {labels}"));
         }
         Ok(())
     }
 
-    /// ckpt never moves git's HEAD, so files from before a move look like a large uncommitted change.
-    pub(super) fn check_head(
-        &self,
-        plan: &mut Plan,
-        since: SnapshotId,
-        pulled: Option<Change>,
-    ) -> Result<()> {
-        let head = |id| {
-            snapshots::at(&self.store.db, plan.session.workspace.id, id)
-                .map(|found| found.map(|found| found.head).unwrap_or_default())
-        };
-        let (then, now) = (head(since)?, head(SnapshotId::LATEST)?);
-        if then == now || then.commit.is_none() && now.commit.is_none() {
+    /// The present is saved first, which must not be what fills the disk.
+    pub(super) fn check_room(&self, plan: &mut Plan) -> Result<()> {
+        let unsaved = self.view.unsaved.borrow();
+        let room_for = |bytes: u64| bytes + bytes.min(LOG_BYTES);
+        let free = os::free_bytes(&self.ckpt.store.dir)?;
+        if unsaved.total_bytes() < SMALL_BYTES || room_for(unsaved.total_bytes()) < free {
             return Ok(());
         }
-        let moved = format!("git's HEAD has moved from {then} to {now}");
-        if then.branch != now.branch
-            && then.commit != now.commit
-            && then.commit.is_some()
-            && now.commit.is_some()
-        {
-            plan.dangers.push(format!("{moved}, on another branch"));
-        } else if let Some(Owner { prompt: Some(prompt), step, .. }) = pulled.map(|change| change.owner) {
-            plan.dangers.push(format!(
-                "{moved}, and {} both moved it and changed files, as a pull does",
-                Point::Number(prompt, step)
-            ));
-        } else {
-            plan.warnings
-                .push(format!("{moved}; it stays there, so restored files show as uncommitted changes"));
+        let needed = room_for(unsaved.compressed_bytes()?);
+        if needed > free.max(SMALL_BYTES) {
+            plan.missing_room = Some((needed, free));
         }
         Ok(())
     }
 
     /// Names what git and the next snapshot will see because an ignore file goes back.
     pub(super) fn check_ignore_rules(&self, plan: &mut Plan) -> Result<()> {
-        let (db, mut exposed) = (&self.store.db, Vec::new());
-        for Transition { path, old, new } in plan.files.changes.iter().map(|restored| &restored.write) {
-            if ![&b".gitignore"[..], b".ckptignore"].contains(&path.name()) {
-                continue;
-            }
-            let rules = |state: &State| {
-                reader::get_or_empty(db, state.blob()).map(|text| Patterns::new(path.parent(), text))
-            };
-            let (old, new) = (rules(old)?, rules(new)?);
-            // These are captured already, but a `.env` without its rule is one `git add` from a leak.
-            let private = workspaces::marked(db, plan.session.workspace.id, Mark::Ignored)?;
-            let is_removed = |inner: &RelPath| {
-                let found = plan.files.changes.binary_search_by_key(&inner, |restored| &restored.write.path);
-                found.is_ok_and(|index| plan.files.changes[index].write.new == State::Absent)
-            };
-            for (inner, state) in
-                versions::below(db, plan.session.workspace.id, &path.parent(), SnapshotId::LATEST)?
-            {
-                let is_folder = || plan.session.workspace.path.join(&inner).is_dir();
-                if (matches!(state.left_out(), Some(LeftOut::Ignored | LeftOut::Excluded))
-                    || private.contains(&inner) && !is_removed(&inner))
-                    && old.selects(&inner, is_folder())
-                    && !new.selects(&inner, is_folder())
-                {
-                    exposed.push(inner);
-                }
+        let mut exposed = Vec::new();
+        for restored in &plan.files.changes {
+            if matches!(restored.write.path.name(), b".gitignore" | b".ckptignore") {
+                exposed.extend(self.exposed_by(plan, &restored.write)?);
             }
         }
         if !exposed.is_empty() {
@@ -112,5 +84,34 @@ impl Ckpt {
             ));
         }
         Ok(())
+    }
+
+    fn exposed_by(&self, plan: &Plan, ignore_file: &Transition) -> Result<Vec<RelPath>> {
+        let workspace = self.view.workspace;
+        let folder = ignore_file.path.parent();
+        let rules_in = |state: State| {
+            let text = self.view.unsaved.borrow().read(self.db, state.blob())?;
+            Result::<Patterns>::Ok(Patterns::new(folder.clone(), text))
+        };
+        let rules_now = rules_in(ignore_file.old)?;
+        let rules_next = rules_in(ignore_file.new)?;
+        // These are captured already, but a `.env` without its rule is one `git add` from a leak.
+        let private = workspaces::marked(self.db, workspace.id, Mark::Ignored)?;
+        let is_removed =
+            |path: &RelPath| plan.files.change_to(path).is_some_and(|file| file.write.new == State::Absent);
+
+        let mut exposed = Vec::new();
+        for (path, state) in self.view.below(&folder)? {
+            let is_hidden = matches!(state.left_out(), Some(LeftOut::Ignored | LeftOut::Excluded));
+            let is_new_private = state.blob().is_some_and(|blob| blob.is_unsaved());
+            if !is_hidden && (is_removed(&path) || !private.contains(&path) && !is_new_private) {
+                continue;
+            }
+            let is_folder = workspace.path.join(&path).is_dir();
+            if rules_now.selects(&path, is_folder) && !rules_next.selects(&path, is_folder) {
+                exposed.push(path);
+            }
+        }
+        Ok(exposed)
     }
 }

@@ -1,0 +1,242 @@
+//! Shows a plan, asks, applies just what was shown, and says what came of it.
+
+use crate::cli::args::Consent;
+use crate::cli::text::{BOLD, DIM, YELLOW, one_line, paint, safe};
+use crate::cli::{Context, preview};
+use crate::error::{Error, ErrorKind, Result};
+use crate::model::{RewindKind, RewindState};
+use crate::ops::plan::{OnConflict, Plan};
+use crate::ops::rewind::{Obstacle, Request, Restore, Stopped};
+
+/// How many paths each part of a preview lists, except in a dry run.
+const LISTED_PATHS: usize = 20;
+
+/// What the user wants done about a plan.
+enum Answer {
+    Apply,
+    /// The request has changed, so it is planned again.
+    Replan,
+    /// It was only to be shown.
+    Leave,
+}
+
+/// Carries a request out as far as the user agrees. No lock is held while it waits for them.
+pub fn go(cx: &mut Context, mut request: Request, consent: Consent) -> Result<Plan> {
+    let ckpt = cx.ckpt()?;
+    request.caller = cx.calling_session()?.map(|session| session.id);
+    if let Some(session) = request.way.session().filter(|session| session.workspace.is_gone()) {
+        cx.work_in(&session.workspace.path);
+        request.dir.clone_from(&cx.dir);
+    }
+    let is_confirmed = cx.is_confirmed(consent);
+    let may_ask = cx.can_ask && !is_confirmed && !consent.dry_run;
+    let own_session =
+        if cx.typed_in.is_some() && !consent.yes { Some(cx.named_session(None)?) } else { None };
+    let is_meant = |plan: &Plan| match &own_session {
+        Some(own) if plan.reverses.is_some() => {
+            own.as_ref().is_some_and(|own| own.id == plan.session.id) && !plan.prompt_has_followed
+        }
+        _ => true,
+    };
+    let mut plan = match ckpt.apply_if(&request, |plan| is_confirmed && is_meant(plan)) {
+        Err(error) if error.kind() == ErrorKind::Unprotected && request.way.restores_both() => {
+            offer_conversation(cx, &mut request, error, may_ask)?;
+            ckpt.plan(&request)?
+        }
+        plan => plan?,
+    };
+    if is_confirmed && !is_meant(&plan) {
+        return Err(not_what_was_meant(&plan));
+    }
+
+    let mut may_offer_unsure = may_ask && matches!(plan.kind, RewindKind::Rewind | RewindKind::Revert);
+    show(cx, &plan, consent)?;
+    while !plan.is_applied {
+        let is_offered = std::mem::take(&mut may_offer_unsure) && has_unsure_to_offer(&plan);
+        let answer = if is_offered && cx.ask("Take back the unsure changes too?", false)? {
+            request.unsure = true;
+            Ok(Answer::Replan)
+        } else {
+            decide(cx, &plan, &mut request, consent, may_ask)
+        };
+        match answer {
+            Ok(Answer::Replan) => plan = ckpt.plan(&request)?,
+            Ok(Answer::Apply) => {
+                plan = ckpt.apply_if(&request, |fresh| fresh.does_the_same_as(&plan))?;
+                if plan.is_applied {
+                    break;
+                }
+                cx.warn("something changed while you were reading, so here is the plan again")?;
+            }
+            Ok(Answer::Leave) | Err(_) => {
+                if cx.json {
+                    cx.print_json(&plan)?;
+                }
+                return answer.map(|_| plan);
+            }
+        }
+        show(cx, &plan, consent)?;
+    }
+    report(cx, &plan)?;
+    Ok(plan)
+}
+
+/// Where no files were captured, the conversation can still go back.
+fn offer_conversation(cx: &mut Context, request: &mut Request, error: Error, may_ask: bool) -> Result<()> {
+    if !may_ask {
+        return Err(error.with_hint(
+            "add --conversation to go back without the files; `ckpt log` shows which checkpoints have them",
+        ));
+    }
+    cx.warn(&error)?;
+    if !cx.ask("Rewind only the conversation?", false)? {
+        return Err(Error::new("nothing was changed"));
+    }
+    request.way.restore_only(Restore::Conversation);
+    Ok(())
+}
+
+/// People who type `undo` at a prompt mostly mean the last turn, and not some earlier rewind.
+fn not_what_was_meant(plan: &Plan) -> Error {
+    let when =
+        if plan.prompt_has_followed { "came before the latest prompt" } else { "is not this session's" };
+    let what = preview::title(plan).to_lowercase();
+    Error::new(format!("nothing was changed, because what `{}` would reverse {when}", plan.kind)).with_hint(format!(
+        "`ckpt rewind last` takes back the agent's latest turn; `ckpt {} --yes` would {what} in session {}",
+        plan.kind,
+        plan.session.label()
+    ))
+}
+
+fn has_unsure_to_offer(plan: &Plan) -> bool {
+    let conflicts_with_others =
+        plan.files.conflicts.iter().any(|conflict| conflict.by.iter().all(|by| !by.own));
+    plan.files.keeps_unsure() && !conflicts_with_others
+}
+
+/// Finds out whether to apply a plan that has just been shown. In a terminal, whatever a flag could
+/// override is a question, whose answer goes into `request`.
+fn decide(
+    cx: &mut Context,
+    plan: &Plan,
+    request: &mut Request,
+    consent: Consent,
+    may_ask: bool,
+) -> Result<Answer> {
+    let Some(obstacle) = plan.stopped_by() else {
+        if plan.changes_nothing() && !consent.dry_run {
+            return Ok(Answer::Apply);
+        }
+        return Ok(if cx.confirm(consent, "Go ahead?")? { Answer::Apply } else { Answer::Leave });
+    };
+    if consent.dry_run {
+        cx.warn(format!("this would stop, because {obstacle}"))?;
+        return Ok(Answer::Leave);
+    }
+    if !may_ask {
+        return Err(Stopped(obstacle).into());
+    }
+    match &obstacle {
+        Obstacle::Danger(_) => {
+            plan.dangers.iter().try_for_each(|danger| cx.warn(danger))?;
+            request.force = cx.ask("Go ahead anyway?", false)?;
+            if request.force {
+                let has_other_obstacle = Plan { dangers: Vec::new(), ..plan.clone() }.stopped_by().is_some();
+                return Ok(if has_other_obstacle { Answer::Replan } else { Answer::Apply });
+            }
+        }
+        Obstacle::Conflict { can_overwrite, .. } => {
+            if cx.ask("Leave the conflicts as they are, and restore the rest?", false)? {
+                request.on_conflict = OnConflict::Keep;
+                return Ok(Answer::Replan);
+            }
+            if *can_overwrite && cx.ask("Overwrite them instead? Undo brings them back.", false)? {
+                request.on_conflict = OnConflict::Overwrite;
+                return Ok(Answer::Replan);
+            }
+        }
+        Obstacle::OnlyUnsure { moves_conversation: true }
+        | Obstacle::OnlyLosses { moves_conversation: true, .. } => {
+            if cx.ask("No file can be restored. Rewind only the conversation?", false)? {
+                request.way.restore_only(Restore::Conversation);
+                return Ok(Answer::Replan);
+            }
+        }
+        Obstacle::OnlyUnsure { .. } | Obstacle::OnlyLosses { .. } | Obstacle::NoRoom { .. } => {}
+    }
+    Err(Stopped(obstacle).into())
+}
+
+fn show(cx: &mut Context, plan: &Plan, consent: Consent) -> Result<()> {
+    let title = paint(BOLD, safe(&preview::title(plan)));
+    let session = paint(DIM, format!(" in session {}", safe(plan.session.label())));
+    let mut lines = vec![title + &session];
+    if let Some(prompt) = &plan.prompt {
+        lines.push(paint(DIM, format!("> {}", one_line(prompt, 76))));
+    }
+    let limit = if consent.dry_run { None } else { Some(LISTED_PATHS) };
+    lines.extend(preview::files(plan, limit).iter().map(preview::painted));
+    if !plan.is_applied {
+        let files = if plan.files.writes_nothing() { "No file changes. " } else { "" };
+        let conversation = match (plan.head, &plan.reverses) {
+            (None, _) => "stays",
+            (Some(_), None) => "goes back to that moment",
+            (Some(_), Some(_)) => "returns to where it was",
+        };
+        lines.push(format!("{files}The conversation {conversation}."));
+    }
+    let will_ask = cx.can_ask && !plan.is_applied && !consent.dry_run;
+    for line in lines {
+        if !cx.json {
+            cx.say(line)?;
+        } else if will_ask {
+            cx.note(line)?;
+        }
+    }
+    plan.warnings.iter().try_for_each(|warning| cx.warn(warning))
+}
+
+/// Says what was done, and how to go on.
+fn report(cx: &mut Context, plan: &Plan) -> Result<()> {
+    if cx.json {
+        return cx.print_json(plan);
+    }
+    if plan.undo.is_none() {
+        return cx.note("Nothing to take back: no file changed, and the conversation stays.");
+    }
+    match preview::losses(plan) {
+        None => cx.note(format!("Done: {}", preview::outcome(plan)))?,
+        Some(losses) => {
+            cx.note(format!("{} {}, but {losses}", paint(YELLOW, "Partly done:"), preview::outcome(plan)))?
+        }
+    }
+    // No agent lets a hook fill its input box, so this is where the user copies the prompt from.
+    if cx.typed_in.is_some()
+        && plan.head.is_some()
+        && let Some(prompt) = &plan.prompt
+    {
+        cx.note(format!("The rewound prompt was:\n\n{}\n", safe(prompt)))?;
+    }
+    how_to_go_on(cx, plan)
+}
+
+/// After a plan was applied, says how to reverse it and how to get to its conversation.
+pub fn how_to_go_on(cx: &mut Context, plan: &Plan) -> Result<()> {
+    let ckpt = cx.ckpt()?;
+    if plan.head.is_some() && ckpt.agent_of(&plan.session)?.is_some() {
+        match cx.typed_in.clone() {
+            Some((_, key)) if ckpt.is_current_transcript(&plan.session, &key)? => {}
+            Some(_) => cx.note(safe(&ckpt.how_to_switch(&plan.session)?))?,
+            None => cx.hint(format!("`ckpt resume {}` goes on from there", plan.session.id))?,
+        }
+    }
+    // An undo acts where it is run, which need not be where a conversation was rewound from.
+    if ckpt.find_workspace(&cx.dir)?.1.is_none_or(|here| here.id != plan.session.workspace.id) {
+        cx.work_in(&plan.session.workspace.path);
+    }
+    match (plan.kind, &plan.reverses) {
+        (RewindKind::Undo, Some(other)) if other.state == RewindState::Unfinished => Ok(()),
+        (RewindKind::Undo, _) => cx.hint("`ckpt redo` reverses this"),
+        _ => cx.hint("`ckpt undo` reverses this"),
+    }
+}

@@ -1,0 +1,159 @@
+//! A workspace's timeline with the present at its end, although the present is not stored.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, HashMap};
+
+use super::compare::{Comparer, MissedWrite};
+use super::unsaved::Unsaved;
+use crate::error::Result;
+use crate::model::{Change, GitHead, RelPath, SnapshotId, Source, State, Time, Workspace};
+use crate::store::snapshots::{self, Snapshot};
+use crate::store::{Db, changes, versions};
+use crate::workspace::scan::Changed;
+
+/// What the store would hold if a snapshot were taken now.
+pub struct View<'a> {
+    pub db: &'a Db,
+    pub workspace: &'a Workspace,
+    /// The content that the store lacks.
+    pub unsaved: RefCell<Unsaved>,
+    /// The snapshot that would be added.
+    present: Option<Snapshot>,
+    /// The paths whose rows would differ. `None` is no row.
+    rows: BTreeMap<RelPath, Option<State>>,
+    changes: Vec<Change>,
+    /// The stored changes that would get another source.
+    corrected: HashMap<(SnapshotId, RelPath), Source>,
+    missed_writes: Vec<MissedWrite>,
+}
+
+impl<'a> View<'a> {
+    /// The timeline as it is stored, without a look at the disk.
+    pub fn of_stored(db: &'a Db, workspace: &'a Workspace) -> Self {
+        Self {
+            db,
+            workspace,
+            unsaved: RefCell::new(Unsaved::in_workspace(workspace.path.clone())),
+            present: None,
+            rows: BTreeMap::new(),
+            changes: Vec::new(),
+            corrected: HashMap::new(),
+            missed_writes: Vec::new(),
+        }
+    }
+
+    /// Adds what a scan found, and the states of the `files` that had to be read.
+    pub(super) fn add_present(
+        &mut self,
+        comparer: &mut Comparer,
+        changed: &[Changed],
+        files: &[(RelPath, State)],
+    ) -> Result<()> {
+        for (path, state) in changed.iter().flat_map(|folder| &folder.states).chain(files) {
+            for difference in comparer.differences(path, *state)? {
+                self.changes.extend(difference.change);
+                self.rows.insert(difference.path, difference.row);
+            }
+        }
+        for (path, reason) in changed.iter().flat_map(|folder| &folder.rewritten_unread) {
+            self.changes.extend(comparer.unread_rewrite(path, *reason)?);
+        }
+        self.present = Some(comparer.position.next.clone());
+        self.missed_writes = std::mem::take(&mut comparer.missed_writes);
+        Ok(())
+    }
+
+    pub(super) fn correct(&mut self, corrected: HashMap<(SnapshotId, RelPath), Source>) {
+        self.corrected = corrected;
+    }
+
+    /// Returns what is at `path` now, telling absent from not captured.
+    pub fn now(&self, path: &RelPath) -> Result<State> {
+        if let Some(state) = self.row(path)? {
+            return Ok(state);
+        }
+        for folder in path.ancestors() {
+            if let Some(state) = self.row(&folder)? {
+                return Ok(state.left_out().map_or(State::Absent, State::LeftOut));
+            }
+        }
+        Ok(State::Absent)
+    }
+
+    fn row(&self, path: &RelPath) -> Result<Option<State>> {
+        match self.rows.get(path) {
+            Some(row) => Ok(*row),
+            None => versions::recorded(self.db, self.workspace.id, path, SnapshotId::LATEST),
+        }
+    }
+
+    /// Returns what was at `path` in a stored snapshot.
+    pub fn then(&self, path: &RelPath, snapshot: SnapshotId) -> Result<State> {
+        versions::state_at(self.db, self.workspace.id, path, snapshot)
+    }
+
+    /// Returns everything that is below `folder` now.
+    pub fn below(&self, folder: &RelPath) -> Result<BTreeMap<RelPath, State>> {
+        let stored = versions::below(self.db, self.workspace.id, folder, SnapshotId::LATEST)?;
+        let mut inside = BTreeMap::from_iter(stored);
+        let differing =
+            self.rows.range(folder.join(b"")..).take_while(|(path, _)| path.below(folder).is_some());
+        for (path, row) in differing {
+            match row {
+                Some(state) => inside.insert(path.clone(), *state),
+                None => inside.remove(path),
+            };
+        }
+        Ok(inside)
+    }
+
+    /// Returns the changes that lead from a stored snapshot to the present, oldest first.
+    pub fn changes_since(&self, snapshot: SnapshotId) -> Result<Vec<Change>> {
+        let mut changes = changes::between(self.db, self.workspace.id, snapshot, SnapshotId::LATEST)?;
+        self.apply_corrections(&mut changes);
+        changes.extend_from_slice(&self.changes);
+        Ok(changes)
+    }
+
+    /// The changes that are not stored.
+    pub fn unsaved_changes(&self) -> &[Change] {
+        &self.changes
+    }
+
+    /// Gives stored changes the owners that they would have after a snapshot.
+    pub fn apply_corrections(&self, changes: &mut [Change]) {
+        if self.corrected.is_empty() {
+            return;
+        }
+        for change in changes {
+            if let Some(source) = self.corrected.get(&(change.snapshot, change.path.clone())) {
+                change.owner.correct(*source);
+            }
+        }
+    }
+
+    /// Returns where git's HEAD stands.
+    pub fn head(&self) -> Result<GitHead> {
+        match &self.present {
+            Some(present) => Ok(present.head.clone()),
+            None => self.head_at(SnapshotId::LATEST),
+        }
+    }
+
+    /// Returns where git's HEAD stood in a stored snapshot.
+    pub fn head_at(&self, snapshot: SnapshotId) -> Result<GitHead> {
+        Ok(snapshots::at(self.db, self.workspace.id, snapshot)?.map(|found| found.head).unwrap_or_default())
+    }
+
+    /// Returns the snapshots after a stored one that found HEAD moved, the present among them.
+    pub fn head_moves_since(&self, snapshot: SnapshotId) -> Result<Vec<Snapshot>> {
+        let mut moves = snapshots::that_moved_head(self.db, self.workspace.id, snapshot)?;
+        moves.extend(self.present.clone().filter(|present| present.moved_head));
+        Ok(moves)
+    }
+
+    /// Says why a checkpoint that was taken at `time` turns out to be stale, if it does.
+    pub fn newly_stale(&self, time: Time) -> Option<String> {
+        self.missed_writes.iter().find(|missed| missed.since < time).map(MissedWrite::problem)
+    }
+}
