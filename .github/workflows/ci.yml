@@ -13,7 +13,7 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 90
     container:
-      image: rust:1.95-bookworm
+      image: rust:1.95-trixie
       # The real agents run in network namespaces of their own.
       options: --privileged
     steps:

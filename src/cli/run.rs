@@ -14,6 +14,8 @@ use signal_hook::iterator::exfiltrator::WithOrigin;
 use super::{Context, text};
 use crate::error::{OnPath, Result};
 use crate::model::{Call, Caller, Event, Running, SHELL, Writes};
+use crate::ops::locate::Intent;
+use crate::ops::record::Recorded;
 
 /// Run a command so that it can be rewound
 ///
@@ -33,7 +35,7 @@ impl Run {
         let (line, key) = (text::command(words.iter().map(AsRef::as_ref)), uuid::Uuid::new_v4().to_string());
         // Detached, since another `run` may start and end in this session meanwhile.
         let call = Call { detached: true, ..Call::new(&key, "run", &line, Writes::Anything) };
-        record(cx, &[Event::Prompt(line), Event::ToolStart(call)])?;
+        let started = record(cx, &[Event::Prompt(line), Event::ToolStart(call)])?;
         let status = self.spawn_and_wait(cx);
         let failed = !status.as_ref().is_ok_and(ExitStatus::success);
         if let Err(error) = record(
@@ -41,6 +43,16 @@ impl Run {
             &[Event::ToolEnd { key, failed }, Event::TurnEnd(Running { subagents: true, commands: None })],
         ) {
             cx.warn(error)?;
+        }
+        if let (Some(session), Some(number)) = (started.session, started.checkpoint)
+            && cx
+                .ckpt_quietly()?
+                .find_current(&cx.dir, Intent::Look)
+                .is_ok_and(|current| current.is_some_and(|current| current.id != session))
+        {
+            cx.hint(format!(
+                "another session is open here, so `ckpt rewind {session}@{number}` takes this back"
+            ))?;
         }
         cx.exit_code = match status {
             Ok(status) => status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8,
@@ -75,10 +87,13 @@ impl Run {
     }
 }
 
-fn record(cx: &mut Context, events: &[Event]) -> Result<()> {
+fn record(cx: &mut Context, events: &[Event]) -> Result<Recorded> {
     let ckpt = cx.ckpt_quietly()?;
     let caller = Caller { pid: Some(std::process::id()), ..Caller::new(SHELL, SHELL.into(), cx.dir.clone()) };
     let recorded = ckpt.record_all(&caller, events, Default::default())?;
     recorded.notices.iter().try_for_each(|notice| cx.warn(notice))?;
-    recorded.unprotected.map_or(Ok(()), |error| cx.warn(format!("this command is unprotected: {error}")))
+    if let Some(error) = &recorded.unprotected {
+        cx.warn(format!("this command is unprotected: {error}"))?;
+    }
+    Ok(recorded)
 }

@@ -48,9 +48,8 @@ struct Row {
 
 impl Sessions {
     pub fn run(self, cx: &mut Context) -> Result<()> {
-        cx.starts_cleanup = false;
         let ckpt = cx.ckpt()?;
-        let mut all = if self.all { ckpt.all_sessions()? } else { ckpt.sessions(&cx.dir)? };
+        let mut all = if self.all { ckpt.all_sessions()? } else { ckpt.sessions_in_and_below(&cx.dir)? };
         let ids: HashSet<String> = all.iter().map(|session| session.id.clone()).collect();
         let others = all.extract_if(.., |session| session.trashed_at.is_some() != self.trashed).count();
         let (depths, listed): (Vec<usize>, Vec<Session>) = as_tree(all).into_iter().unzip();
@@ -131,10 +130,12 @@ impl Sessions {
             DIM,
             format!("{}  AGENT   PROMPTS  ACTIVE  {expiry:10}  FIRST PROMPT", pad("SESSION", width)),
         ))?;
-        let mut shown = if self.all { None } else { rows.first().map(|row| row.session.workspace.id) };
+        let here = cx.ckpt()?.find_workspace(&cx.dir)?.1;
+        let mut shown = if self.all { None } else { here.map(|workspace| workspace.id) };
         for row @ Row { session, .. } in rows {
             if shown.replace(session.workspace.id) != Some(session.workspace.id) {
-                cx.say(paint(BOLD, folder(&session.workspace.path)))?;
+                let state = if session.workspace.is_gone() { " (gone)" } else { "" };
+                cx.say(paint(BOLD, folder(&session.workspace.path)) + &paint(DIM, state))?;
             }
             let active = if row.open { "open".into() } else { text::age(session.last_active_at) };
             let expires = row
@@ -146,6 +147,13 @@ impl Sessions {
                 paint(CYAN, pad(&label(row), width)),
                 name(&session.agent),
                 row.prompts
+            ))?;
+        }
+        if let Some(row) = rows.iter().find(|row| row.session.workspace.is_gone()) {
+            let command = cx.adapt(&format!("`ckpt fork-session {} --into DIR`", row.session.id));
+            cx.say(paint(
+                DIM,
+                format!("{} rebuilds a folder that is gone, as its session left it", name(command)),
             ))?;
         }
         Ok(())

@@ -10,11 +10,12 @@ use std::process::{Command, Stdio};
 use serde::Serialize;
 
 use super::save::check_name;
-use super::snapshot::SnapshotOptions;
+use super::snapshot::{LockedWorkspace, SnapshotError, SnapshotOptions};
 use super::{Ckpt, locate};
 use crate::error::{Error, OnPath, Result};
 use crate::model::{
-    BlobId, Checkpoint, GitHead, LeftOut, Point, RelPath, Session, State, Time, Transition, Workspace,
+    BlobId, Checkpoint, CheckpointKind, GitHead, LeftOut, Point, RelPath, Session, SnapshotId, State, Time,
+    Transition, Workspace,
 };
 use crate::store::fork::{self, Extent};
 use crate::store::{Db, checkpoints, entries, prompts, reader, sessions, snapshots, versions, workspaces};
@@ -89,9 +90,7 @@ impl Ckpt {
         let mut lock = None;
         let snapshot = match &at {
             Some(checkpoint) => checkpoint.files()?,
-            None => {
-                self.snapshot(lock.insert(self.lock(&parent.workspace, None)?), &SnapshotOptions::default())?
-            }
+            None => self.latest_files(parent, lock.insert(self.lock(&parent.workspace, None)?))?,
         };
         let _content = self.lock_content(Access::Shared, None)?;
         let source = &parent.workspace;
@@ -124,6 +123,17 @@ impl Ckpt {
             self.store.write(add_session)
         })?;
         Ok((fork, lacks))
+    }
+
+    /// Returns a snapshot of a session's folder or, if that is gone, the last one with files that it knew.
+    fn latest_files(&self, session: &Session, locked: &LockedWorkspace) -> Result<SnapshotId> {
+        let db = &self.store.db;
+        let workspace = &session.workspace;
+        if !locate::is_made_anew(db, workspace)? && locate::check_is_own_folder(db, workspace).is_ok() {
+            return locked.snapshot(&SnapshotOptions::default());
+        }
+        let known = snapshots::last_with_files(db, session)?;
+        known.ok_or_else(|| SnapshotError::FolderGone(workspace.path.clone()).into())
     }
 
     /// Returns `folder` as an absolute path, if a workspace of its own can start there.
@@ -282,7 +292,11 @@ fn copy(
                 .filter(|checkpoint| checkpoint.number < at.number);
             Extent {
                 checkpoint: at.number,
-                step: at.step.map_or_else(|| (at.number - 1, u32::MAX), |step| (at.number, step - 1)),
+                step: match at.step {
+                    Some(step) => (at.number, step - 1),
+                    None if at.kind == CheckpointKind::TurnEnd => (at.number, u32::MAX),
+                    None => (at.number - 1, u32::MAX),
+                },
                 entry: earlier.filter_map(|checkpoint| checkpoint.entry).chain(at.entry).max().unwrap_or(0),
             }
         }
@@ -297,7 +311,7 @@ fn copy(
             let head = entries::head_at(db, &id, at.entry)?;
             entries::move_head(db, &mut fork, head)?;
             fork.draft = prompts::get(db, &parent.id, at.number)?
-                .filter(|_| at.step.is_none())
+                .filter(|_| at.starts_turn())
                 .map(|prompt| prompt.text);
         }
     }

@@ -12,12 +12,12 @@ use serde::Serialize;
 pub use agent::AgentStatus;
 pub use evidence::Evidence;
 
-use super::snapshot::SnapshotOptions;
+use super::snapshot::{SnapshotError, SnapshotOptions, View};
 use super::{Ckpt, locate};
 use crate::agents::setup::Problem;
 use crate::error::Result;
-use crate::model::{LeftOut, RelPath, SnapshotId, Workspace, serialize_path};
-use crate::store::{Store, rewinds, snapshots, versions};
+use crate::model::{LeftOut, RelPath, State, Workspace, serialize_path};
+use crate::store::{Store, rewinds, snapshots};
 
 /// How long the trial snapshot may take.
 const TRIAL_TIME: Duration = Duration::from_secs(16);
@@ -87,16 +87,28 @@ impl Ckpt {
         Ok(status)
     }
 
+    /// Goes through a snapshot without storing it, and returns what it would hold.
+    fn try_snapshot(&self, workspace: &Workspace) -> Result<BTreeMap<RelPath, State>> {
+        if workspace.is_gone() {
+            return Err(SnapshotError::FolderGone(workspace.path.clone()).into());
+        }
+        let deadline = Some(Instant::now() + TRIAL_TIME);
+        let locked = self.lock(workspace, deadline)?;
+        locked.check_store_takes_more()?;
+        let survey = locked.survey(&SnapshotOptions { deadline, ..SnapshotOptions::looking() })?;
+        survey.look()?.below(&RelPath::ROOT)
+    }
+
     fn inspect_workspace(&self, workspace: &Workspace, status: &mut Status) -> Result<()> {
         let db = &self.store.db;
-        let deadline = Some(Instant::now() + TRIAL_TIME);
-        let trial = self
-            .lock(workspace, deadline)
-            .and_then(|lock| self.snapshot(&lock, &SnapshotOptions { deadline, ..Default::default() }));
-        if let Err(error) = trial {
-            status.protected = false;
-            status.problems.push(Problem::from(&error.context("snapshots fail")));
-        }
+        let all = match self.try_snapshot(workspace) {
+            Ok(all) => all,
+            Err(error) => {
+                status.protected = false;
+                status.problems.push(Problem::from(&error.context("snapshots fail")));
+                View::of_stored(db, workspace).below(&RelPath::ROOT)?
+            }
+        };
         if rewinds::unfinished(db, workspace.id)?.is_some() {
             status.problem(
                 "a rewind was interrupted",
@@ -106,10 +118,9 @@ impl Ckpt {
         if self.is_watched(workspace) && self.settings.capture.watcher {
             status.watcher = "running";
         }
-        if snapshots::last_complete(db, workspace.id)?.is_none() {
+        if all.is_empty() && snapshots::last_complete(db, workspace.id)?.is_none() {
             return Ok(());
         }
-        let all = versions::below(db, workspace.id, &RelPath::ROOT, SnapshotId::LATEST)?;
         status.files = Some(all.iter().filter(|(_, state)| state.blob().is_some()).count());
         for (path, state) in all {
             if let Some(reason) = state.left_out() {

@@ -93,6 +93,14 @@ pub fn list(db: &Db, workspace: Option<i64>) -> Result<Vec<Session>> {
     }
 }
 
+/// Returns the sessions of the workspaces inside `folder`, most recently active first.
+pub fn below(db: &Db, folder: &std::path::Path) -> Result<Vec<Session>> {
+    let folder = crate::model::path_to_text(folder);
+    let sql =
+        select_sessions!("WHERE w.path > ?1 || '/' AND w.path < ?1 || '0' ORDER BY last_active_at DESC");
+    db.all(sql, [folder], session)
+}
+
 /// Returns the sessions whose transcripts may have grown since their last event.
 pub fn recently_active(db: &Db) -> Result<Vec<Session>> {
     db.all(
@@ -100,11 +108,6 @@ pub fn recently_active(db: &Db) -> Result<Vec<Session>> {
         [],
         session,
     )
-}
-
-/// Returns when any of a workspace's sessions was last active.
-pub fn last_activity(db: &Db, workspace: i64) -> Result<Option<Time>> {
-    db.value("SELECT max(last_active_at) FROM sessions WHERE workspace_id = ?", [workspace])
 }
 
 /// Returns when `agent` last reported a prompt or a call in a workspace.

@@ -4,7 +4,7 @@ use rusqlite::{Row, params};
 
 use super::{Db, Statements};
 use crate::error::Result;
-use crate::model::{GitHead, GitMove, SnapshotId, Time};
+use crate::model::{GitHead, GitMove, Session, SnapshotId, Time};
 
 /// One moment in a timeline.
 #[derive(Clone, Debug)]
@@ -62,4 +62,19 @@ pub fn save(db: &Db, workspace: i64, snapshot: &Snapshot) -> Result<()> {
 pub fn that_moved_head(db: &Db, workspace: i64, since: SnapshotId) -> Result<Vec<Snapshot>> {
     let sql = select_snapshots!("WHERE workspace_id = ? AND id > ? AND moved_head ORDER BY id");
     db.all(sql, params![workspace, since], snapshot)
+}
+
+/// Returns the last snapshot that holds any file, of those that a session's checkpoints and steps have.
+pub fn last_with_files(db: &Db, session: &Session) -> Result<Option<SnapshotId>> {
+    db.first(
+        "SELECT id FROM (SELECT snapshot_id AS id FROM checkpoints WHERE session_id = ?1
+            UNION SELECT end_snapshot_id FROM checkpoints WHERE session_id = ?1
+            UNION SELECT snapshot_id FROM steps WHERE session_id = ?1
+            UNION SELECT snapshot_id FROM changes WHERE session_id = ?1)
+         WHERE EXISTS (SELECT 1 FROM versions WHERE workspace_id = ?2 AND mode IS NOT NULL
+            AND from_snapshot <= id AND (to_snapshot IS NULL OR to_snapshot > id))
+         ORDER BY id DESC LIMIT 1",
+        params![session.id, session.workspace.id],
+        |row| row.get("id"),
+    )
 }

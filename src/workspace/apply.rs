@@ -18,7 +18,6 @@ use rustix::fd::{AsFd, BorrowedFd, OwnedFd};
 use rustix::fs::{Access, AtFlags, OFlags};
 use rustix::io::Errno;
 
-#[allow(unused_imports, reason = "plans do not ask yet")]
 pub use access::unwritable;
 
 use super::{git, os, read};

@@ -107,7 +107,6 @@ impl Git {
     }
 
     /// What kind of move took HEAD from `before` to where it stands. `None` if that cannot be known.
-    #[allow(dead_code, reason = "snapshots do not ask yet")]
     pub fn move_since(&self, before: &GitHead) -> Option<GitMove> {
         let Some((own, _)) = &self.dirs else { return Some(GitMove::Own) };
         let now = self.head();

@@ -1,7 +1,6 @@
 //! Knows the ignored things that a tool can make again: dependencies, build output, caches and logs.
 //!
 //! Such a path is never captured, so the table holds no name that people also give to their data.
-#![allow(dead_code, reason = "the recorder does not ask yet")]
 
 use std::path::Path;
 

@@ -91,7 +91,6 @@ pub struct Changed<'a> {
     /// The slots of the files to read, with their sizes.
     pub unread: Vec<(usize, u64)>,
     /// Files that stay left out, as ignored or too large, and were written since the last scan.
-    #[allow(dead_code, reason = "the timeline does not ask yet")]
     pub rewritten_unread: Vec<(RelPath, LeftOut)>,
 }
 

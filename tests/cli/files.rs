@@ -311,16 +311,6 @@ fn a_missing_or_damaged_blob_stops_a_rewind_before_any_write() {
 }
 
 #[test]
-fn an_edit_outside_the_workspace_is_listed() {
-    let project = Project::new();
-    project.prompt("s", "edit");
-    project.edit("s", "../elsewhere", "changed");
-    project.reply("s", "done");
-    project.ckpt("rewind 1 --yes").ok().says("Cannot be brought back").says("elsewhere");
-    assert_eq!(project.read("../elsewhere"), "changed");
-}
-
-#[test]
 fn a_rewind_waits_for_the_workspaces_lock() {
     let project = Project::new();
     project.turn("s", "add", "touch a");

@@ -31,7 +31,8 @@ fn another_branch_at_another_commit_needs_force() {
     project.sh("git switch -qc feature");
     project.ckpt("rewind 1 --yes").ok().says("to feature");
     project.ckpt("undo --yes").ok();
-    project.sh("git commit -qam two");
+    project.sh("git switch -q main; git stash -q; git switch -q feature; echo two > b; git commit -qam two");
+    project.sh("git switch -q main; git stash pop -q; ckpt save; git switch -q feature");
     let before = project.tree();
     project.ckpt("rewind 1 --yes").fails("on another branch").says("--force");
     assert_eq!(project.tree(), before);

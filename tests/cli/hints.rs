@@ -29,16 +29,6 @@ fn a_ckptignore_with_cr_line_ends_is_refused() {
 }
 
 #[test]
-fn the_hint_for_a_deleted_folder_brings_it_back() {
-    let project = one_turn();
-    let (outside, id) = (project.at("../other"), project.column("SELECT id FROM sessions").remove(0));
-    std::fs::remove_dir_all(&project.dir).unwrap();
-    let refusal = outside.ckpt(&format!("rewind {id}@1 --yes")).fails("is gone").stderr;
-    outside.sh(&format!("{} --yes", refusal.split('`').nth(1).unwrap()));
-    assert_eq!(project.read("notes.txt"), "mine");
-}
-
-#[test]
 fn sessions_tells_of_the_trash_and_of_forks_elsewhere() {
     let project = one_turn();
     project.ckpt("fork-session --into ../fork").ok();

@@ -370,6 +370,7 @@ impl Game {
                     || self.may_ignore
                     || !self.forgotten.is_empty();
                 let has_cause = is_unsure && error.to_string().contains("unsure")
+                    || !preview.files.lost.is_empty() && (self.may_ignore || !self.forgotten.is_empty())
                     || !case.conflicts.is_empty() && error.to_string().contains("conflict");
                 assert!(has_cause, "{error}");
                 self.history.pop();
@@ -384,8 +385,13 @@ impl Game {
         let shown =
             preview.files.changes.iter().chain(&preview.files.folders).map(|restored| restored.path());
         assert_eq!(written, shown.collect(), "the preview was not what was applied");
+        let Some(before) = plan.undo else {
+            assert!(written.is_empty(), "it changed files, and cannot be undone");
+            self.history.pop();
+            return false;
+        };
         let displaced = case.now.keys().filter(differs).cloned().collect();
-        self.moments(who).push(Moment { displaced, ..Moment::new(plan.undo.unwrap(), now) });
+        self.moments(who).push(Moment { displaced, ..Moment::new(before, now) });
         true
     }
 }

@@ -127,7 +127,7 @@ fn undo_and_redo_walk_a_stack() {
             "{command}"
         );
     }
-    project.ckpt("revert 1 --on-conflict keep --yes").ok();
+    project.ckpt("revert 2 --yes").ok();
     project.ckpt("redo --yes").fails("no undo to redo");
 }
 

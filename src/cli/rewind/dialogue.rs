@@ -62,8 +62,13 @@ pub fn go(cx: &mut Context, mut request: Request, consent: Consent) -> Result<Pl
         match answer {
             Ok(Answer::Replan) => plan = ckpt.plan(&request)?,
             Ok(Answer::Apply) => {
-                plan = ckpt.apply_if(&request, |fresh| fresh.does_the_same_as(&plan))?;
+                let shown = plan;
+                plan = ckpt.apply_if(&request, |fresh| fresh.does_the_same_as(&shown))?;
                 if plan.is_applied {
+                    let is_news = |warning: &&String| {
+                        !shown.warnings.contains(warning) && !shown.dangers.contains(warning)
+                    };
+                    plan.warnings.iter().filter(is_news).try_for_each(|warning| cx.warn(warning))?;
                     break;
                 }
                 cx.warn("something changed while you were reading, so here is the plan again")?;

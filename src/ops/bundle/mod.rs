@@ -106,6 +106,8 @@ impl Transfer<'_> {
         for checkpoint in &mut rows.checkpoints {
             checkpoint.snapshot = self.files.snapshot(checkpoint.snapshot);
         }
+        let renumbered = |(number, snapshot)| Some((number, self.files.snapshot(Some(snapshot))?));
+        rows.turn_ends = rows.turn_ends.into_iter().filter_map(renumbered).collect();
         rows.steps.iter_mut().for_each(|(_, step)| step.snapshot = self.files.snapshot(step.snapshot));
         rows.prompts.iter_mut().for_each(|prompt| prompt.awaited = false);
         session.workspace = self.workspace.clone();

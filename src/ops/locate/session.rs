@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{Intent, LocateError};
+use super::{Intent, LocateError, is_off_limits};
 use crate::error::Result;
 use crate::model::{SHELL, Session};
 use crate::ops::Ckpt;
@@ -16,6 +16,16 @@ impl Ckpt {
             Some(workspace) => sessions::list(&self.store.db, Some(workspace.id)),
             None => Ok(Vec::new()),
         }
+    }
+
+    /// Like [`Self::sessions`], followed by those of the workspaces inside this one, such as its worktrees.
+    pub(crate) fn sessions_in_and_below(&self, dir: &Path) -> Result<Vec<Session>> {
+        let mut found = self.sessions(dir)?;
+        let (top, _) = self.find_workspace(dir)?;
+        if !is_off_limits(&top) {
+            found.extend(sessions::below(&self.store.db, &top)?);
+        }
+        Ok(found)
     }
 
     /// Returns the session with this id, unique prefix, name or agent's id.

@@ -18,7 +18,7 @@ use super::ownership::Ledger;
 use super::snapshot::{Claims, LockedWorkspace, SnapshotOptions};
 use super::{Ckpt, locate};
 use crate::error::{Cause, Error, ErrorKind, Result};
-use crate::model::{Audience, Caller, Event, Session, SnapshotId, Time};
+use crate::model::{Audience, Caller, Event, Session, SnapshotId, Time, Transcript};
 use crate::store::{rewinds, sessions};
 
 /// How long a tool call waits for a snapshot when the one before has failed already.
@@ -79,7 +79,14 @@ impl Ckpt {
         events: &[Event],
         options: RecordOptions,
     ) -> Result<Recorded> {
-        Recorder { ckpt: self, caller, events, options, now: Time::now() }.record()
+        let mut recorder = Recorder { ckpt: self, caller, events, options, now: Time::now() };
+        if recorder.is_start() {
+            self.start(Job::Scan, &caller.dir);
+        }
+        let Some(transcript) = recorder.transcript()? else { return Ok(Recorded::default()) };
+        // No event is older than its session.
+        recorder.now = Time::now();
+        recorder.record(transcript)
     }
 }
 
@@ -101,23 +108,21 @@ impl<'a> Recorder<'a> {
         self.has(|event| matches!(event, Event::Prompt(_)))
     }
 
-    fn record(&self) -> Result<Recorded> {
+    fn is_start(&self) -> bool {
+        self.has(|event| matches!(event, Event::Start))
+    }
+
+    fn record(&self, mut transcript: Transcript) -> Result<Recorded> {
         let ckpt = self.ckpt;
         let db = &ckpt.store.db;
-        let mut recorded = Recorded::default();
-        let is_start = self.has(|event| matches!(event, Event::Start));
-        if is_start {
-            ckpt.start(Job::Scan, &self.caller.dir);
-        }
-        let Some(mut transcript) = self.transcript()? else { return Ok(recorded) };
-        recorded.session = Some(transcript.session.clone());
+        let mut recorded = Recorded { session: Some(transcript.session.clone()), ..Recorded::default() };
         if let Some(id) = self.options.id
             && let Some(checkpoint) = sessions::seen_event(db, &transcript.session, id)?
         {
             return Ok(Recorded { checkpoint, ..recorded });
         }
         // The path that comes with a start can be wrong.
-        let path = if is_start { None } else { self.caller.transcript.as_deref() };
+        let path = if self.is_start() { None } else { self.caller.transcript.as_deref() };
         if let Err(error) = ckpt.catch_up(&mut transcript, path, self.options.deadline) {
             recorded.notices.push(format!("the conversation is not being recorded: {error}"));
         }

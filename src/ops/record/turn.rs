@@ -4,7 +4,7 @@ use super::{RecordError, Recorder, notices};
 use crate::error::{Error, Result};
 use crate::model::{
     Audience, Call, Checkpoint, CheckpointKind, ClaimKind, Event, Head, Message, Prompt, RECORD, Role,
-    Running, SHELL, Session, SnapshotId, Step, Transcript, Writes,
+    Running, SHELL, Session, SnapshotId, Step, Time, Transcript, Writes,
 };
 use crate::ops::ownership::{CallReach, Happening, Ledger, Reporter};
 use crate::store::entries::{self, NewEntry};
@@ -36,7 +36,8 @@ impl<'a> Turns<'a> {
         if !(recorder.caller.agent == SHELL && session.is_open()) {
             session.process = recorder.caller.pid.and_then(os::process_name);
         }
-        let ledger = Ledger::load(db, &session.workspace, recorder.now)?;
+        // New claims begin after the snapshot, whose changes are not theirs.
+        let ledger = Ledger::load(db, &session.workspace, Time::now())?;
         Ok(Self {
             db,
             recorder,

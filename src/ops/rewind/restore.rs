@@ -7,17 +7,17 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use super::{Request, Rewinder, Way, unfinished_writes};
+use super::{Request, Rewinder, Way, some_of, unfinished_writes};
 use crate::error::{Error, Result};
 use crate::model::{
-    Audience, BlobId, CheckpointKind, HeadMove, RelPath, Rewind, RewindKind, RewindState, Session, Time,
-    Transition,
+    Audience, BlobId, CheckpointKind, HeadMove, RelPath, Rewind, RewindKind, RewindState, Session,
+    SnapshotId, Time, Transition, Workspace,
 };
 use crate::ops::locate;
 use crate::ops::plan::Plan;
 use crate::ops::save::add_checkpoint;
 use crate::ops::snapshot::{Reach, SnapshotOptions};
-use crate::store::{Db, Store, checkpoints, entries, prompts, reader, rewinds, sessions};
+use crate::store::{Db, Store, checkpoints, entries, prompts, reader, rewinds, sessions, versions};
 use crate::workspace::apply::Applier;
 
 /// How many rewound files the model is told by name.
@@ -95,7 +95,13 @@ impl Rewinder<'_> {
         let options =
             SnapshotOptions { reach: Reach::Written, wanted, for_rewind: true, ..Default::default() };
         self.locked.snapshot(&options).map_err(interrupted)?;
-        store.write(|db| finish(db, plan, id)).map_err(interrupted)
+        store.write(|db| finish(db, plan, id)).map_err(interrupted)?;
+        let refused = store.read(|db| refused_modes(db, workspace, writes))?;
+        if !refused.is_empty() {
+            plan.warnings
+                .push(format!("this volume did not take the permissions of {}", some_of(refused.iter())));
+        }
+        Ok(())
     }
 
     /// Puts back what a plan wrote before it failed, so that files and conversation still agree.
@@ -168,6 +174,18 @@ fn stage(store: &Store, applier: &Applier, writes: &[Transition]) -> Result<()> 
             applier.stage(last_folder, index, bytes)
         })
     })
+}
+
+/// Returns the written paths that have the right content, and not the right mode.
+fn refused_modes(db: &Db, workspace: &Workspace, writes: &[Transition]) -> Result<Vec<RelPath>> {
+    let mut refused = Vec::new();
+    for write in writes.iter().filter(|write| write.new.mode().is_some()) {
+        let now = versions::state_at(db, workspace.id, &write.path, SnapshotId::LATEST)?;
+        if now.mode().is_some() && now.blob() == write.new.blob() && now != write.new {
+            refused.push(write.path.clone());
+        }
+    }
+    Ok(refused)
 }
 
 fn nothing_changed(error: Error) -> Error {

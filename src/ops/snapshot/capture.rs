@@ -16,6 +16,7 @@ use crate::error::{OnPath, Result};
 use crate::fail_point;
 use crate::model::{BlobId, Hashed, RelPath, State};
 use crate::ops::Ckpt;
+use crate::store::Store;
 use crate::store::content::{self, CHUNK_BYTES, CHUNKED_ABOVE, Packed, Unpacked};
 use crate::workspace::lock::has_passed;
 use crate::workspace::os::{self, ScanStart};
@@ -182,11 +183,18 @@ impl Capture<'_> {
         if packed.is_all_known() {
             return packed.insert(&store.db);
         }
-        if !self.may_fill_disk && os::free_bytes(&store.dir)? < SPARE_BYTES + ROUND_BYTES {
-            return Err(SnapshotError::DiskNearlyFull.into());
+        if !self.may_fill_disk {
+            check_spare_room(store)?;
         }
         store.write(|db| packed.insert(db))
     }
+}
+
+pub fn check_spare_room(store: &Store) -> Result<()> {
+    if os::free_bytes(&store.dir)? < SPARE_BYTES + ROUND_BYTES {
+        return Err(SnapshotError::DiskNearlyFull.into());
+    }
+    Ok(())
 }
 
 fn unread_files(changed: &[Changed]) -> Vec<Unread> {

@@ -127,6 +127,12 @@ impl<'a> LockedWorkspace<'a> {
         Ok(Self { ckpt, workspace: workspace.clone(), file, _content: content })
     }
 
+    /// Fails as storing a snapshot would, if the store cannot be written or its disk is nearly full.
+    pub fn check_store_takes_more(&self) -> Result<()> {
+        capture::check_spare_room(&self.ckpt.store)?;
+        self.ckpt.store.write(|_| Ok(()))
+    }
+
     /// Finds what differs from the last snapshot.
     pub fn survey(&self, options: &SnapshotOptions) -> Result<Survey<'_>> {
         Survey::new(self, options)

@@ -9,6 +9,8 @@ use crate::store::{Db, Statements, checkpoints, prompts, sessions, steps, transc
 /// A session's conversation and checkpoints, each list in order.
 pub struct Conversation {
     pub checkpoints: Vec<Checkpoint>,
+    /// The snapshot at which each turn reported its end.
+    pub turn_ends: Vec<(u32, SnapshotId)>,
     pub prompts: Vec<Prompt>,
     /// Each with the agent's id for the call.
     pub steps: Vec<(String, Step)>,
@@ -71,6 +73,11 @@ pub fn load(db: &Db, session: &str) -> Result<Conversation> {
     )?;
     Ok(Conversation {
         checkpoints: checkpoints::list(db, session)?,
+        turn_ends: db.all(
+            "SELECT number, end_snapshot_id FROM checkpoints WHERE session_id = ? AND end_snapshot_id IS NOT NULL",
+            [session],
+            |row| row.try_into(),
+        )?,
         prompts: prompts::list(db, session)?,
         steps: keys.into_iter().filter_map(with_step).collect::<Result<_>>()?,
         entries,
@@ -87,6 +94,9 @@ pub fn insert(db: &Db, session: &Session, conversation: &Conversation) -> Result
     )?;
     sessions::save(db, session)?;
     conversation.checkpoints.iter().try_for_each(|checkpoint| checkpoints::save(db, id, checkpoint))?;
+    for (number, snapshot) in &conversation.turn_ends {
+        checkpoints::set_turn_end(db, id, *number, *snapshot)?;
+    }
     conversation.prompts.iter().try_for_each(|prompt| prompts::save(db, id, prompt))?;
     conversation.steps.iter().try_for_each(|(key, step)| steps::save(db, id, key, step))?;
     for entry @ EntryRow { seq, parent, prompt, active, .. } in &conversation.entries {
@@ -120,6 +130,7 @@ pub fn copy_transcript(from: &Db, to: &Db, transcript: &Transcript) -> Result<i6
 pub fn snapshots(db: &Db, session: &str) -> Result<Vec<SnapshotId>> {
     db.all(
         "SELECT snapshot_id FROM checkpoints WHERE session_id = ?1 AND snapshot_id IS NOT NULL
+         UNION SELECT end_snapshot_id FROM checkpoints WHERE session_id = ?1 AND end_snapshot_id IS NOT NULL
          UNION SELECT snapshot_id FROM steps WHERE session_id = ?1 AND snapshot_id IS NOT NULL",
         [session],
         |row| row.get(0),

@@ -16,7 +16,6 @@ use crate::workspace::os;
 ///
 /// The user's own read-only folders are no obstacle, since the applier opens them. Nor is a `root`
 /// that cannot be written, which the applier reports as an error.
-#[allow(dead_code, reason = "plans do not ask yet")]
 pub fn unwritable(root: &Path, writes: &[Transition]) -> Vec<RelPath> {
     let Ok(applier) = Applier::new(root, writes) else { return Vec::new() };
     if write_access(applier.root.as_fd()) == Err(Errno::ROFS) {

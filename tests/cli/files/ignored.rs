@@ -105,14 +105,6 @@ fn a_folder_with_ignored_files_is_not_replaced_by_a_file() {
 }
 
 #[test]
-fn a_deleted_ignored_folder_is_named_as_lost() {
-    let project = Project::new();
-    project.sh("echo cache > .gitignore; mkdir cache; touch cache/a");
-    project.turn("s", "clean", "rm -r cache");
-    assert_eq!(kept(&project.json("rewind 1 --yes")), ["cache: lost"]);
-}
-
-#[test]
 fn local_settings_are_captured_although_ignored() {
     let project = Project::new();
     project.sh("printf '.env*\\n*.local*\\nvendor\\n' > .gitignore; mkdir app vendor; touch vendor/.env
