@@ -134,15 +134,15 @@ impl Ckpt {
         Index::remove(&self.store.dir)
     }
 
-    /// Deletes the search index if the next search would, as when much of it is of deleted sessions.
+    /// Deletes the search index if much of it is of deleted sessions, or if it is of no use.
     pub(super) fn prune_search_index(&self) -> Result<()> {
         let dir = &self.store.dir;
-        let unless_in_use =
-            lock::acquire(&self.lock_file("search"), Access::Exclusive, Some(Instant::now()))?;
-        if unless_in_use.is_some()
-            && Index::file_in(dir).exists()
-            && Index::open(dir, &self.store.db).is_err()
-        {
+        let lock = lock::acquire(&self.lock_file("search"), Access::Exclusive, Some(Instant::now()))?;
+        if lock.is_none() || !Index::file_in(dir).exists() {
+            return Ok(());
+        }
+        let db = &self.store.db;
+        if Index::open(dir, db).and_then(|index| index.has_many_deleted(db)).unwrap_or(true) {
             Index::remove(dir)?;
         }
         Ok(())

@@ -81,9 +81,10 @@ impl Store {
     }
 }
 
-/// Whether `dir` lacks the room for even a small file.
+/// Whether `dir` lacks the room that opening a store can take.
 fn is_disk_full(dir: &Path) -> bool {
-    let probe = tempfile::tempfile_in(dir).and_then(|mut file| file.write_all(&[1; 64 << 10]));
+    let probe = tempfile::tempfile_in(dir)
+        .and_then(|mut file| file.write_all(&vec![1; reserve::BYTES_TO_OPEN as usize]));
     probe.is_err_and(|cause| matches!(cause.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded))
 }
 

@@ -22,7 +22,18 @@ pub fn fold_char(c: char) -> Option<char> {
 
 /// Does that to each character of a text.
 pub fn fold(text: &str) -> String {
-    if text.is_ascii() { text.to_ascii_lowercase() } else { text.chars().filter_map(fold_char).collect() }
+    let mut folded = String::with_capacity(text.len());
+    let mut rest = text;
+    // ASCII, which most of any text is, goes in whole stretches.
+    while let Some(end) = rest.bytes().position(|byte| !byte.is_ascii()) {
+        folded += &rest[..end];
+        let mut after = rest[end..].chars();
+        folded.extend(after.next().and_then(fold_char));
+        rest = after.as_str();
+    }
+    folded += rest;
+    folded.make_ascii_lowercase();
+    folded
 }
 
 /// Whether this is Chinese, Japanese, Korean or an emoji, where words need no space between them.

@@ -13,7 +13,6 @@ use rusqlite::params;
 use super::fold::{fold, is_wide};
 use super::texts::{self, Filter, Found};
 use crate::error::{Error, OnPath, Result};
-use crate::model::Time;
 use crate::store::{Db, Statements, in_one_view};
 
 /// Raise this with any change to `index.sql` or to [`indexed_form`].
@@ -35,8 +34,6 @@ struct Run {
     first_text: i64,
     last_text: i64,
     session: String,
-    first_at: Time,
-    last_at: Time,
 }
 
 impl Index {
@@ -70,7 +67,7 @@ impl Index {
         }
         let index = Self { db };
         let is_current = index.db.value::<u32>("PRAGMA user_version", [])? == FORMAT;
-        if !is_current || !index.belongs_to(store)? || index.has_many_deleted(store)? {
+        if !is_current || !index.belongs_to(store)? {
             return Err(Error::new("the search index is out of date"));
         }
         Ok(index)
@@ -87,25 +84,30 @@ impl Index {
     }
 
     /// Whether a quarter of the texts are of sessions that are gone.
-    fn has_many_deleted(&self, store: &Db) -> Result<bool> {
-        let live: HashSet<String> = store.all("SELECT id FROM sessions", [], |row| row.get("id"))?;
-        let runs = self.runs()?;
-        let size = |run: &Run| run.last_text - run.first_text + 1;
-        let deleted: i64 = runs.iter().filter(|run| !live.contains(&run.session)).map(size).sum();
-        Ok(deleted * 4 > runs.iter().map(size).sum())
+    pub fn has_many_deleted(&self, store: &Db) -> Result<bool> {
+        let live = self.runs(store, &Filter::default())?;
+        let live: i64 = live.iter().map(|run| run.last_text - run.first_text + 1).sum();
+        let all: i64 = self.db.value("SELECT coalesce(max(id), 0) FROM texts", [])?;
+        Ok((all - live) * 4 > all)
     }
 
-    fn runs(&self) -> Result<Vec<Run>> {
-        let sql = "SELECT first_text, last_text, session_id, first_at, last_at FROM runs ORDER BY first_text";
-        self.db.all(sql, [], |row| {
-            Ok(Run {
-                first_text: row.get("first_text")?,
-                last_text: row.get("last_text")?,
-                session: row.get("session_id")?,
-                first_at: row.get("first_at")?,
-                last_at: row.get("last_at")?,
-            })
-        })
+    /// Returns the runs that may have a text which passes `filter`, in order.
+    fn runs(&self, store: &Db, filter: &Filter) -> Result<Vec<Run>> {
+        let sessions: HashSet<String> = filter.sessions(store)?.into_iter().collect();
+        let mut runs: Vec<Run> = self.db.all(
+            "SELECT first_text, last_text, session_id FROM runs
+             WHERE coalesce(last_at >= ?, 1) AND coalesce(first_at < ?, 1) ORDER BY first_text",
+            [filter.since, filter.before],
+            |row| {
+                Ok(Run {
+                    first_text: row.get("first_text")?,
+                    last_text: row.get("last_text")?,
+                    session: row.get("session_id")?,
+                })
+            },
+        )?;
+        runs.retain(|run| sessions.contains(&run.session));
+        Ok(runs)
     }
 
     /// Adds what is new in `store`. `progress` is told how many of how many sessions are done.
@@ -137,7 +139,7 @@ impl Index {
     ///
     /// A step comes with a message or with an event.
     fn changed_sessions(&self, store: &Db, known_message: i64) -> Result<Vec<(String, String)>> {
-        let sql = "SELECT id, last_active_at FROM sessions ORDER BY last_active_at";
+        let sql = "SELECT id, last_active_at FROM sessions";
         let pair = |row: &rusqlite::Row| Ok((row.get("id")?, row.get("last_active_at")?));
         let indexed: HashMap<String, String> = self.db.all(sql, [], pair)?;
         let with_messages: HashSet<String> = store.all(
@@ -149,6 +151,7 @@ impl Index {
         sessions.retain(|(id, last_active_at)| {
             with_messages.contains(id) || indexed.get(id) != Some(last_active_at)
         });
+        sessions.sort_by(|a, b| a.1.cmp(&b.1));
         Ok(sessions)
     }
 
@@ -199,9 +202,7 @@ impl Index {
         mut visit: impl FnMut(Found) -> bool,
     ) -> Result<()> {
         let Some(query) = query_for(words) else { return texts::read_all(store, filter, visit) };
-        let sessions: HashSet<String> = filter.sessions(store)?.into_iter().collect();
-        let mut runs = self.runs()?;
-        runs.retain(|run| sessions.contains(&run.session) && filter.overlaps(run.first_at, run.last_at));
+        let runs = self.runs(store, filter)?;
         let (Some(first), Some(last)) = (runs.first(), runs.last()) else { return Ok(()) };
         let mut matches = self
             .db
@@ -211,7 +212,7 @@ impl Index {
             let run = &runs[runs.partition_point(|run| run.last_text < id).min(runs.len() - 1)];
             if id >= run.first_text
                 && let Some(text) = self.read(store, &run.session, id)?
-                && filter.overlaps(text.created_at, text.created_at)
+                && filter.covers(text.created_at)
                 && !visit(text)
             {
                 break;

@@ -86,9 +86,9 @@ fn found(row: &Row) -> rusqlite::Result<Found> {
 }
 
 impl Filter {
-    /// Whether some moment from `first` to `last` is neither too early nor too late.
-    pub(super) fn overlaps(&self, first: Time, last: Time) -> bool {
-        self.since.is_none_or(|since| last >= since) && self.before.is_none_or(|before| first < before)
+    /// Whether a moment is neither too early nor too late.
+    pub(super) fn covers(&self, time: Time) -> bool {
+        self.since.is_none_or(|since| time >= since) && self.before.is_none_or(|before| time < before)
     }
 
     /// Returns the sessions that it lets through, the latest first.
@@ -113,7 +113,7 @@ pub fn read_all(db: &Db, filter: &Filter, mut visit: impl FnMut(Found) -> bool) 
         for sql in queries {
             for text in db.prepare_cached(sql)?.query_map([&session], found)? {
                 let text = text?;
-                if filter.overlaps(text.created_at, text.created_at) && !visit(text) {
+                if filter.covers(text.created_at) && !visit(text) {
                     return Ok(());
                 }
             }

@@ -16,7 +16,7 @@ const MIN_BYTES: u64 = 4 << 20;
 pub const MAX_BYTES: u64 = 16 << 20;
 
 /// Enough for the index of a log of 128 MB.
-const BYTES_TO_OPEN: u64 = 256 << 10;
+pub const BYTES_TO_OPEN: u64 = 256 << 10;
 
 fn open(dir: &Path) -> io::Result<File> {
     OpenOptions::new().append(true).create(true).mode(0o600).open(dir.join("reserve"))
