@@ -208,8 +208,9 @@ fn the_agents_own_rewind_is_followed_and_its_leftovers_are_reported() {
     claude.press("Enter");
     claude.wait_until("the rewind", |screen| !screen.contains("reply to two"));
     claude.press("C-u");
-    ask(&rig, &claude, "instead ;; RUN: touch new");
-    claude.wait_for("still on disk");
+    // The prompt reaches the transcript a moment after it is sent, which an instant answer would outrun.
+    ask(&rig, &claude, "instead ;; SLEEP: 1 ;; RUN: touch new");
+    claude.wait_for("PreToolUse:Bash says: ckpt: the conversation was rewound");
     assert_eq!(rig.column("SELECT number FROM prompts WHERE active ORDER BY number"), ["1", "4"]);
     claude.send("/ckpt revert 2");
     claude.wait_for("Done:");
@@ -323,4 +324,31 @@ fn a_prompt_from_an_editor_is_what_was_typed() {
     assert!(!rig.exists("a"));
     rig.json("fork-session --name copy");
     assert!(rig.resume("copy", "two").mentions(context));
+}
+
+#[test]
+fn a_session_that_is_open_twice_has_two_whole_branches() {
+    let (rig, claude) = start();
+    ask(&rig, &claude, "one");
+    quit(claude);
+    let key = rig.column("SELECT key FROM transcripts").remove(0);
+    let [left, right] = [(); 2].map(|()| open(&rig, &format!("claude --resume {key} {CLAUDE}")));
+    left.send("left ;; SLEEP: 2 ;; WRITE: left.txt l");
+    right.send("right ;; WRITE: right.txt r");
+    for (copy, label) in [(left, "left"), (right, "right")] {
+        let screen = copy.wait_for(&format!("reply to {label}"));
+        assert!(!screen.contains("was rewound"), "{screen}");
+        quit(copy);
+    }
+    assert_eq!(
+        rig.column("SELECT prompt_number || path FROM file_changes WHERE source = 'agent' ORDER BY path"),
+        ["2left.txt", "3right.txt"]
+    );
+    let last_reply = rig.conversation(&key).pop().unwrap();
+    assert_eq!(rig.resume(&key, "next").dialogue()[3], last_reply);
+    for (turn, label) in [(2, "left"), (3, "right")] {
+        rig.json(&format!("fork-session {key} --at {turn}.end --name {label}"));
+        let reply = format!("reply to {label}");
+        assert_eq!(rig.resume(label, "next").dialogue(), ["one", "reply to one", label, &reply, "next"]);
+    }
 }

@@ -142,3 +142,10 @@ fn a_session_resumes_though_its_rollout_ends_in_a_line_with_no_number() {
     rig.sh(&format!("for rollout in ~/.codex/sessions/*/*/*/*; do echo '{line}' >> $rollout; done"));
     assert_eq!(rig.resume("", "two").dialogue(), ["one", "reply to one", "two"]);
 }
+
+#[test]
+fn a_thread_that_kept_no_rollout_resumes_from_what_its_hooks_said() {
+    let rig = Rig::with(Agent::Codex);
+    rig.ask(&["codex", "--ephemeral"], "one ;; RUN: touch a");
+    assert_eq!(rig.resume("", "two").dialogue(), ["one", "reply to one", "two"]);
+}

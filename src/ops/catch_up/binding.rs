@@ -91,11 +91,27 @@ impl Growth<'_> {
             let new_head = if old_head.seq == prompt.entry { self.tip } else { old_head };
             entries::move_head(db, &mut self.session, new_head)?;
         }
-        self.session.turn.prompt = self.session.turn.prompt.max(Some(prompt.number));
-        if prompt.hooked && !prompt.mid_turn && prompt.parent != before.prompt {
+        let hook_began_its_turn = prompt.hooked && !prompt.mid_turn;
+        if !hook_began_its_turn {
+            self.session.turn.prompt = self.session.turn.prompt.max(Some(prompt.number));
+        } else if prompt.parent != before.prompt && !self.was_sent_beside_its_parent(&prompt)? {
             leftovers::report(db, &self.session, prompt.parent, before.prompt)?;
         }
         Ok(())
+    }
+
+    /// Whether the turn that a prompt seemed to follow was still running, and so is another copy's of the agent.
+    fn was_sent_beside_its_parent(&self, prompt: &Prompt) -> Result<bool> {
+        // An agent that gives its turns no ids does not always report their ends either.
+        let (Some(parent), Some(_)) = (prompt.parent, &prompt.turn_key) else { return Ok(false) };
+        let id = &self.session.id;
+        if prompts::get(self.db, id, parent)?.is_none_or(|parent| !parent.hooked || parent.mid_turn) {
+            return Ok(false);
+        }
+        let sent_at =
+            checkpoints::get(self.db, id, prompt.number)?.and_then(|checkpoint| checkpoint.snapshot);
+        let parent_ended_at = checkpoints::turn_end(self.db, id, parent)?;
+        Ok(parent_ended_at.is_none() || parent_ended_at > sent_at)
     }
 
     /// Puts a prompt's checkpoint at `before`. A prompt that no hook reported gets one without files.

@@ -3,13 +3,32 @@
 use serde_json::{Value, json};
 
 use super::Claude;
-use crate::support::Project;
+use crate::support::{Output, Project};
 
 impl Claude<'_> {
     fn title(&self) -> String {
         let transcript = self.project.read(&self.path);
         let last: Value = serde_json::from_str(transcript.lines().last().unwrap()).unwrap();
         last["customTitle"].as_str().unwrap().to_owned()
+    }
+
+    /// Sends a hook of the turn that `prompt` began, about the call `id`.
+    fn hook_in(&self, prompt: &str, event: &str, id: &str) -> Output {
+        let turn = format!("id of {prompt}");
+        self.hook(
+            event,
+            json!({"prompt_id": turn, "tool_name": "Bash", "tool_use_id": id, "background_tasks": []}),
+        )
+    }
+
+    /// A call that makes the file `name`. Returns what its hooks said.
+    fn makes(&self, prompt: &str, name: &str) -> String {
+        self.calls(name, name);
+        let before = self.hook_in(prompt, "PreToolUse", name);
+        self.project.write(name, "");
+        let after = self.hook_in(prompt, "PostToolUse", name);
+        self.result(name, name);
+        before.stdout + &after.stdout
     }
 
     fn is_called(&self, title: &str) {
@@ -120,4 +139,50 @@ fn parallel_calls_keep_their_results_when_another_copy_writes_between_them() {
         Claude::resumed(&project, "copy").blocks()[2..],
         ["left", "call a", "call b", "result b", "result a", "did left"]
     );
+}
+
+#[test]
+fn two_copies_that_work_at_once_each_keep_their_calls_and_their_reply() {
+    let project = Project::new();
+    let (left, right) = resumed_twice(&project);
+    left.submit("left");
+    right.submit("right");
+    left.typed("left");
+    let mut said = left.makes("left", "a");
+    right.typed("right");
+    said += &left.makes("left", "b");
+    said += &right.makes("right", "c");
+    said += &right.hook_in("right", "Stop", "").stdout;
+    right.says("did right");
+    said += &left.hook_in("left", "Stop", "").stdout;
+    left.says("did left");
+    assert_eq!(said, "");
+    assert_eq!(
+        project.column("SELECT source || prompt_number || path FROM file_changes ORDER BY path"),
+        ["agent2a", "agent2b", "agent3c"]
+    );
+
+    let branch = |turn: u32| {
+        project.ckpt(&format!("fork-session {} --at {turn}.end --name turn{turn}", left.key)).ok();
+        Claude::resumed(&project, &format!("turn{turn}")).blocks()
+    };
+    assert_eq!(branch(2), ["one", "did one", "left", "call a", "result a", "call b", "result b", "did left"]);
+    assert_eq!(branch(3), ["one", "did one", "right", "call c", "result c", "did right"]);
+}
+
+#[test]
+fn what_the_agents_own_rewind_left_is_told_before_the_next_call_runs() {
+    let project = Project::new();
+    let claude = Claude::new(&project);
+    claude.turn("one", "true");
+    claude.turn("two", "touch left");
+    // Nothing shows the rewind until the next prompt's line, which is written after its hook.
+    claude.last.replace("did one".into());
+    assert_eq!(claude.submit("instead").stdout, "");
+    claude.typed("instead");
+    claude.hook_in("instead", "PreToolUse", "a").says("changes to left are still on disk. `/ckpt revert 2`");
+    assert_eq!(claude.hook_in("instead", "PostToolUse", "a").stdout, "");
+    assert_eq!(claude.hook_in("instead", "Stop", "").stdout, "");
+    claude.submit("/ckpt revert 2");
+    assert!(!project.exists("left"));
 }

@@ -96,3 +96,27 @@ fn the_threads_name_is_kept_and_the_rewound_prompt_is_printed_whole() {
     project.json("resume --agent claude");
     assert!(project.sh("cat ~/.claude/projects/*/*.jsonl").contains(r#""customTitle":"Mend the roof""#));
 }
+
+#[test]
+fn a_prompt_into_a_rewound_thread_that_has_no_rollout_is_held_back_once() {
+    let project = Project::new();
+    let submit = |text: &str| {
+        hook(&project, "UserPromptSubmit", json!({"prompt": text, "turn_id": text, "transcript_path": null}))
+    };
+    for text in ["one", "two"] {
+        assert_eq!(submit(text).stdout, "");
+        hook(&project, "Stop", json!({"turn_id": text, "last_assistant_message": format!("did {text}")}));
+    }
+    project.json("rewind 2 --yes");
+
+    let held = submit("three").json();
+    assert_eq!(held["decision"], "block");
+    let (_, advice) = held["reason"].as_str().unwrap().split_once("/resume ").unwrap();
+    let offered =
+        project.sh(&format!("cat ~/.codex/sessions/*/*/*/*{}.jsonl", advice.lines().next().unwrap()));
+    assert!(offered.contains("did one") && !offered.contains("\"two\""), "{offered}");
+    assert_eq!(prompts(&project), ["one", "two (dropped)"]);
+
+    assert_eq!(submit("three").stdout, "");
+    assert_eq!(prompts(&project), ["one", "two", "three"]);
+}
