@@ -43,7 +43,7 @@ impl Check {
         match findings.faults.len() + findings.damaged.len() {
             0 => cx.note(format!("The store is whole: {} verified", count(findings.blobs as usize, "blob"))),
             problems => Err(Error::new(format!("the store is damaged: {}", count(problems, "problem"))).with_hint(
-                "whatever is not named can still be restored; to start afresh, move the store's folder aside and `ckpt import` a backup",
+                "whatever is not named can still be restored; to start afresh, move the store's folder aside and run `ckpt import FILE` on a backup",
             )),
         }
     }

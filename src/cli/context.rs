@@ -146,11 +146,20 @@ impl Context {
             if ckpt.has_unfinished_rewind(&self.dir)? {
                 self.warn(UNFINISHED)?;
             }
-            // Upkeep is no reason to fail a command, as it would on a read-only store.
-            let notices = if self.starts_cleanup { ckpt.tend() } else { ckpt.news() };
-            notices.unwrap_or_default().iter().try_for_each(|notice| self.note(safe(&self.adapt(notice))))?;
+            self.tell_news()?;
         }
         self.ckpt_quietly()
+    }
+
+    /// Prints what the user has yet to be told, such as which sessions have expired.
+    pub fn tell_news(&mut self) -> Result<()> {
+        let ckpt = self.ckpt_quietly()?;
+        let notices = if self.starts_cleanup { ckpt.tend() } else { ckpt.news() };
+        // Upkeep is no reason to fail a command, as it would on a read-only store.
+        for notice in notices.unwrap_or_default() {
+            self.note(safe(&self.adapt(&notice)))?;
+        }
+        Ok(())
     }
 
     /// Opens the store, for a command that reports such things itself.
@@ -208,12 +217,17 @@ impl Context {
                 Err(Error::new("this conversation has no checkpoint yet")
                     .with_hint("name another session with --session"))
             }
-            None => match self.ckpt()?.current(&self.dir, intent) {
-                Err(error) if error.kind() == ErrorKind::Ambiguous && self.has_terminal() => {
-                    self.choose_session()
-                }
-                current => current,
-            },
+            None => self.current_session(intent),
+        }
+    }
+
+    /// Returns the session that is meant when none is named, asking if several are open.
+    pub fn current_session(&mut self, intent: Intent) -> Result<Session> {
+        match self.ckpt()?.current(&self.dir, intent) {
+            Err(error) if error.kind() == ErrorKind::Ambiguous && self.has_terminal() => {
+                self.choose_session()
+            }
+            current => current,
         }
     }
 

@@ -48,8 +48,9 @@ impl Install {
             None => agents::ALL.iter().copied().filter(|agent| agent.is_present()).collect(),
         };
         if chosen.is_empty() {
-            return Err(Error::new("no coding agent was found")
-                .with_hint("name one, as in `ckpt install claude`; `ckpt run` and `ckpt save` need none"));
+            return Err(Error::new("no coding agent was found").with_hint(
+                "name one, as in `ckpt install claude`; `ckpt run -- COMMAND` and `ckpt save` need none",
+            ));
         }
         // A package manager's link outlives an upgrade, and the file that it points to does not.
         let real = env::current_exe()?;

@@ -24,10 +24,10 @@ impl Save {
         let ckpt = cx.ckpt()?;
         let session = match cx.named_session(None)? {
             Some(session) => session,
-            None => {
-                ckpt.find_current(&cx.dir, Intent::Change)?.map_or_else(|| ckpt.shell_session(&cx.dir), Ok)?
-            }
+            None if ckpt.sessions(&cx.dir)?.is_empty() => ckpt.shell_session(&cx.dir)?,
+            None => cx.current_session(Intent::Change)?,
         };
+        cx.tell_news()?;
         let checkpoint = ckpt.save(&session, self.name.as_deref())?;
         if cx.json {
             return cx.print_json(

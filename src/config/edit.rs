@@ -96,7 +96,7 @@ impl Setting {
                 table.iter().map(|(key, _)| key).find(|key| values::folder(key).as_deref() == Some(folder));
             name = spelled.or(folder.to_str()).map(String::from).ok_or_else(|| {
                 Error::new(format!("the name of {} is not UTF-8", folder.display()))
-                    .with_hint("`ckpt pin` keeps a session")
+                    .with_hint("`ckpt pin SESSION` keeps a session")
             })?;
         }
         match (value, table.get_mut(&name).and_then(Item::as_value_mut)) {

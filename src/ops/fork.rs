@@ -304,6 +304,7 @@ fn copy(
     let id = sessions::create(db, &parent.agent, workspace, Time::now())?.id;
     fork::copy_conversation(db, parent, &id, name, &extent)?;
     let mut fork = sessions::get(db, &id)?;
+    fork.title.clone_from(&parent.title);
     match at {
         None => (fork.head, fork.draft) = (parent.head, parent.draft.clone()),
         Some(at) => {

@@ -116,7 +116,7 @@ impl Ckpt {
         let session = sessions::get(&self.store.db, &session.id)?;
         if !session.workspace.path.is_dir() {
             let hint = format!(
-                "if it was moved, run `ckpt relink OLD_PATH` there; `ckpt fork-session {} --at last --into DIR` rebuilds it",
+                "if it was moved, run ckpt in its new place; if it was deleted, `ckpt fork-session {} --into DIR` rebuilds it",
                 session.id
             );
             let folder = session.workspace.path.display();

@@ -75,7 +75,7 @@ impl Ckpt {
         if status.agents.iter().all(|agent| !agent.found) {
             status.problem(
                 "no coding agent was found",
-                "`ckpt install AGENT` sets one up; `ckpt run` and `ckpt save` need none",
+                "`ckpt install AGENT` sets one up; `ckpt run -- COMMAND` and `ckpt save` need none",
             );
         }
         if self.store.wal_bytes() > SWOLLEN_WAL_BYTES {

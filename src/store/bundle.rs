@@ -42,7 +42,7 @@ impl Store {
         open::migrate(&mut db)?;
         db.execute_batch("PRAGMA query_only = ON")?;
         check_content(&db, max_bytes)?;
-        Ok(Self { db, dir: dir.to_owned(), is_pause: false.into() })
+        Ok(Self { db, dir: dir.to_owned() })
     }
 
     /// Marks this store as a bundle, and leaves all of it in the one file.

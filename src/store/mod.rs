@@ -29,7 +29,6 @@ pub mod versions;
 pub mod wal;
 pub mod workspaces;
 
-use std::cell::Cell;
 use std::path::PathBuf;
 
 use rusqlite::{OptionalExtension, Params, Row, Transaction, TransactionBehavior, TransactionState};
@@ -44,8 +43,6 @@ pub struct Store {
     pub db: Db,
     /// The folder that holds the database and its lock files.
     pub dir: PathBuf,
-    /// A turn has just ended and the user is reading, so closing the store may wait for the disk.
-    pub is_pause: Cell<bool>,
 }
 
 impl Store {

@@ -63,7 +63,7 @@ impl Store {
         }
         // A backup that was copied into place is not in this mode yet.
         db.execute_batch("PRAGMA journal_mode = WAL").cannot("open", &path)?;
-        let store = Self { db, dir: dir.to_owned(), is_pause: false.into() };
+        let store = Self { db, dir: dir.to_owned() };
         if is_outdated {
             // The store works without it.
             let _ = store.fill_reserve();

@@ -146,7 +146,7 @@ fn authorize(context: AuthContext<'_>) -> Authorization {
 
 fn only_reads() -> Error {
     Error::new("`ckpt sql` is read-only, and this statement could change something")
-        .with_hint("use SELECT; `ckpt forget` removes things, and `ckpt backup FILE` makes a copy")
+        .with_hint("use SELECT; `ckpt forget SESSION` removes one, and `ckpt backup FILE` makes a copy")
 }
 
 /// Words a failure as the query's fault where it is, and not the store's.

@@ -101,20 +101,21 @@ impl Store {
 
     /// Folds the log and has it start anew, without waiting. Returns false if the store is busy.
     fn restart_wal(&self) -> Result<bool> {
-        self.db.busy_timeout(Duration::ZERO)?;
+        let db = connect(&Self::file_in(&self.dir))?;
+        db.busy_timeout(Duration::ZERO)?;
         // A restart keeps writers out, so the copying is done before it.
-        if fold(&self.db)? != Some(0) || self.db.value::<bool>("PRAGMA wal_checkpoint(RESTART)", [])? {
+        if fold(&db)? != Some(0) || db.value::<bool>("PRAGMA wal_checkpoint(RESTART)", [])? {
             return Ok(false);
         }
         // The first commit to an emptied log waits for the disk. This one spares a prompt that.
-        self.db.execute_batch(&format!(
+        db.execute_batch(&format!(
             "PRAGMA journal_size_limit = {KEPT_WAL_BYTES}; PRAGMA application_id = {APPLICATION_ID}"
         ))?;
         Ok(true)
     }
 
     /// Puts every commit so far on the disk, and uses the pause to tidy up.
-    fn settle(&self) -> Result<()> {
+    pub fn settle(&self) -> Result<()> {
         if matches!(self.restart_wal(), Ok(true)) {
             return self.fill_reserve();
         }
@@ -125,10 +126,8 @@ impl Store {
 
 impl Drop for Store {
     fn drop(&mut self) {
-        // If these fail, the next process tries again.
-        if self.is_pause.get() {
-            let _ = self.settle();
-        } else if self.wal_bytes() > MAX_IDLE_WAL_BYTES {
+        // If this fails, the next process tries again.
+        if self.wal_bytes() > MAX_IDLE_WAL_BYTES {
             let _ = self.restart_wal();
         }
     }

@@ -352,3 +352,19 @@ fn a_session_that_is_open_twice_has_two_whole_branches() {
         assert_eq!(rig.resume(label, "next").dialogue(), ["one", "reply to one", label, &reply, "next"]);
     }
 }
+
+#[test]
+fn a_project_that_it_deletes_whole_comes_back_by_one_plain_command() {
+    let (rig, claude) = start();
+    let elsewhere = rig.at("../elsewhere");
+    let before = rig.tree();
+    ask(&rig, &claude, &format!("one ;; RUN: find {} -delete", rig.dir.display()));
+    claude.wait_for("is gone");
+    assert!(!rig.dir.exists());
+
+    let shell = elsewhere.terminal(&format!("ckpt -C {} rewind last", rig.dir.display()));
+    shell.wait_for("Go ahead?");
+    shell.send("y");
+    shell.wait_for("[exit 0]");
+    assert_eq!(rig.tree(), before);
+}

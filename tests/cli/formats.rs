@@ -1,8 +1,11 @@
 //! Stores that earlier releases wrote, which must go on opening, whole.
 
 use std::fs;
+use std::process::Stdio;
 
-use crate::support::Project;
+use serde_json::Value;
+
+use crate::support::{Project, run};
 
 /// The blake3 of each released migration. refinery refuses a store whose migrations differ by a byte.
 const RELEASED: [(&str, &str); 1] =
@@ -16,16 +19,20 @@ fn released_migrations_never_change() {
     }
 }
 
-/// The fixture holds solid frames, deltas, chunks, a Claude Code conversation with its original
+/// It holds solid frames, deltas, chunks, a Claude Code conversation with its original
 /// lines, a rewind, a summary, a fork and a search index. Its workspace was /tmp/project.
+const FORMAT_1: &[u8] = include_bytes!("../fixtures/format-1.db.zst");
+
+fn with_format_1() -> Project {
+    let project = Project::new();
+    project.write(project.store().join("ckpt.db"), zstd::decode_all(FORMAT_1).unwrap());
+    project.configure("retention.ttl = 'never'");
+    project
+}
+
 #[test]
 fn a_store_of_format_1_opens_whole() {
-    let project = Project::new();
-    project.write(
-        project.store().join("ckpt.db"),
-        zstd::decode_all(&include_bytes!("../fixtures/format-1.db.zst")[..]).unwrap(),
-    );
-    project.configure("retention.ttl = 'never'");
+    let project = with_format_1();
     project.ckpt("check").ok();
     project.ckpt("relink /tmp/project").ok();
     assert_eq!(project.conversation("fork"), ["one", "did one"]);
@@ -41,5 +48,56 @@ fn a_store_of_format_1_opens_whole() {
     assert_eq!((project.mode("key"), project.read("link")), (0o600, "secret\n".into()));
     project.turn("new", "after the upgrade", "touch a");
     project.ckpt("cleanup --yes").ok();
+    project.ckpt("check").ok();
+}
+
+#[test]
+fn sixteen_processes_that_start_on_format_1_at_once_migrate_it_once() {
+    let project = with_format_1();
+    let count = |table: &str| {
+        project.column(&format!("SELECT count(*) FROM {table}")).remove(0).parse::<usize>().unwrap()
+    };
+    let tables = ["sessions", "checkpoints", "prompts", "entries", "messages", "steps", "changes", "rewinds"];
+    let before = tables.map(count);
+    let given_ids =
+        "SELECT name || seq FROM sqlite_sequence WHERE name IN ('rewinds', 'workspaces') ORDER BY 1";
+    let ids_before = project.column(given_ids);
+    let start = |_| project.command("sessions --all --json").stdout(Stdio::piped()).spawn().unwrap();
+    for child in Vec::from_iter((0..16).map(start)) {
+        let output = child.wait_with_output().unwrap();
+        let listed: Value = serde_json::from_slice(&output.stdout).unwrap();
+        assert_eq!((output.status.code(), listed.as_array().unwrap().len()), (Some(0), before[0]));
+    }
+    assert_eq!((tables.map(count), project.column(given_ids)), (before, ids_before));
+    assert_eq!(project.column("SELECT version FROM refinery_schema_history"), ["1", "2"]);
+    project.ckpt("check").ok();
+}
+
+#[test]
+fn a_migration_that_is_killed_is_done_again() {
+    for point in 1..=2 {
+        let project = with_format_1();
+        assert_eq!(run(project.command("check").env("CKPT_FAIL_AT", point.to_string()), "").code, None);
+        project.ckpt("check").ok();
+        project.ckpt("relink /tmp/project").ok();
+        assert_eq!(project.conversation("fork"), ["one", "did one"]);
+    }
+}
+
+/// The bundle holds one session, whose two turns changed `a` from old to one to two.
+#[test]
+fn a_backup_and_a_bundle_of_format_1_can_be_imported() {
+    let project = Project::new();
+    project.write("../backup.db", zstd::decode_all(FORMAT_1).unwrap());
+    project.ckpt("import ../backup.db").ok();
+    let messages = "SELECT session_id || seq || text FROM messages ORDER BY 1";
+    assert_eq!(project.column(messages), with_format_1().column(messages));
+
+    let bundle = include_bytes!("../fixtures/format-1-bundle.ckpt.zst");
+    project.write("../bundle.ckpt", zstd::decode_all(&bundle[..]).unwrap());
+    let id = project.json("import ../bundle.ckpt --workspace .")["sessions"][0].as_str().unwrap().to_owned();
+    for (checkpoint, content) in [("1", "old\n"), ("1.end", "one\n"), ("last.end", "two\n")] {
+        assert_eq!(project.ckpt(&format!("show {id}@{checkpoint}:a")).ok().stdout, content);
+    }
     project.ckpt("check").ok();
 }

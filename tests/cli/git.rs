@@ -1,6 +1,7 @@
 //! Living beside git: `.git` is never written, and HEAD is checked.
 
 mod differential;
+mod moves;
 mod settings;
 
 use crate::files::{assert_round_trip, kept};

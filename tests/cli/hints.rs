@@ -1,5 +1,7 @@
 //! A slip is answered with its cause and a next step that works.
 
+mod followed;
+
 use serde_json::json;
 
 use crate::support::{Project, run};

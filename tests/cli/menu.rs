@@ -1,5 +1,7 @@
 //! The menus, in a pseudo-terminal whose screen is emulated.
 
+mod questions;
+
 use std::io::{Read, Write};
 use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;

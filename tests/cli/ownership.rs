@@ -38,7 +38,7 @@ fn end(session: &str, id: &str) -> Value {
 }
 
 /// Sends a prompt from a harness that lives on, and so keeps its session open, until it is waited for.
-fn open_session(project: &Project, session: &str) -> Child {
+pub fn open_session(project: &Project, session: &str) -> Child {
     let mut harness = project.command("record").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     writeln!(
         harness.stdin.as_ref().unwrap(),

@@ -1,5 +1,11 @@
 //! The ways back: rewind, paths, steps, revert, undo and redo, also after a folder has moved.
 
+mod damage;
+mod folders;
+mod looking;
+mod losses;
+mod targets;
+
 use crate::support::{Project, paths};
 
 pub fn three_turns() -> (Project, Vec<crate::support::Tree>) {

@@ -85,7 +85,10 @@ impl Ckpt {
             withheld.calls += pass.finish(&mut rows);
             let mut keys = transcripts::of_session(&from.db, &session.id)?;
             keys.retain(|transcript| transcript.agent == RECORD || policy == Policy::EVERYTHING);
-            session.draft.take_if(|_| policy != Policy::EVERYTHING);
+            if policy != Policy::EVERYTHING {
+                session.draft = None;
+                session.title = None;
+            }
             transfer.add(session, rows, &keys)?;
         }
         withheld.masked |= screen.masker.has_masked();

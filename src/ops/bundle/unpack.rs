@@ -70,7 +70,7 @@ impl Ckpt {
             Error::new(error.to_string().replace("the store ", "it "))
                 .context(format!("cannot import {}", path.display()))
                 .with_hint(hint.unwrap_or(
-                    "nothing was imported; make the file again with `ckpt export` or `ckpt backup`",
+                    "nothing was imported; make the file again with `ckpt export -o FILE` or `ckpt backup FILE`",
                 ))
         };
         let from = Store::open_untrusted(&scratch.dir, MAX_FILE_BYTES).map_err(refuse)?;

@@ -167,7 +167,10 @@ impl<'a> Recorder<'a> {
         })?;
         drop(lock);
 
-        ckpt.store.is_pause.set(self.has(|event| matches!(event, Event::TurnEnd(_))));
+        if self.has(|event| matches!(event, Event::TurnEnd(_))) {
+            // The user is reading now, so this is when to wait for the disk. The turn is recorded either way.
+            let _ = ckpt.store.settle();
+        }
         if self.has_prompt() {
             if let Some(problem) = &ckpt.settings_problem {
                 recorded.notices.push(format!("some settings are not in force, because {problem}"));

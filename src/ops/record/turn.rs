@@ -76,6 +76,7 @@ impl<'a> Turns<'a> {
             }
             Event::Message(role, text) => {
                 self.add_message(self.session.head, &Message::new(*role, text), true)?;
+                self.note_tip_without_a_file()?;
             }
             Event::TurnEnd(running) => self.turn_end(*running)?,
             Event::End => {

@@ -118,5 +118,5 @@ fn a_prompt_into_a_rewound_thread_that_has_no_rollout_is_held_back_once() {
     assert_eq!(prompts(&project), ["one", "two (dropped)"]);
 
     assert_eq!(submit("three").stdout, "");
-    assert_eq!(prompts(&project), ["one", "two", "three"]);
+    assert_eq!(project.conversation(THREAD), ["one", "did one", "two", "did two", "three"]);
 }

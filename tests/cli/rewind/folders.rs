@@ -1,0 +1,146 @@
+//! A workspace whose folder was deleted, replaced, or is partly someone else's.
+
+use std::fs;
+
+use serde_json::json;
+
+use crate::claude::Claude;
+use crate::support::{Project, Tree, paths, run};
+
+fn with_files() -> (Project, Tree) {
+    let project = Project::new();
+    project.sh("chmod 750 .; mkdir src; seq 9 > src/a; echo key > key; chmod 600 key; ln -s key link");
+    let tree = project.tree();
+    (project, tree)
+}
+
+/// Has Claude Code delete the folder that it works in, and returns what it is told at the turn's end.
+fn delete_by_a_call(project: &Project, claude: &Claude) -> String {
+    let hook = |event: &str| {
+        let payload = json!({
+            "hook_event_name": event, "session_id": claude.key, "cwd": project.dir, "transcript_path": claude.path,
+            "tool_name": "Bash", "tool_use_id": "rm", "tool_input": {"command": "rm -rf"},
+        });
+        run(project.command("hook claude").current_dir("/"), payload.to_string()).ok().stdout
+    };
+    claude.submit("delete it");
+    hook("PreToolUse");
+    fs::remove_dir_all(&project.dir).unwrap();
+    hook("PostToolUse") + &hook("Stop")
+}
+
+#[test]
+fn a_project_that_the_agent_deleted_comes_back_by_one_plain_command() {
+    let (project, tree) = with_files();
+    project.git_init();
+    let elsewhere = project.at("../elsewhere");
+    let told = delete_by_a_call(&project, &Claude::new(&project));
+    assert!(
+        told.contains("is gone") && told.contains("bring back .git") && !told.contains("unprotected"),
+        "{told}"
+    );
+
+    elsewhere.ckpt("-C ../project rewind last --dry-run").ok().says("is made again");
+    assert!(!project.dir.exists());
+    elsewhere.ckpt("-C ../project rewind last --yes").ok().says("but .git cannot be brought back");
+    assert_eq!((project.tree(), project.mode(".")), (tree, 0o750));
+    project.ckpt("undo --yes").ok();
+    assert!(project.tree().is_empty());
+}
+
+#[test]
+fn a_folder_that_is_gone_comes_back_whoever_deleted_it() {
+    for way in ["-C ../project rewind last", "rewind s@1", "-C ../project/src rewind 1 --code", "made again"]
+    {
+        let (project, _) = with_files();
+        let elsewhere = project.at("../elsewhere");
+        project.turn("s", "edit", "sed -i s/1/one/ src/a");
+        project.sh("echo mine > mine; sed -i s/9/mine/ src/a; ckpt save");
+        fs::remove_dir_all(&project.dir).unwrap();
+        if way == "made again" {
+            fs::create_dir(&project.dir).unwrap();
+            project.ckpt("rewind last --yes").ok();
+        } else {
+            elsewhere.ckpt(&format!("{way} --yes")).ok();
+        }
+        assert_eq!(project.sh("ls; sed -n '1p;$p' src/a"), "key\nlink\nmine\nsrc\n1\nmine\n", "{way}");
+        assert!(elsewhere.tree().is_empty());
+    }
+}
+
+#[test]
+fn a_shell_in_the_deleted_folder_and_a_later_prompt_are_no_obstacles() {
+    let (project, tree) = with_files();
+    project.sh(r#"tell() { echo "{\"event\":\"$1\",\"session\":\"s\",\"id\":\"$2\",\"name\":\"sh\",\"text\":\"go\"}" | ckpt record; }
+                  tell prompt 1; tell tool_start t; rm -rf "$PWD"; tell tool_end t; tell turn_end 1; tell prompt 2; tell turn_end 2
+                  ckpt rewind last --yes"#);
+    assert_eq!(project.tree(), tree);
+}
+
+#[test]
+fn another_project_at_the_same_path_is_not_written_to() {
+    for is_recorded_there in [false, true] {
+        let (project, tree) = with_files();
+        project.turn("s", "edit", "rm key; touch new");
+        let id = project.column("SELECT id FROM sessions").remove(0);
+        project.sh("cd ..; mv project moved; mkdir project; cd project; git init -q; echo other > new; echo other > own");
+        if is_recorded_there {
+            project.ckpt("run -- true").ok().says("starts afresh");
+        } else {
+            project.ckpt("rewind last --yes").fails("another folder");
+        }
+        let other = project.tree();
+        for way in ["", "--exact", "--force --on-conflict overwrite"] {
+            project.ckpt(&format!("rewind {id}@1 {way} --yes")).fails("another folder");
+        }
+        assert_eq!(project.tree(), other);
+        let moved = project.at("../moved");
+        moved.ckpt("rewind last --yes").ok();
+        assert_eq!((moved.tree(), project.tree()), (tree, other));
+    }
+}
+
+#[test]
+fn a_copy_that_has_taken_the_folders_place_is_the_same_project() {
+    let (project, tree) = with_files();
+    project.turn("s", "edit", "touch new");
+    project.sh("cd ..; cp -a project copy; rm -r project; mv copy project");
+    project.ckpt("rewind last --yes").ok();
+    assert_eq!(project.tree(), tree);
+}
+
+#[test]
+fn all_the_work_of_a_removed_worktree_can_be_had() {
+    let (project, _) = with_files();
+    project.git_init();
+    project.sh("git worktree add -q .claude/worktrees/x");
+    let worktree = project.at(".claude/worktrees/x");
+    worktree.turn("w", "one", "echo one > one");
+    worktree.turn("w", "two", "echo two > two");
+    project.sh("git worktree remove --force .claude/worktrees/x");
+
+    let listed = project.ckpt("sessions").ok().says("worktrees/x (gone)").stdout;
+    project.sh(&listed.split('`').nth(1).unwrap().replace("DIR", "../rescued"));
+    assert_eq!(project.sh("cd ../rescued; cat one two key"), "one\ntwo\nkey\n");
+    assert_eq!(project.ckpt("show w@last.end:two").ok().stdout, "two\n");
+    project.ckpt("rewind w@last.end --yes").ok();
+    assert_eq!(worktree.sh("cat one two"), "one\ntwo\n");
+}
+
+#[test]
+#[ignore = "needs root"]
+fn what_belongs_to_root_is_a_conflict_in_the_preview() {
+    let project = Project::unprivileged();
+    project.sh("echo old > a");
+    project.prompt("s", "start the container");
+    project.record(&[json!({"event": "tool_start", "session": "s", "id": "t", "name": "shell"})]);
+    project.sh("echo new > a");
+    project.write("volume/data", "root's");
+    project.record(&[json!({"event": "tool_end", "session": "s", "id": "t"})]);
+    project.reply("s", "done");
+    assert!(paths(&project.json("rewind 1 --dry-run")["conflicts"]).contains(&"volume/data"));
+    let refusal = project.ckpt("rewind 1 --yes").fails("conflict in").says("--on-conflict keep").stderr;
+    assert!(!refusal.contains("overwrite") && project.read("a") == "new\n");
+    project.ckpt("rewind 1 --on-conflict keep --yes").ok();
+    assert_eq!(project.sh("cat a volume/data"), "old\nroot's");
+}
