@@ -29,26 +29,37 @@
 #![forbid(unsafe_code)]
 
 mod agents;
+mod base;
 #[doc(hidden)]
 pub mod cli;
 mod config;
+mod converse;
 mod error;
 mod fail_point;
+mod history;
+mod locate;
 mod model;
-mod ops;
+mod ownership;
+mod record;
+mod render;
+mod rewind;
+mod snapshot;
+mod status;
 mod store;
+mod sys;
 mod tui;
+mod upkeep;
 mod workspace;
 
+pub use base::Ckpt;
 pub use config::Locations;
 pub use error::{Error, ErrorKind, Result};
 pub use model::{
     Call, Caller, Checkpoint, CheckpointKind, Event, Message, Point, Role, Running, Session, SnapshotId,
     Time, Workspace, Writes,
 };
-pub use ops::Ckpt;
-pub use ops::fork::{ForkOptions, Place};
-pub use ops::losses::Loss;
-pub use ops::plan::{Files, Kept, OnConflict, Plan, Restored};
-pub use ops::record::Recorded;
-pub use ops::rewind::{Request, Restore, Way};
+pub use record::Recorded;
+pub use record::losses::Loss;
+pub use rewind::fork::{ForkOptions, Place};
+pub use rewind::plan::{Files, Kept, OnConflict, Plan, Restored};
+pub use rewind::{Request, Restore, Way};

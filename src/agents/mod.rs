@@ -18,7 +18,7 @@ use setup::Setup;
 
 use crate::error::{Error, Result};
 use crate::model::{Caller, Entry, Event, Item, Line, Message, Role, Transcript};
-use crate::workspace::os;
+use crate::sys;
 
 /// Every agent that ckpt supports.
 pub const ALL: &[&dyn Agent] = &[&claude::Claude, &codex::Codex, &gemini::Gemini];
@@ -44,7 +44,7 @@ pub trait Agent: Setup + Sync {
 
     /// Whether the user seems to have it.
     fn is_present(&self) -> bool {
-        self.home().is_ok_and(|home| home.is_dir()) || os::on_path(self.name()).next().is_some()
+        self.home().is_ok_and(|home| home.is_dir()) || sys::on_path(self.name()).next().is_some()
     }
 
     /// Its id for the session that started this process, if it did.

@@ -9,7 +9,7 @@ use super::setup::command::HookCommand;
 use super::setup::{HOOK_SECONDS, Hooks, Installed, PROMPT_HOOK_SECONDS};
 use super::{Agent, read_json};
 use crate::error::{Error, OnPath, Result};
-use crate::workspace::os;
+use crate::sys;
 
 /// Where such a folder declares its hooks.
 const HOOKS: &str = "hooks/hooks.json";
@@ -65,10 +65,10 @@ impl Plugin {
             let seconds = if event == self.prompt_event { PROMPT_HOOK_SECONDS } else { HOOK_SECONDS };
             hooks.insert(event.to_owned(), json!([{"hooks": [hook(seconds)]}]));
         }
-        os::replace_file(&folder.join(self.manifest), format!("{manifest:#}\n").as_bytes())?;
+        sys::replace_file(&folder.join(self.manifest), format!("{manifest:#}\n").as_bytes())?;
         write_if_different(&folder.join(HOOKS), &format!("{:#}\n", json!({"hooks": hooks})))?;
         for (name, text) in self.files {
-            os::replace_file(&folder.join(name), text.as_bytes())?;
+            sys::replace_file(&folder.join(name), text.as_bytes())?;
         }
         Ok(Installed { path: folder, needs_restart: true })
     }
@@ -94,7 +94,7 @@ fn write_if_different(path: &Path, text: &str) -> Result<()> {
     if fs::read(path).is_ok_and(|old| old == text.as_bytes()) {
         return Ok(());
     }
-    os::replace_file(path, text.as_bytes())
+    sys::replace_file(path, text.as_bytes())
 }
 
 /// Removes these files, and then each folder up to the plugin's parent that this leaves empty.

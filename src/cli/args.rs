@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use super::*;
+use crate::base::jobs::Job;
 use crate::error::Result;
-use crate::ops::background::Job;
 
 /// What `ckpt` alone and `--help` lead with.
 const OVERVIEW: &str = "\

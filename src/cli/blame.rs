@@ -8,11 +8,11 @@ use clap::Args;
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
-use super::text::{self, BOLD, CYAN, DIM, GREEN, YELLOW, name, one_line, pad, paint, safe};
 use super::{Context, log};
 use crate::error::Result;
+use crate::history::blame::Origin;
 use crate::model::{RelPath, Source};
-use crate::ops::blame::Origin;
+use crate::render::text::{self, BOLD, CYAN, DIM, GREEN, YELLOW, name, one_line, pad, paint, safe};
 
 /// How many columns of a prompt stand beside its lines, at most.
 const PROMPT_COLUMNS: usize = 32;

@@ -6,10 +6,10 @@ use clap::Args;
 use serde_json::json;
 
 use super::Context;
-use super::text::{self, count, name};
 use crate::error::{Error, Result};
 use crate::model::path_to_text;
-use crate::ops::rewind::some_of;
+use crate::render::text::{self, count, name};
+use crate::rewind::some_of;
 
 /// Verify the database and all stored content
 #[derive(Args)]

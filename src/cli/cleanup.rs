@@ -5,13 +5,13 @@ use serde_json::json;
 
 use super::Context;
 use super::args::Consent;
-use super::text::{self, CYAN, bytes, count, folder, name, one_line, paint};
+use crate::base::Ckpt;
 use crate::config::Span;
 use crate::error::Result;
+use crate::locate::Intent;
 use crate::model::{Session, Time};
-use crate::ops::Ckpt;
-use crate::ops::locate::Intent;
-use crate::ops::retention::cleanup::{self, Options};
+use crate::render::text::{self, CYAN, bytes, count, folder, name, one_line, paint};
+use crate::upkeep::cleanup::{self, Options};
 
 /// Let idle sessions expire, and give space back
 ///

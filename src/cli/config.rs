@@ -6,13 +6,13 @@ use clap::{Args, Subcommand};
 use serde_json::{Value, json};
 
 use super::Context;
-use super::text::{self, BOLD, DIM, folder, name, paint};
 use crate::config::edit::{INCLUDE, SETTINGS, Setting, TTL};
 use crate::config::narrowing::Narrowing;
 use crate::config::{Locations, Settings};
 use crate::error::{Error, Result};
 use crate::model::path_to_text;
-use crate::workspace::os;
+use crate::render::text::{self, BOLD, DIM, folder, name, paint};
+use crate::sys;
 
 /// List the settings, or read or change one
 #[derive(Args)]
@@ -72,7 +72,7 @@ fn change(
     new_value: Option<toml_edit::Value>,
 ) -> Result<()> {
     let included_before = Settings::salvage(path).capture.include;
-    os::replace_file(path, setting.edited(path, workspace, new_value)?.as_bytes())?;
+    sys::replace_file(path, setting.edited(path, workspace, new_value)?.as_bytes())?;
     // The list is in force even while another line of the file is wrong.
     if let Some(narrowing) = Narrowing::between(&included_before, &Settings::salvage(path).capture.include) {
         warn_of(cx, &narrowing)?;

@@ -13,15 +13,15 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use serde::Serialize;
 
 use super::args::{Consent, Global};
-use super::text::{self, DIM, RED, YELLOW, paint, safe};
 use crate::agents::{self, Agent};
+use crate::base::Ckpt;
 use crate::error::{Error, ErrorKind, Result};
+use crate::locate::Intent;
 use crate::model::{Checkpoint, Session, Target, shell_path};
-use crate::ops::Ckpt;
-use crate::ops::locate::Intent;
-use crate::ops::rewind::UNFINISHED;
+use crate::render::text::{self, DIM, RED, YELLOW, paint, safe};
+use crate::rewind::UNFINISHED;
+use crate::sys;
 use crate::tui::{self, Menu};
-use crate::workspace::os;
 
 /// Work that is done sooner shows no progress bar.
 const QUIET_TIME: Duration = Duration::from_millis(400);
@@ -169,7 +169,7 @@ impl Context {
         }
         let mut ckpt = open()?;
         // The folder may be gone, if it is a workspace's.
-        self.dir = os::resolve(&self.dir);
+        self.dir = sys::resolve(&self.dir);
         ckpt.follow_move(&self.dir)?;
         if io::stderr().is_terminal() {
             ckpt.progress = progress_bar();

@@ -10,13 +10,13 @@ use clap::{Args, ValueEnum};
 use serde_json::json;
 
 use super::Context;
-use super::text::{self, count, name, one_line, safe};
 use crate::error::{Error, Result};
+use crate::history::export::{Chapter, Document};
+use crate::history::privacy::{Policy, Withheld};
+use crate::locate::Intent;
 use crate::model::{Message, Role, Time, path_to_text};
-use crate::ops::export::{Chapter, Document};
-use crate::ops::locate::Intent;
-use crate::ops::privacy::{Policy, Withheld};
-use crate::ops::rewind::some_of;
+use crate::render::text::{self, count, name, one_line, safe};
+use crate::rewind::some_of;
 
 const CAUTION: &str = "Shell output and replies may still hold secrets.";
 
@@ -162,7 +162,7 @@ fn notice(withheld: &Withheld) -> String {
 }
 
 fn json_text(document: &Document) -> Result<String> {
-    Ok(format!("{}\n", super::text::safe_json(&serde_json::to_string_pretty(document)?)))
+    Ok(format!("{}\n", crate::render::text::safe_json(&serde_json::to_string_pretty(document)?)))
 }
 
 /// Stored text with its control characters spelled out, and plain line ends.

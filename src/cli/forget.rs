@@ -8,11 +8,11 @@ use serde_json::json;
 use super::Context;
 use super::args::Consent;
 use super::cleanup::show_session;
-use super::text::{DIM, count, folder, name, paint};
+use crate::base::Ckpt;
 use crate::error::{Error, Result};
-use crate::ops::Ckpt;
-use crate::ops::retention::forget::{Forgotten, Subject};
-use crate::ops::retention::glob;
+use crate::render::text::{DIM, count, folder, name, paint};
+use crate::upkeep::forget::{Forgotten, Subject};
+use crate::upkeep::glob;
 
 /// More than any text that can be forgotten, so that an endless input is refused too.
 const MAX_INPUT_BYTES: u64 = 1 << 20;

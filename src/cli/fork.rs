@@ -7,11 +7,11 @@ use clap::Args;
 use serde_json::json;
 
 use super::Context;
-use super::text::{folder, name, safe};
 use crate::error::Result;
 use crate::model::{LeftOut, Session, Target, path_to_text};
-use crate::ops::fork::{ForkOptions, Lack, Place};
-use crate::ops::rewind::some_of;
+use crate::render::text::{folder, name, safe};
+use crate::rewind::fork::{ForkOptions, Lack, Place};
+use crate::rewind::some_of;
 
 /// How many paths are named for each reason that a new folder lacks them.
 const NAMED_LACKS: usize = 40;

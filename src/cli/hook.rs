@@ -14,12 +14,12 @@ use clap::{Args, Parser};
 
 use super::args::{Cli, Command};
 use super::context::{self, Collected, Context};
-use super::text::{adapt_commands, safe};
 use crate::agents::{self, Agent, Reply};
+use crate::base::Ckpt;
 use crate::error::{Error, Result};
 use crate::model::{Caller, Event, MAX_EVENT_BYTES};
-use crate::ops::Ckpt;
-use crate::ops::record::RecordOptions;
+use crate::record::RecordOptions;
+use crate::render::text::{adapt_commands, safe};
 
 /// A snapshot gets this long, which leaves time to save its progress and record the prompt.
 const SNAPSHOT_TIME: Duration = Duration::from_secs(16);

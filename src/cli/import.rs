@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::Context;
-use super::text::{count, safe};
 use crate::error::{Error, OnPath, Result};
+use crate::render::text::{count, safe};
 
 /// Bring in the agents' existing transcripts, a bundle or a backup
 ///

@@ -8,12 +8,12 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde_json::{Value, json};
 
 use super::Context;
-use super::text::{folder, safe};
 use crate::agents::{self, Agent};
 use crate::config::Locations;
 use crate::error::{Error, Result};
 use crate::model::path_to_text;
-use crate::workspace::os;
+use crate::render::text::{folder, safe};
+use crate::sys;
 
 /// Set up an agent so that every prompt is checkpointed
 #[derive(Args)]
@@ -54,7 +54,7 @@ impl Install {
         }
         // A package manager's link outlives an upgrade, and the file that it points to does not.
         let real = env::current_exe()?;
-        let program = os::on_path("ckpt")
+        let program = sys::on_path("ckpt")
             .find(|path| path.canonicalize().is_ok_and(|target| target == real))
             .unwrap_or(real);
         for_each(cx, &chosen, |cx, agent| install(cx, agent, &program))
@@ -63,7 +63,7 @@ impl Install {
 
 fn install(cx: &mut Context, agent: &dyn Agent, program: &Path) -> Result<Value> {
     let installed = agent.install(program)?;
-    let obstacles = agent.hooks(&os::resolve(&cx.dir))?.map(|hooks| hooks.obstacles).unwrap_or_default();
+    let obstacles = agent.hooks(&sys::resolve(&cx.dir))?.map(|hooks| hooks.obstacles).unwrap_or_default();
     let place = folder(&installed.path);
     if obstacles.is_empty() {
         cx.note(format!("{} is set up, in {place}", agent.title()))?;

@@ -4,13 +4,14 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::text::{self, BOLD, CYAN, DIM, GREEN, RED, YELLOW, count, name, one_line, pad, paint};
-use super::{Context, preview};
+use super::Context;
 use crate::error::Result;
+use crate::history::log::{ChangedFile, LogEntry};
+use crate::locate::Intent;
 use crate::model::{CheckpointKind, Session};
-use crate::ops::history::{ChangedFile, LogEntry};
-use crate::ops::locate::Intent;
-use crate::ops::rewind::some_of;
+use crate::render::preview;
+use crate::render::text::{self, BOLD, CYAN, DIM, GREEN, RED, YELLOW, count, name, one_line, pad, paint};
+use crate::rewind::some_of;
 
 /// How many of a turn's files are named.
 const LISTED_FILES: usize = 5;

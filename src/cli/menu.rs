@@ -5,10 +5,10 @@ use super::resume::Resume;
 use super::summarize::Summarize;
 use super::{Context, fork, log, rewind};
 use crate::error::{Error, Result};
+use crate::locate::Intent;
 use crate::model::{Session, Target};
-use crate::ops::fork::ForkOptions;
-use crate::ops::locate::Intent;
-use crate::ops::rewind::{Request, Way};
+use crate::rewind::fork::ForkOptions;
+use crate::rewind::{Request, Way};
 use crate::tui::{self, Action, Choice, Menu};
 
 /// Two sessions that were active this close together are both likely to be meant.

@@ -15,7 +15,6 @@ mod import;
 mod install;
 pub(crate) mod log;
 mod menu;
-pub(crate) mod preview;
 mod record;
 mod resume;
 mod rewind;
@@ -27,7 +26,6 @@ mod show;
 mod sql;
 mod status;
 mod summarize;
-pub(crate) mod text;
 
 use std::process::ExitCode;
 use std::sync::Arc;

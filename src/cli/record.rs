@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::Context;
 use crate::error::{Error, Result};
 use crate::model::{Call, Caller, Event, MAX_EVENT_BYTES, Role, Running, Writes};
-use crate::ops::record::RecordOptions;
+use crate::record::RecordOptions;
 
 /// Record events from your own harness, as JSON Lines on stdin
 ///

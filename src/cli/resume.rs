@@ -7,13 +7,13 @@ use clap::Args;
 
 use super::Context;
 use super::install::agent_parser;
-use super::text::{self, count, name, safe};
 use crate::agents::Agent;
 use crate::error::{Error, OnPath, Result};
 use crate::model::{Session, path_to_text};
-use crate::ops::fork::ForkOptions;
-use crate::ops::rewind::some_of;
-use crate::workspace::os;
+use crate::render::text::{self, count, name, safe};
+use crate::rewind::fork::ForkOptions;
+use crate::rewind::some_of;
+use crate::sys;
 
 /// Start the agent on a session's current conversation
 ///
@@ -65,7 +65,7 @@ impl Resume {
         // Before anything is written, since a new transcript makes its agent the session's.
         if launches
             && let Some(agent) = agent
-            && os::on_path(agent.name()).next().is_none()
+            && sys::on_path(agent.name()).next().is_none()
         {
             return Err(Error::new(format!("cannot start {}: it is not on your PATH", agent.name()))
                 .with_hint("put it on your PATH, or add --no-launch to get the command"));

@@ -11,10 +11,10 @@ pub use dialogue::{go, how_to_go_on};
 use super::Context;
 use super::args::Consent;
 use crate::error::Result;
+use crate::locate::Intent;
 use crate::model::Target;
-use crate::ops::locate::Intent;
-use crate::ops::plan::OnConflict;
-use crate::ops::rewind::{Request, Restore, Way};
+use crate::rewind::plan::OnConflict;
+use crate::rewind::{Request, Restore, Way};
 
 /// Go back to a checkpoint: code, conversation or both
 ///

@@ -11,11 +11,12 @@ use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SI
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithOrigin;
 
-use super::{Context, text};
+use super::Context;
 use crate::error::{OnPath, Result};
+use crate::locate::Intent;
 use crate::model::{Call, Caller, Event, Running, SHELL, Writes};
-use crate::ops::locate::Intent;
-use crate::ops::record::Recorded;
+use crate::record::Recorded;
+use crate::render::text;
 
 /// Run a command so that it can be rewound
 ///

@@ -4,9 +4,9 @@ use clap::Args;
 use serde_json::json;
 
 use super::Context;
-use super::text::{command, safe};
 use crate::error::Result;
-use crate::ops::locate::Intent;
+use crate::locate::Intent;
+use crate::render::text::{command, safe};
 
 /// Take a checkpoint now
 ///

@@ -9,10 +9,10 @@ use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
 use super::Context;
-use super::text::{self, BOLD, CYAN, DIM, YELLOW, name, paint};
 use crate::error::Result;
+use crate::history::search::{Hit, Results, WayBack, Words};
 use crate::model::{Point, Time, path_to_text};
-use crate::ops::search::{Hit, Results, WayBack, Words};
+use crate::render::text::{self, BOLD, CYAN, DIM, YELLOW, name, paint};
 use crate::store::search::{Filter, Kind};
 
 /// How many characters a snippet has where no terminal sets the width.

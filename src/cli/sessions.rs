@@ -8,10 +8,10 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::Context;
-use super::text::{self, BOLD, CYAN, DIM, count, folder, name, one_line, pad, paint};
 use crate::error::Result;
+use crate::history::log::Overview;
 use crate::model::{Session, Time, path_to_text};
-use crate::ops::history::Overview;
+use crate::render::text::{self, BOLD, CYAN, DIM, count, folder, name, one_line, pad, paint};
 
 /// List this workspace's sessions, with forks under their parents
 #[derive(Args)]

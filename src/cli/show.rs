@@ -9,14 +9,15 @@ use clap::Args;
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use serde_json::json;
 
+use super::Context;
 use super::log::{file_line, totals};
-use super::text::{self, BOLD, CYAN, DIM, GREEN, RED, YELLOW, count, name, one_line, paint, safe};
-use super::{Context, preview};
 use crate::error::{Error, Result};
+use crate::history::diff::{FileDiff, Moment, Rendering, TurnDetails};
+use crate::locate::Intent;
 use crate::model::{Checkpoint, Point, RelPath, Session, Step, Target, Transition, Workspace};
-use crate::ops::diff::{FileDiff, Moment, Rendering, TurnDetails};
-use crate::ops::locate::Intent;
-use crate::ops::rewind::some_of;
+use crate::render::preview;
+use crate::render::text::{self, BOLD, CYAN, DIM, GREEN, RED, YELLOW, count, name, one_line, paint, safe};
+use crate::rewind::some_of;
 use crate::workspace::patch::{self, Form};
 use crate::workspace::text::is_binary;
 

@@ -11,9 +11,9 @@ use clap::Args;
 pub(super) use formats::spell_bytes;
 
 use super::Context;
-use super::text::{count, safe};
 use crate::error::{Error, Result};
-use crate::ops::locate::Intent;
+use crate::locate::Intent;
+use crate::render::text::{count, safe};
 use crate::store::query::Value;
 
 const MAX_QUERY_BYTES: u64 = 16 << 20;

@@ -3,11 +3,11 @@
 use clap::Args;
 
 use super::Context;
-use super::text::{self, DIM, GREEN, RED, YELLOW, count, folder, name, paint, safe};
 use crate::error::Result;
 use crate::model::{LeftOut, RelPath};
-use crate::ops::rewind::some_of;
-use crate::ops::status::{self, AgentStatus, Evidence};
+use crate::render::text::{self, DIM, GREEN, RED, YELLOW, count, folder, name, paint, safe};
+use crate::rewind::some_of;
+use crate::status::{self, AgentStatus, Evidence};
 use crate::workspace::rebuildable;
 
 /// Say whether this folder is protected, and what is left out

@@ -4,11 +4,11 @@ use clap::{ArgGroup, Args};
 use serde_json::json;
 
 use super::args::Consent;
-use super::text::{count, name, safe};
 use super::{Context, rewind};
+use crate::converse::summarize::Writer;
 use crate::error::Result;
 use crate::model::{Session, Target};
-use crate::ops::summarize::Writer;
+use crate::render::text::{count, name, safe};
 
 /// Replace part of the conversation by a summary; files stay
 ///

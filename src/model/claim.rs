@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{RelPath, Source, Time};
+use super::{ClaimId, RelPath, SessionId, Source, Time};
 
 named_enum! {
     /// Why a session may own what changes now.
@@ -24,8 +24,8 @@ named_enum! {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Claim {
     /// `None` until it is stored.
-    pub id: Option<i64>,
-    pub session: String,
+    pub id: Option<ClaimId>,
+    pub session: SessionId,
     pub kind: ClaimKind,
     pub prompt: Option<u32>,
     pub step: Option<u32>,
@@ -76,7 +76,7 @@ impl Claim {
 /// A second thought about the changes that earlier snapshots credited to a call.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Correction {
-    pub session: String,
+    pub session: SessionId,
     pub prompt: Option<u32>,
     pub step: Option<u32>,
     /// It holds only for the snapshots taken after the first time, up to the second.

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Call, Hashed, Time};
+use super::{Call, EntrySeq, Hashed, Time};
 
 /// How much of a tool's input or output is kept as plain text, in bytes.
 const EXCERPT_BYTES: usize = 300;
@@ -46,7 +46,7 @@ pub fn excerpt(text: &str) -> &str {
 /// One stored piece of a conversation.
 #[derive(Clone, Debug)]
 pub struct Entry {
-    pub seq: i64,
+    pub seq: EntrySeq,
     /// The turn that it belongs to.
     pub prompt: Option<u32>,
     pub message: Option<Message>,

@@ -1,5 +1,7 @@
 //! The record of going back, which undo and redo read.
 
+use super::{EntrySeq, RewindId, SessionId, TranscriptId};
+
 named_enum! {
     /// A way back.
     RewindKind {
@@ -32,9 +34,9 @@ named_enum! {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct HeadMove {
     /// The entry that the conversation ends with afterwards.
-    pub seq: Option<i64>,
+    pub seq: Option<EntrySeq>,
     /// The transcript that holds it, if one does.
-    pub transcript: Option<i64>,
+    pub transcript: Option<TranscriptId>,
     /// The prompt that is offered again for editing.
     pub offered_prompt: Option<u32>,
 }
@@ -42,15 +44,15 @@ pub struct HeadMove {
 /// One rewind, revert, summary, undo or redo.
 #[derive(Clone, Debug)]
 pub struct Rewind {
-    pub id: i64,
-    pub session: String,
+    pub id: RewindId,
+    pub session: SessionId,
     pub kind: RewindKind,
     pub target: String,
     pub state: RewindState,
     /// The checkpoint taken just before it.
     pub before: u32,
-    pub reverses: Option<i64>,
+    pub reverses: Option<RewindId>,
     pub head: Option<HeadMove>,
     /// The transcript that the head followed before.
-    pub old_transcript: Option<i64>,
+    pub old_transcript: Option<TranscriptId>,
 }

@@ -6,13 +6,13 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::{SnapshotId, Time, path_to_text, serialize_path};
+use super::{EntrySeq, SessionId, SnapshotId, Time, TranscriptId, WorkspaceId, path_to_text, serialize_path};
 
 /// A folder whose files are recorded.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Workspace {
     /// Its id in the store.
-    pub id: i64,
+    pub id: WorkspaceId,
     /// Absolute, with symlinks resolved.
     #[serde(serialize_with = "serialize_path")]
     pub path: PathBuf,
@@ -30,7 +30,7 @@ impl Workspace {
 #[derive(Clone, Debug, Serialize)]
 pub struct Session {
     /// Stays the same through rewinds.
-    pub id: String,
+    pub id: SessionId,
     /// Given by the user.
     pub name: Option<String>,
     /// The agent that it began with.
@@ -38,7 +38,7 @@ pub struct Session {
     /// Where it works.
     pub workspace: Workspace,
     /// The session that it was forked from.
-    pub parent: Option<String>,
+    pub parent: Option<SessionId>,
     /// It never expires.
     pub pinned: bool,
     /// When it began.
@@ -54,7 +54,7 @@ pub struct Session {
     #[serde(skip)]
     pub(crate) head: Head,
     #[serde(skip)]
-    pub(crate) transcript: Option<i64>,
+    pub(crate) transcript: Option<TranscriptId>,
     #[serde(skip)]
     pub(crate) process: Option<String>,
     #[serde(skip)]
@@ -77,7 +77,7 @@ impl Session {
 /// The end of a conversation.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Head {
-    pub seq: Option<i64>,
+    pub seq: Option<EntrySeq>,
     pub prompt: Option<u32>,
 }
 
@@ -94,14 +94,14 @@ pub struct Turn {
 /// An id by which an agent knows a session, and the file behind it.
 #[derive(Clone, Debug)]
 pub struct Transcript {
-    pub id: i64,
-    pub session: String,
+    pub id: TranscriptId,
+    pub session: SessionId,
     pub agent: String,
     pub key: String,
     pub path: Option<PathBuf>,
     /// How far it has been read. Only the agent's own reader understands it.
     pub cursor: Option<String>,
-    pub tip: Option<i64>,
+    pub tip: Option<EntrySeq>,
     pub held_back: bool,
 }
 
@@ -138,7 +138,7 @@ pub struct Checkpoint {
     /// When it was taken.
     pub created_at: Time,
     #[serde(skip)]
-    pub(crate) entry: Option<i64>,
+    pub(crate) entry: Option<EntrySeq>,
 }
 
 impl Checkpoint {
@@ -181,7 +181,7 @@ pub struct Prompt {
     #[serde(skip)]
     pub turn_key: Option<String>,
     #[serde(skip)]
-    pub entry: Option<i64>,
+    pub entry: Option<EntrySeq>,
     #[serde(skip)]
     pub created_at: Time,
 }
@@ -202,7 +202,7 @@ pub struct Step {
     #[serde(skip)]
     pub snapshot: Option<SnapshotId>,
     #[serde(skip)]
-    pub entry: Option<i64>,
+    pub entry: Option<EntrySeq>,
     pub created_at: Time,
 }
 

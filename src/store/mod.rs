@@ -38,6 +38,9 @@ pub use rusqlite::Connection as Db;
 use crate::error::Result;
 use crate::fail_point;
 
+/// A write transaction. Whatever changes the store takes one.
+pub type Tx = Db;
+
 /// An open store.
 pub struct Store {
     pub db: Db,
@@ -47,7 +50,7 @@ pub struct Store {
 
 impl Store {
     /// Runs `work` in one write transaction, which is the caller's if it has one open.
-    pub fn write<T>(&self, work: impl FnOnce(&Db) -> Result<T>) -> Result<T> {
+    pub fn write<T>(&self, work: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
         if self.db.transaction_state(None::<&str>)? == TransactionState::Write {
             return work(&self.db);
         }
@@ -60,7 +63,7 @@ impl Store {
     }
 
     /// Like [`Self::write`], but this commit and all before it survive a power cut.
-    pub fn write_durably<T>(&self, work: impl FnOnce(&Db) -> Result<T>) -> Result<T> {
+    pub fn write_durably<T>(&self, work: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
         self.db.execute_batch("PRAGMA synchronous = FULL")?;
         let result = self.write(work);
         self.db.execute_batch("PRAGMA synchronous = NORMAL")?;

@@ -10,10 +10,11 @@ use ratatui::widgets::{
 };
 
 use super::menu::{ACTIONS, Action, Menu, Page, Row};
-use crate::cli::text::{self, BOLD, CYAN, DIM, GREEN, RED, YELLOW, count, name, one_line, safe};
-use crate::cli::{log, preview};
-use crate::ops::history::Overview;
-use crate::ops::rewind::Restore;
+use crate::cli::log;
+use crate::history::log::Overview;
+use crate::render::preview;
+use crate::render::text::{self, BOLD, CYAN, DIM, GREEN, RED, YELLOW, count, name, one_line, safe};
+use crate::rewind::Restore;
 
 const PLAIN: anstyle::Style = anstyle::Style::new();
 

@@ -8,12 +8,12 @@ use std::rc::Rc;
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui::widgets::ListState;
 
+use crate::base::Ckpt;
 use crate::error::Result;
+use crate::history::log::{LogEntry, Overview};
 use crate::model::{Point, Session, Step};
-use crate::ops::Ckpt;
-use crate::ops::history::{LogEntry, Overview};
-use crate::ops::plan::Plan;
-use crate::ops::rewind::{Request, Restore};
+use crate::rewind::plan::Plan;
+use crate::rewind::{Request, Restore};
 
 /// What can be done with a checkpoint.
 #[derive(Clone, Copy, PartialEq, Eq)]

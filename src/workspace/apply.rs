@@ -20,10 +20,10 @@ use rustix::io::Errno;
 
 pub use access::unwritable;
 
-use super::{git, os, read};
+use super::{git, read};
 use crate::error::{Error, OnPath, Result};
-use crate::fail_point;
 use crate::model::{RelPath, State, Transition};
+use crate::{fail_point, sys};
 
 /// How the names of staged files start. Scans pass over them.
 pub const TEMPORARY_PREFIX: &str = ".ckpt-staged-";
@@ -52,7 +52,7 @@ impl<'a> Applier<'a> {
         {
             return Err(Error::damaged(format!("it holds the unsafe path \"{}\"", bad.path)));
         }
-        Ok(Self { root: os::open_root(root)?, writes, unsynced: Mutex::default() })
+        Ok(Self { root: sys::open_root(root)?, writes, unsynced: Mutex::default() })
     }
 
     /// Reads each file that is to be replaced. Returns its fingerprint if it is what the plan
@@ -67,7 +67,7 @@ impl<'a> Applier<'a> {
             let (found, stat) =
                 read::steadily(folder, write.path.name().to_path().ok()?, hash_of).ok()?.ok()?;
             (Some(found) == *hash && read::state_of(&stat, blob) == write.old)
-                .then(|| os::content_fingerprint(&stat))
+                .then(|| sys::content_fingerprint(&stat))
         };
         self.writes.par_iter().zip(hashes).with_min_len(32).map_init(LastFolder::default, verify).collect()
     }
@@ -85,7 +85,7 @@ impl<'a> Applier<'a> {
             {
                 return Err(cause).cannot("write in", Path::new(".").join(&path));
             }
-            let state = State::Folder(os::permissions(&stat));
+            let state = State::Folder(sys::permissions(&stat));
             found.push(Transition { path, old: state, new: state });
         }
         Ok(found)
@@ -110,7 +110,7 @@ impl<'a> Applier<'a> {
                 return Ok(());
             }
             match file {
-                Some(file) if !cfg!(target_os = "linux") => os::sync(&file),
+                Some(file) if !cfg!(target_os = "linux") => sys::sync(&file),
                 _ => Ok(()),
             }
         };
@@ -130,8 +130,8 @@ impl<'a> Applier<'a> {
     /// Puts everything in place, unless a file has changed since [`Self::verify`] gave `fingerprints`.
     pub fn commit(&self, fingerprints: &[Option<u64>]) -> Result<()> {
         let unsynced = std::mem::take(&mut *self.unsynced.lock().unwrap_or_else(PoisonError::into_inner));
-        os::sync_together(&unsynced).cannot("sync", "the new content")?;
-        let synced_at_once = self.writes.len() > SYNCED_SINGLY && os::sync_file_system(&self.root)?;
+        sys::sync_together(&unsynced).cannot("sync", "the new content")?;
+        let synced_at_once = self.writes.len() > SYNCED_SINGLY && sys::sync_file_system(&self.root)?;
         let writes = || self.writes.iter().zip(fingerprints);
         for (write, expected) in writes().rev().filter(|(write, _)| is_removed_first(write)) {
             self.remove(write, *expected).cannot("remove", &write.path)?;
@@ -144,14 +144,14 @@ impl<'a> Applier<'a> {
         }
         self.set_final_modes()?;
         if synced_at_once {
-            return os::sync_file_system(&self.root).map(drop);
+            return sys::sync_file_system(&self.root).map(drop);
         }
         let changed: BTreeSet<RelPath> = self.writes.iter().map(|write| write.path.parent()).collect();
         // One that cannot be opened was removed, which its parent's sync covers.
         let changed: Vec<RelPath> = changed.into_iter().collect();
         changed.chunks(SYNCED_SINGLY).try_for_each(|paths| {
             let folders: Vec<File> = paths.iter().flat_map(|path| self.open(path)).map(File::from).collect();
-            os::sync_together(&folders).cannot("sync", "the changed folders")
+            sys::sync_together(&folders).cannot("sync", "the changed folders")
         })
     }
 
@@ -195,7 +195,7 @@ impl<'a> Applier<'a> {
     /// Sets the folders' modes, innermost first, since one may forbid writing in it.
     pub fn set_final_modes(&self) -> Result<()> {
         self.for_each_folder(true, |parent, path, bits| {
-            os::open_folder(parent, path.name())
+            sys::open_folder(parent, path.name())
                 .and_then(|folder| change_mode(folder, bits))
                 .cannot("change the mode of", path)
         })
@@ -247,8 +247,8 @@ impl<'a> Applier<'a> {
 
     fn open(&self, folder: &RelPath) -> rustix::io::Result<OwnedFd> {
         let mut names = folder.names();
-        let first = os::open_folder(&self.root, names.next().unwrap_or(b"."))?;
-        names.try_fold(first, os::open_folder)
+        let first = sys::open_folder(&self.root, names.next().unwrap_or(b"."))?;
+        names.try_fold(first, sys::open_folder)
     }
 
     fn folder<'f>(&self, last: &'f mut LastFolder, path: RelPath) -> rustix::io::Result<BorrowedFd<'f>> {
@@ -286,7 +286,7 @@ fn temporary_name(write: &Transition) -> String {
 fn expect(folder: BorrowedFd, name: &[u8], expected: Option<u64>) -> Result<()> {
     let found = match rustix::fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW) {
         Err(Errno::NOENT) => None,
-        stat => Some(os::content_fingerprint(&stat?)),
+        stat => Some(sys::content_fingerprint(&stat?)),
     };
     if found == expected {
         return Ok(());
@@ -297,13 +297,13 @@ fn expect(folder: BorrowedFd, name: &[u8], expected: Option<u64>) -> Result<()> 
 
 /// Sets the nine permission bits, keeping a folder's setgid and sticky bits.
 fn change_mode(folder: OwnedFd, bits: u32) -> rustix::io::Result<()> {
-    let special = rustix::fs::Mode::from_raw_mode(rustix::fs::fstat(&folder)?.st_mode) & !os::mode(0o777);
-    os::try_to_set_mode(folder, special | os::mode(bits & 0o777))
+    let special = rustix::fs::Mode::from_raw_mode(rustix::fs::fstat(&folder)?.st_mode) & !sys::mode(0o777);
+    sys::try_to_set_mode(folder, special | sys::mode(bits & 0o777))
 }
 
 /// Makes a folder that its owner can fill. It has nearly its final mode, in case that cannot be set.
 fn create_folder(parent: BorrowedFd, name: &[u8], bits: u32) -> rustix::io::Result<()> {
-    rustix::fs::mkdirat(parent, name, os::mode(bits & 0o755 | 0o700))
+    rustix::fs::mkdirat(parent, name, sys::mode(bits & 0o755 | 0o700))
 }
 
 /// Makes a file or symlink that must not exist yet. It is never more open than its final mode.
@@ -313,9 +313,9 @@ fn create(folder: BorrowedFd, name: &[u8], state: State, bytes: &[u8]) -> std::i
         return Ok(None);
     };
     let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-    let mut file = File::from(rustix::fs::openat(folder, name, flags, os::mode(bits))?);
+    let mut file = File::from(rustix::fs::openat(folder, name, flags, sys::mode(bits))?);
     file.write_all(bytes)?;
     // The umask may have taken bits away.
-    os::try_to_set_mode(&file, os::mode(bits))?;
+    sys::try_to_set_mode(&file, sys::mode(bits))?;
     Ok(Some(file))
 }

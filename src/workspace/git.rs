@@ -8,8 +8,9 @@ use std::sync::OnceLock;
 
 use bstr::ByteSlice;
 
-use super::{os, reflog, reftable};
+use super::{reflog, reftable};
 use crate::model::{GitHead, GitMove};
+use crate::sys;
 
 /// A folder's repository, or just the user's git settings where it has none.
 pub struct Git {
@@ -91,7 +92,7 @@ impl Git {
     /// Changes whenever the set of tracked files may have.
     pub fn index_fingerprint(&self) -> u64 {
         let stat = self.dirs.as_ref().and_then(|(own, _)| rustix::fs::stat(own.join("index")).ok());
-        stat.map_or(0, |stat| os::fingerprint(&stat))
+        stat.map_or(0, |stat| sys::fingerprint(&stat))
     }
 
     /// Whether git tracks `path`, or something below it.

@@ -3,8 +3,6 @@
 pub mod apply;
 pub mod git;
 pub mod listing;
-pub mod lock;
-pub mod os;
 pub mod patch;
 pub mod read;
 pub mod rebuildable;
@@ -14,5 +12,4 @@ pub mod rules;
 pub mod scan;
 pub mod text;
 pub mod unfinished;
-mod volume;
 pub mod watcher;

@@ -8,9 +8,9 @@ use rustix::fd::BorrowedFd;
 use rustix::fs::{AtFlags, FileType, Mode, Stat};
 use rustix::io::Errno;
 
-use super::os;
 use super::scan::MAX_FILE_BYTES;
 use crate::model::{LeftOut, State};
+use crate::sys;
 
 const ATTEMPTS: usize = 3;
 
@@ -42,7 +42,7 @@ pub fn steadily<T, E>(
             Opened::File(file) => rustix::fs::fstat(file.get_ref()),
             Opened::Link(_) => rustix::fs::statat(folder, path, AtFlags::SYMLINK_NOFOLLOW),
         };
-        if after.is_ok_and(|after| os::fingerprint(&after) == os::fingerprint(&before)) {
+        if after.is_ok_and(|after| sys::fingerprint(&after) == sys::fingerprint(&before)) {
             return Ok(Ok((value, before)));
         }
     }
@@ -75,7 +75,7 @@ fn open(folder: BorrowedFd, path: &Path) -> Result<(Opened, Stat), State> {
         Errno::NOENT | Errno::NOTDIR => State::Absent,
         _ => State::LeftOut(LeftOut::Unreadable),
     };
-    let fd = match rustix::fs::openat(folder, path, os::FILE, Mode::empty()) {
+    let fd = match rustix::fs::openat(folder, path, sys::FILE, Mode::empty()) {
         Err(Errno::LOOP) => {
             let stat = rustix::fs::statat(folder, path, AtFlags::SYMLINK_NOFOLLOW).map_err(failed)?;
             let target = rustix::fs::readlinkat(folder, path, Vec::new()).map_err(failed)?;
@@ -84,7 +84,7 @@ fn open(folder: BorrowedFd, path: &Path) -> Result<(Opened, Stat), State> {
         opened => opened.map_err(failed)?,
     };
     let stat = rustix::fs::fstat(&fd).map_err(failed)?;
-    match os::kind(&stat) {
+    match sys::kind(&stat) {
         FileType::RegularFile if stat.st_size as u64 > MAX_FILE_BYTES => {
             Err(State::LeftOut(LeftOut::TooLarge))
         }
@@ -95,9 +95,9 @@ fn open(folder: BorrowedFd, path: &Path) -> Result<(Opened, Stat), State> {
 
 /// The state of a file or symlink that had this stat and this content.
 pub fn state_of(stat: &Stat, blob: crate::model::BlobId) -> State {
-    if os::kind(stat) == FileType::Symlink {
+    if sys::kind(stat) == FileType::Symlink {
         State::Link(blob)
     } else {
-        State::File(os::permissions(stat), blob)
+        State::File(sys::permissions(stat), blob)
     }
 }

@@ -7,8 +7,8 @@ use bstr::ByteSlice;
 use gix_ignore::glob::{Pattern, pattern::Case, wildmatch};
 
 use super::git::{self, Git};
-use super::os::quick_hash;
 use crate::model::{LeftOut, RelPath};
+use crate::sys::quick_hash;
 
 /// Patterns in gitignore syntax, which outrank those of the layer below.
 #[derive(Default)]

@@ -13,10 +13,10 @@ use std::time::Instant;
 use rustix::fs::Stat;
 
 use super::listing::Listing;
-use super::os::ScanStart;
 use super::rules::Exceptions;
 use crate::error::Error;
 use crate::model::{LeftOut, RelPath, State};
+use crate::sys::ScanStart;
 
 /// A larger file is left out.
 pub const MAX_FILE_BYTES: u64 = 256 << 20;
@@ -111,8 +111,8 @@ mod tests {
     use std::os::fd::AsFd;
 
     use super::*;
+    use crate::sys;
     use crate::workspace::git::Git;
-    use crate::workspace::os;
     use crate::workspace::rules::Rules;
 
     /// Scans `root`, brings `listings` up to date, and returns the files that were rewritten unread.
@@ -132,7 +132,7 @@ mod tests {
             deadline: None,
         };
         let rules = Rules::new(Git::at(root), &exceptions);
-        let Ok(found) = scan.run(os::open_root(root).unwrap().as_fd(), &rules) else { panic!("it halted") };
+        let Ok(found) = scan.run(sys::open_root(root).unwrap().as_fd(), &rules) else { panic!("it halted") };
         let mut rewritten = Vec::new();
         for folder in found.changed {
             listings.insert(folder.path, folder.listing.to_bytes());

@@ -13,8 +13,8 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use super::apply::TEMPORARY_PREFIX;
-use super::os;
 use crate::error::{Error, Result};
+use crate::sys;
 
 /// Those that exist. While this is held, no signal ends the program.
 static FOLDERS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
@@ -81,7 +81,7 @@ impl Drop for Unfinished {
 pub fn remove_on_signals() {
     static STARTED: Once = Once::new();
     STARTED.call_once(|| {
-        let fatal = [SIGINT, SIGTERM, SIGHUP].into_iter().filter(|signal| !os::is_ignored(*signal));
+        let fatal = [SIGINT, SIGTERM, SIGHUP].into_iter().filter(|signal| !sys::is_ignored(*signal));
         let Ok(mut signals) = Signals::new(fatal) else { return };
         std::thread::spawn(move || {
             let Some(signal) = signals.forever().next() else { return };

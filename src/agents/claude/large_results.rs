@@ -18,7 +18,7 @@ use serde_json::Value;
 use crate::agents::{jsonl, list};
 use crate::error::Result;
 use crate::model::{Hashed, Line};
-use crate::workspace::os;
+use crate::sys;
 
 const FOLDER: &str = "tool-results";
 
@@ -122,8 +122,8 @@ pub fn line_for(transcript: &Path, uuid: &str, original: &[u8], references: &[St
 
 /// Reads a file in the transcript's own folder of results, following no symlink.
 fn read_text(transcript: &Path, name: &str) -> Option<String> {
-    let session = os::open_root(&session_folder(transcript)).ok()?;
-    let folder = os::open_folder(session, FOLDER).ok()?;
+    let session = sys::open_root(&session_folder(transcript)).ok()?;
+    let folder = sys::open_folder(session, FOLDER).ok()?;
     let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
     let file = std::fs::File::from(rustix::fs::openat(folder, name, flags, Mode::empty()).ok()?);
     let about = file.metadata().ok()?;
@@ -161,7 +161,7 @@ impl Copies {
         for file in stored.files {
             let Some((_, name)) = split(&file.reference) else { continue };
             let path = self.folder.join(name);
-            os::replace_file(&path, file.text.as_bytes())?;
+            sys::replace_file(&path, file.text.as_bytes())?;
             let reference = path.to_string_lossy();
             self.references.add(&reference);
             self.moves.push((escaped(&file.reference), escaped(&reference)));

@@ -15,7 +15,7 @@ use serde_json::Value;
 use super::{Agent, Batch, Hook, Identity, Reply, Seed, Written, jsonl};
 use crate::error::{Error, Result};
 use crate::model::Transcript;
-use crate::workspace::os;
+use crate::sys;
 
 /// Linux refuses a longer argument.
 const MAX_ARGUMENT_BYTES: usize = 120 << 10;
@@ -71,7 +71,7 @@ impl Agent for Claude {
         let (Some(path), Ok(home)) = (&transcript.path, self.home()) else { return false };
         // It looks for a session in every project's folder, by the file's name.
         let is_in_a_project =
-            path.ancestors().nth(2).map(os::resolve) == Some(os::resolve(&home.join("projects")));
+            path.ancestors().nth(2).map(sys::resolve) == Some(sys::resolve(&home.join("projects")));
         is_in_a_project
             && path.file_stem() == Some(transcript.key.as_ref())
             && read::Cursor::parse(transcript.cursor.as_deref()).resumes_whole(path)

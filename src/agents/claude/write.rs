@@ -15,7 +15,7 @@ use super::read::Cursor;
 use crate::agents::{ACKNOWLEDGEMENT, Agent, Seed, Written, jsonl, list};
 use crate::error::Result;
 use crate::model::{Entry, Role, Time};
-use crate::workspace::os;
+use crate::sys;
 
 /// The longest folder name that Claude Code makes of a path.
 const SLUG_UNITS: usize = 200;
@@ -159,7 +159,7 @@ pub fn transcript(seed: &Seed) -> Result<Written> {
         jsonl::push(&mut content, &json!({"type": "agent-name", "agentName": seed.title, "sessionId": key}))?;
     }
     jsonl::push(&mut content, &json!({"type": "custom-title", "customTitle": seed.title, "sessionId": key}))?;
-    os::replace_file(&path, &content)?;
+    sys::replace_file(&path, &content)?;
     let cursor = serde_json::to_string(&Cursor::end_of(&content, copies.references))?;
     Ok(Written { key, path, cursor: Some(cursor), keys })
 }

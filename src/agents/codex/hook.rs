@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::agents::{Hook, editor, jsonl, list};
 use crate::error::{Error, Result};
 use crate::model::{Call, Caller, Event, Role, Running, Writes};
-use crate::workspace::os;
+use crate::sys;
 
 pub const PROMPT_EVENT: &str = "UserPromptSubmit";
 
@@ -83,7 +83,7 @@ pub fn parse(payload: &[u8]) -> Result<Hook> {
     let is_current = !in_subagent && !matches!(events[..], [Event::End]);
     let caller = Caller {
         transcript: if is_current { payload.transcript_path } else { None },
-        pid: os::calling_process(),
+        pid: sys::calling_process(),
         turn: payload.turn_id,
         ..Caller::new("codex", payload.session_id, payload.cwd)
     };

@@ -16,7 +16,7 @@ use serde_json::Value;
 use super::{Agent, Batch, Hook, Identity, Reply, Seed, Written};
 use crate::error::{Error, OnPath, Result};
 use crate::model::Transcript;
-use crate::workspace::os;
+use crate::sys;
 
 pub struct Codex;
 
@@ -95,7 +95,7 @@ impl Agent for Codex {
         // It takes a thread's newest file, and goes on in the folder that the file names.
         let newest = rollout::find(&home.join(rollout::FOLDERS[0]), |name| name.contains(&transcript.key));
         let Ok(Some(header)) = rollout::header(path) else { return false };
-        let is_newest = newest.is_some_and(|newest| os::resolve(&newest) == os::resolve(path));
+        let is_newest = newest.is_some_and(|newest| sys::resolve(&newest) == sys::resolve(path));
         let is_in_dir = header.cwd.as_ref().is_some_and(|cwd| cwd.canonicalize().is_ok_and(|cwd| cwd == dir));
         is_newest
             && is_in_dir

@@ -13,7 +13,7 @@ use super::{Codex, rollout};
 use crate::agents::{Agent, Seed, Written, jsonl};
 use crate::error::Result;
 use crate::model::{Entry, Role, Time};
-use crate::workspace::os;
+use crate::sys;
 
 struct Rollout {
     thread: String,
@@ -57,7 +57,7 @@ pub fn transcript(seed: &Seed) -> Result<Written> {
         rollout.entry(entry);
     }
     rollout.end_turn();
-    os::replace_file(&path, &rollout.content)?;
+    sys::replace_file(&path, &rollout.content)?;
     let cursor = serde_json::to_string(&Cursor::end_of(&path, &rollout.content, rollout.prompts))?;
     Ok(Written { key: rollout.thread, path, cursor: Some(cursor), keys: rollout.keys })
 }

@@ -17,7 +17,7 @@ use crate::agents::jsonl::{self, BATCH_BYTES, Lines, Position};
 use crate::agents::{self, Agent, Identity};
 use crate::error::{OnPath, Result};
 use crate::model::MAX_EVENT_BYTES;
-use crate::workspace::os;
+use crate::sys;
 
 /// Holds a folder for each project, in Gemini CLI's home.
 pub const PROJECTS: &str = "tmp";
@@ -74,7 +74,7 @@ pub fn ensure_folder_of(dir: &Path) -> Result<PathBuf> {
     let unique = uuid::Uuid::new_v4().simple().to_string();
     let project =
         Gemini.home()?.join(PROJECTS).join(words.take(5).chain([&unique[..8]]).collect::<Vec<_>>().join("-"));
-    os::replace_file(&project.join(OWNER), dir.as_os_str().as_bytes())?;
+    sys::replace_file(&project.join(OWNER), dir.as_os_str().as_bytes())?;
     Ok(project.join("chats"))
 }
 

@@ -10,7 +10,7 @@ use crate::agents::tools::Tools;
 use crate::agents::{Hook, jsonl};
 use crate::error::{Error, Result};
 use crate::model::{Call, Caller, Event, Running};
-use crate::workspace::os;
+use crate::sys;
 
 pub const PROMPT_EVENT: &str = "BeforeAgent";
 
@@ -83,7 +83,7 @@ pub fn parse(payload: &[u8]) -> Result<Hook> {
     };
     let caller = Caller {
         transcript: payload.transcript_path.filter(|path| !path.as_os_str().is_empty()),
-        pid: os::calling_process(),
+        pid: sys::calling_process(),
         ..Caller::new("gemini", payload.session_id, payload.cwd)
     };
     Ok(Hook { caller, events: Vec::from_iter(event) })

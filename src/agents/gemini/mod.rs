@@ -16,14 +16,14 @@ use serde_json::{Value, json};
 use super::{Agent, Batch, Hook, Identity, Reply, Seed, Written, jsonl};
 use crate::error::{Error, OnPath, Result};
 use crate::model::Transcript;
-use crate::workspace::os;
+use crate::sys;
 
 pub struct Gemini;
 
 impl Gemini {
     /// Where summaries are written. Gemini CLI remembers every folder that it ran in, so there is just one.
     fn summaries_folder(&self) -> Result<PathBuf> {
-        Ok(os::resolve(&self.home()?.join("ckpt-summaries")))
+        Ok(sys::resolve(&self.home()?.join("ckpt-summaries")))
     }
 }
 
@@ -77,7 +77,7 @@ impl Agent for Gemini {
     fn can_resume(&self, transcript: &Transcript, dir: &Path) -> bool {
         // It looks only among the chats of the very folder that it starts in.
         let (Some(path), Some(chats)) = (&transcript.path, chat::folder_of(dir)) else { return false };
-        path.parent().map(os::resolve) == Some(os::resolve(&chats))
+        path.parent().map(sys::resolve) == Some(sys::resolve(&chats))
             && read::Cursor::parse(transcript.cursor.as_deref()).resumes_whole(path)
     }
 
@@ -99,7 +99,7 @@ impl Agent for Gemini {
         let folder = self.summaries_folder()?;
         let system = scratch.join("system.md");
         let settings = json!({"hooksConfig": {"enabled": false}, "tools": {"core": []}, "context": {"includeDirectoryTree": false}});
-        os::replace_file(&folder.join(".gemini/settings.json"), settings.to_string().as_bytes())?;
+        sys::replace_file(&folder.join(".gemini/settings.json"), settings.to_string().as_bytes())?;
         fs::write(&system, instructions).cannot("write", &system)?;
         let mut command = Command::new("gemini");
         command.args([

@@ -10,7 +10,7 @@ use super::{Gemini, chat, message};
 use crate::agents::{Seed, Written, jsonl};
 use crate::error::Result;
 use crate::model::{Entry, Time};
-use crate::workspace::os;
+use crate::sys;
 
 pub fn transcript(seed: &Seed) -> Result<Written> {
     let key = Uuid::new_v4().to_string();
@@ -50,7 +50,7 @@ pub fn transcript(seed: &Seed) -> Result<Written> {
     for message in &messages {
         jsonl::push(&mut content, message)?;
     }
-    os::replace_file(&path, &content)?;
+    sys::replace_file(&path, &content)?;
     let cursor = Cursor::end_of(&path, &content, keys.iter().map(|(id, _)| id.clone()));
     Ok(Written { key, path, cursor: Some(serde_json::to_string(&cursor)?), keys })
 }

@@ -1,10 +1,10 @@
 //! A session as one HTML page. It has no script, and its policy forbids fetching anything.
 
 use super::{notice, passages, readable, speaker};
-use crate::cli::text::{count, name, safe};
+use crate::history::diff::FileDiff;
+use crate::history::export::{Chapter, Document};
 use crate::model::{Message, Role};
-use crate::ops::diff::FileDiff;
-use crate::ops::export::{Chapter, Document};
+use crate::render::text::{count, name, safe};
 use crate::workspace::patch::{self, Line};
 
 /// A turn that changes more lines starts with its diffs folded.

@@ -1,9 +1,9 @@
 //! A session as Markdown. Stored text only ever appears as code, which no renderer interprets.
 
 use super::{notice, passages, readable, speaker};
-use crate::cli::text::{name, one_line};
+use crate::history::export::{Chapter, Document};
 use crate::model::Message;
-use crate::ops::export::{Chapter, Document};
+use crate::render::text::{name, one_line};
 
 pub fn text(document: &Document) -> String {
     let mut parts = vec![format!("# {}", span(&document.title())), span(&document.subtitle())];

@@ -1,12 +1,13 @@
 //! Shows a plan, asks, applies just what was shown, and says what came of it.
 
+use crate::cli::Context;
 use crate::cli::args::Consent;
-use crate::cli::text::{BOLD, DIM, YELLOW, one_line, paint, safe};
-use crate::cli::{Context, preview};
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::{RewindKind, RewindState};
-use crate::ops::plan::{OnConflict, Plan};
-use crate::ops::rewind::{Obstacle, Request, Restore, Stopped};
+use crate::render::preview;
+use crate::render::text::{BOLD, DIM, YELLOW, one_line, paint, safe};
+use crate::rewind::plan::{OnConflict, Plan};
+use crate::rewind::{Obstacle, Request, Restore, Stopped};
 
 /// How many paths each part of a preview lists, except in a dry run.
 const LISTED_PATHS: usize = 20;

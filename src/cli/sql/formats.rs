@@ -7,8 +7,8 @@ use std::io::{self, Write};
 use serde::{Serialize, Serializer};
 
 use crate::cli::Context;
-use crate::cli::text::safe;
 use crate::error::Result;
+use crate::render::text::safe;
 use crate::store::query::Value;
 
 /// What a spreadsheet takes for the start of a formula.

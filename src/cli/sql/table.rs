@@ -5,8 +5,8 @@ use unicode_width::UnicodeWidthStr;
 
 use super::formats::spell;
 use crate::cli::Context;
-use crate::cli::text::{self, BOLD, DIM, name, paint};
 use crate::error::Result;
+use crate::render::text::{self, BOLD, DIM, name, paint};
 use crate::store::query::Value;
 
 /// The columns are as wide as this many rows, or bytes, need. The rest is printed as it comes.

@@ -9,7 +9,7 @@ use rustix::io::Errno;
 
 use super::{Applier, LastFolder, is_removed_first};
 use crate::model::{RelPath, State, Transition};
-use crate::workspace::os;
+use crate::sys;
 
 /// Returns the paths of the `writes` that someone else's folder or file, or a mount, stands in the
 /// way of. `writes` are sorted by path, and so is the result.
@@ -68,7 +68,7 @@ fn is_held_in_place(folder: BorrowedFd, about_folder: &Stat, name: &[u8]) -> boo
     let Ok(about) = rustix::fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW) else { return false };
     let is_sticky = Mode::from_raw_mode(about_folder.st_mode).contains(Mode::SVTX);
     let is_anothers = !acts_as_owner(about_folder) && !acts_as_owner(&about);
-    is_sticky && is_anothers || os::is_mount_point_or_immutable(folder, name)
+    is_sticky && is_anothers || sys::is_mount_point_or_immutable(folder, name)
 }
 
 fn write_access(folder: BorrowedFd) -> rustix::io::Result<()> {

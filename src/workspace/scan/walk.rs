@@ -16,13 +16,14 @@ use rustix::io::Errno;
 use super::{Changed, Found, Halt, MAX_BYTES, MAX_FILE_BYTES, MAX_FILES, Scan};
 use crate::error::{Error, OnPath};
 use crate::model::{LeftOut, RelPath, State};
+use crate::sys;
+use crate::sys::lock::has_passed;
+use crate::sys::volume::Volume;
 use crate::workspace::apply::TEMPORARY_PREFIX;
 use crate::workspace::git::{self, Git};
 use crate::workspace::listing::{Listing, Slot, UNKNOWN};
-use crate::workspace::lock::has_passed;
+use crate::workspace::rebuildable;
 use crate::workspace::rules::{Rules, Verdict};
-use crate::workspace::volume::Volume;
-use crate::workspace::{os, rebuildable};
 
 /// A deeper folder is left out, since each level holds a descriptor open.
 const MAX_DEPTH: usize = 100;
@@ -83,7 +84,7 @@ impl Visit<'_> {
     /// As in git, an ignore file that is a symlink or unreadable has no rules.
     fn read_ignore_file(&self, name: &CStr) -> Option<Vec<u8>> {
         let file =
-            File::from(rustix::fs::openat(self.fd, &*self.way_to(name), os::FILE, Mode::empty()).ok()?);
+            File::from(rustix::fs::openat(self.fd, &*self.way_to(name), sys::FILE, Mode::empty()).ok()?);
         let mut text = Vec::with_capacity(4096);
         file.take(MAX_FILE_BYTES).read_to_end(&mut text).ok().map(|_| text)
     }
@@ -101,7 +102,7 @@ impl<'a> Scan<'a> {
             path: &RelPath::ROOT,
             rules,
             recheck: self.recheck,
-            device: os::device(&stat),
+            device: sys::device(&stat),
             volume: Volume::of(root),
         };
         if let Some(reason) = walk.folder(&visit, &stat)? {
@@ -127,7 +128,7 @@ impl<'a> Walk<'a, '_> {
         let old_header = (listing.fingerprint, listing.rules, listing.index);
         let mut states = Vec::new();
         let trusts_times = visit.volume == Volume::Reliable;
-        let relisted = !trusts_times || listing.fingerprint != os::fingerprint(stat);
+        let relisted = !trusts_times || listing.fingerprint != sys::fingerprint(stat);
         if relisted {
             let Ok(gone) = relist(visit.fd, &mut listing) else { return Ok(Some(LeftOut::Unreadable)) };
             states.extend(gone.iter().map(|slot| (path.join(slot.name.to_bytes()), State::Absent)));
@@ -294,7 +295,7 @@ impl<'a> Walk<'a, '_> {
             _ => match visit.stat(&slot.name) {
                 Err(Errno::NOENT) => return Ok(gone(slot)),
                 Err(_) => State::LeftOut(LeftOut::Unreadable),
-                Ok(stat) => match os::kind(&stat) {
+                Ok(stat) => match sys::kind(&stat) {
                     FileType::Directory => return Ok(Outcome::Raced),
                     FileType::RegularFile if stat.st_size as u64 > MAX_FILE_BYTES => {
                         return self.unread_file(visit, slot, &stat, LeftOut::TooLarge);
@@ -317,7 +318,7 @@ impl<'a> Walk<'a, '_> {
 
     fn file(&self, visit: &Visit, slot: &mut Slot, stat: &Stat) -> Result<Outcome, Halt> {
         let reread = self.scan.reread;
-        if slot.fingerprint == os::fingerprint(stat)
+        if slot.fingerprint == sys::fingerprint(stat)
             && (reread.is_empty() || !reread.contains(&visit.path.join(slot.name.to_bytes())))
         {
             return Ok(Outcome::Same);
@@ -336,7 +337,7 @@ impl<'a> Walk<'a, '_> {
         reason: LeftOut,
     ) -> Result<Outcome, Halt> {
         let old_reason = slot.unread_reason();
-        let was_written = slot.note_unread(reason, os::write_fingerprint(stat, visit.volume));
+        let was_written = slot.note_unread(reason, sys::write_fingerprint(stat, visit.volume));
         if !was_written && old_reason == Some(reason) && slot.hard_linked == (stat.st_nlink > 1) {
             return Ok(Outcome::Same);
         }
@@ -380,7 +381,7 @@ impl<'a> Walk<'a, '_> {
             rules
         });
         way.push(b'/');
-        let device = os::device(&stat);
+        let device = sys::device(&stat);
         let volume = match &fd {
             Some(fd) if device != parent.device => Volume::of(fd),
             _ => parent.volume,
@@ -395,7 +396,7 @@ impl<'a> Walk<'a, '_> {
             recheck: parent.recheck,
         };
         Ok(Outcome::Now(
-            self.folder(&visit, &stat)?.map_or(State::Folder(os::permissions(&stat)), State::LeftOut),
+            self.folder(&visit, &stat)?.map_or(State::Folder(sys::permissions(&stat)), State::LeftOut),
         ))
     }
 
@@ -413,12 +414,12 @@ impl<'a> Walk<'a, '_> {
             .filter(|data| data.len() <= SHORT_LISTING_BYTES && way.len() <= LONGEST_WAY);
         if let Some(data) = short {
             let stat = rustix::fs::statat(parent.fd, way, AtFlags::SYMLINK_NOFOLLOW)?;
-            let trusts_times = parent.volume == Volume::Reliable && os::device(&stat) == parent.device;
-            if trusts_times && Listing::fingerprint_in(data) == Some(os::fingerprint(&stat)) {
+            let trusts_times = parent.volume == Volume::Reliable && sys::device(&stat) == parent.device;
+            if trusts_times && Listing::fingerprint_in(data) == Some(sys::fingerprint(&stat)) {
                 return Ok((stat, None));
             }
         }
-        let fd = os::open_folder(parent.fd, way)?;
+        let fd = sys::open_folder(parent.fd, way)?;
         Ok((rustix::fs::fstat(&fd)?, Some(fd)))
     }
 }
@@ -429,12 +430,12 @@ fn stat_unless_rebuildable(visit: &Visit, slot: &Slot) -> Option<Stat> {
     if !known_to_matter && rebuildable::has_known_name(&visit.path.join(slot.name.to_bytes())) {
         return None;
     }
-    visit.stat(&slot.name).ok().filter(|stat| os::kind(stat) == FileType::RegularFile)
+    visit.stat(&slot.name).ok().filter(|stat| sys::kind(stat) == FileType::RegularFile)
 }
 
 /// The fingerprint of a state that has no content. A folder's is small, so that it can be told.
 fn fingerprint_of(state: State) -> u64 {
-    state.mode().map_or_else(|| os::quick_hash(state), u64::from)
+    state.mode().map_or_else(|| sys::quick_hash(state), u64::from)
 }
 
 fn was_folder(slot: &Slot) -> bool {
@@ -458,7 +459,7 @@ fn relist<'a>(fd: BorrowedFd, listing: &mut Listing<'a>) -> rustix::io::Result<V
         }
         let kind = match entry.file_type() {
             FileType::Unknown => rustix::fs::statat(fd, name, AtFlags::SYMLINK_NOFOLLOW)
-                .map_or(FileType::Unknown, |stat| os::kind(&stat)),
+                .map_or(FileType::Unknown, |stat| sys::kind(&stat)),
             kind => kind,
         };
         names.push(Slot::new(name.to_owned(), kind == FileType::Directory));

@@ -27,9 +27,9 @@ use serde::{Deserialize, Serialize};
 #[cfg(target_os = "linux")]
 pub use server::serve;
 
-use super::os;
-use super::volume::Volume;
 use crate::model::{RelPath, SnapshotId};
+use crate::sys;
+use crate::sys::volume::Volume;
 
 /// Below this many files, a full scan is about as quick as asking.
 pub const WORTHWHILE_FILES: u64 = 2_000;
@@ -71,7 +71,7 @@ impl Address {
 
     /// A path to the socket that is short enough for one, valid while the descriptor is open.
     fn socket(&self) -> Option<(OwnedFd, PathBuf)> {
-        let folder = os::open_root(&self.folder).ok()?;
+        let folder = sys::open_root(&self.folder).ok()?;
         let path = format!("/proc/self/fd/{}/watcher-{}.sock", folder.as_raw_fd(), self.workspace);
         Some((folder, path.into()))
     }

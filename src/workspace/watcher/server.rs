@@ -14,7 +14,7 @@ use super::mounts::Mounts;
 use super::{Address, Channel, Confirmation, Question, mount_namespace};
 use crate::error::{OnPath, Result};
 use crate::model::RelPath;
-use crate::workspace::lock::{self, Access};
+use crate::sys::lock::{self, Access};
 
 /// It exits after this long without a scan.
 const IDLE: Duration = Duration::from_secs(60 * 60);

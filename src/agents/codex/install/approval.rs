@@ -8,12 +8,12 @@ use super::{Codex, EVENTS, PARTING_SECONDS, hooks_file};
 use crate::agents::setup::Problem;
 use crate::agents::{self, Agent};
 use crate::error::Result;
-use crate::workspace::os;
+use crate::sys;
 
 /// What is left to do before Codex runs the hooks in `file`, which is at `path`.
 pub fn obstacle(path: &Path, file: &Value) -> Result<Option<Problem>> {
     let settings = Codex.settings()?;
-    let spellings = [path.to_owned(), os::resolve(&Codex.home()?).join("hooks.json")];
+    let spellings = [path.to_owned(), sys::resolve(&Codex.home()?).join("hooks.json")];
     for event in &EVENTS {
         // Older releases know no parting events, so they never ask about them.
         if event.seconds == PARTING_SECONDS {

@@ -14,7 +14,7 @@ use crate::agents::list;
 use crate::agents::setup::command::HookCommand;
 use crate::agents::setup::json_edit::Document;
 use crate::error::{Error, OnPath, Result};
-use crate::workspace::os;
+use crate::sys;
 
 /// Holds the place of a group that was removed.
 const EMPTY_GROUP: &str = r#"{"hooks": []}"#;
@@ -69,7 +69,7 @@ pub fn add_hooks(path: &Path, command: &str) -> Result<()> {
         }
     }
     if document.text != before {
-        os::replace_file(path, document.text.as_bytes())?;
+        sys::replace_file(path, document.text.as_bytes())?;
     }
     Ok(())
 }
@@ -114,7 +114,7 @@ pub fn remove_hooks(path: &Path) -> Result<bool> {
     if document.text == before {
         return Ok(false);
     }
-    os::replace_file(path, document.text.as_bytes())?;
+    sys::replace_file(path, document.text.as_bytes())?;
     Ok(true)
 }
 

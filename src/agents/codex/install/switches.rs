@@ -10,7 +10,7 @@ use crate::agents::Agent;
 use crate::agents::setup::Problem;
 use crate::agents::setup::layers::{self, Layer, Scope};
 use crate::error::{Error, OnPath, Result};
-use crate::workspace::os;
+use crate::sys;
 
 const SYSTEM_FOLDER: &str = "/etc/codex";
 
@@ -48,7 +48,7 @@ fn project_layers(dir: &Path, earlier: &[Layer]) -> Result<Vec<Layer>> {
         earlier.iter().rev().find_map(|layer| layer.settings["projects"][name]["trust_level"].as_str())
     };
     let root = layers::project_root(dir);
-    let home = os::resolve(&Codex.home()?);
+    let home = sys::resolve(&Codex.home()?);
     let mut layers = Vec::new();
     for folder in dir.ancestors().take_while(|folder| folder.starts_with(root)) {
         let is_trusted = trust_in(folder).or(trust_in(root)) == Some("trusted");

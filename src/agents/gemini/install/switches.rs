@@ -13,7 +13,7 @@ use crate::agents::setup::Problem;
 use crate::agents::setup::layers::{self, Layer, Scope};
 use crate::agents::{Agent, list, read_json};
 use crate::error::Result;
-use crate::workspace::os;
+use crate::sys;
 
 const SYSTEM_SETTINGS: &str = if cfg!(target_os = "macos") {
     "/Library/Application Support/GeminiCli/settings.json"
@@ -59,7 +59,7 @@ fn read_layers(dir: &Path) -> Result<Vec<Layer>> {
         read(Scope::User, home.join("settings.json")),
         read(Scope::Administrator, system),
     ];
-    if dir.join(".gemini") != os::resolve(&home) && is_trusted(dir, &home, &layers) {
+    if dir.join(".gemini") != sys::resolve(&home) && is_trusted(dir, &home, &layers) {
         // It outranks all but the system's.
         layers.insert(layers.len() - 1, read(Scope::Project, dir.join(".gemini/settings.json")));
     }
@@ -91,7 +91,7 @@ fn only_root_can_change(path: &Path) -> bool {
     let is_safe = |path: &Path| {
         path.metadata().is_ok_and(|about| about.uid() == 0 && about.mode() & WRITABLE_BY_GROUP_OR_OTHERS == 0)
     };
-    path.ancestors().all(is_safe) && os::resolve(path).ancestors().all(is_safe)
+    path.ancestors().all(is_safe) && sys::resolve(path).ancestors().all(is_safe)
 }
 
 /// Whether the settings in `dir` count. An extension's hooks run either way.
@@ -110,7 +110,7 @@ fn is_trusted(dir: &Path, home: &Path, layers: &[Layer]) -> bool {
     let covers_dir = |(name, level): &(&String, &Value)| {
         let named = Path::new(name);
         let folder = if *level == "TRUST_PARENT" { named.parent().unwrap_or(named) } else { named };
-        dir.starts_with(os::resolve(folder))
+        dir.starts_with(sys::resolve(folder))
     };
     let nearest =
         rules.as_object().into_iter().flatten().filter(covers_dir).max_by_key(|(name, _)| name.len());

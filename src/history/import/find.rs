@@ -1,0 +1,71 @@
+//! Finds the files that hold an agent's transcript.
+
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+
+use super::Imported;
+use crate::agents::{self, Agent, Identity};
+use crate::error::{Error, OnPath, Result};
+use crate::sys;
+
+/// How the names of transcripts end.
+const EXTENSIONS: [&str; 3] = ["jsonl", "json", "zst"];
+
+/// A transcript on disk.
+pub struct TranscriptFile {
+    pub path: PathBuf,
+    pub bytes: u64,
+    pub agent: &'static dyn Agent,
+    pub identity: Identity,
+}
+
+/// Returns the transcripts at and below `roots`, in the order of their names.
+pub fn transcript_files(roots: &[PathBuf], imported: &mut Imported) -> Vec<TranscriptFile> {
+    let files = candidates(roots, imported);
+    let identified: Vec<_> = files.par_iter().map(|path| identify(path)).collect();
+    let mut transcripts = Vec::new();
+    for (path, found) in files.into_iter().zip(identified) {
+        match found {
+            Ok(Some(transcript)) => transcripts.push(transcript),
+            Ok(None) if roots.iter().any(|root| sys::resolve(root) == path) => {
+                let cause = "it is neither a bundle nor the UTF-8 transcript of an agent's main conversation";
+                imported.fail(&path, &Error::new(cause));
+            }
+            Ok(None) => imported.other_files += 1,
+            Err(error) => imported.fail(&path, &error),
+        }
+    }
+    transcripts
+}
+
+/// Returns the files among `roots`, and those below them that are named like a transcript.
+fn candidates(roots: &[PathBuf], imported: &mut Imported) -> Vec<PathBuf> {
+    let mut files = Vec::new();
+    let mut pending = roots.to_vec();
+    while let Some(path) = pending.pop() {
+        let is_root = roots.contains(&path);
+        let extension = path.extension().unwrap_or_default();
+        if path.is_dir() && (is_root || !path.is_symlink()) {
+            match path.read_dir().cannot("read", &path) {
+                Ok(entries) => pending.extend(entries.flatten().map(|entry| entry.path())),
+                Err(error) => imported.fail(&path, &error),
+            }
+        } else if is_root || EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known)) {
+            files.push(sys::resolve(&path));
+        }
+    }
+    files.sort();
+    files.dedup();
+    files
+}
+
+fn identify(path: &Path) -> Result<Option<TranscriptFile>> {
+    for &agent in agents::ALL {
+        if let Some(identity) = agent.identify(path)? {
+            let bytes = path.metadata().map_or(0, |file| file.len());
+            return Ok(Some(TranscriptFile { path: path.to_owned(), bytes, agent, identity }));
+        }
+    }
+    Ok(None)
+}

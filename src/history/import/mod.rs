@@ -1,0 +1,96 @@
+//! Brings in the transcripts that agents wrote before ckpt was there.
+//!
+//! A transcript is caught up on just as a hook would, so one that is known adds only what is new.
+
+mod find;
+mod pipeline;
+
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use super::bundle;
+use crate::base::Ckpt;
+use crate::error::{Error, OnPath, Result};
+use crate::model::{Workspace, serialize_path};
+use crate::store::workspaces;
+use crate::{agents, sys};
+
+/// What an import did.
+#[derive(Default, Serialize)]
+pub struct Imported {
+    /// The sessions that are new.
+    pub sessions: Vec<String>,
+    /// How many known sessions grew.
+    pub updated: usize,
+    /// How many were known and complete.
+    pub unchanged: usize,
+    /// How many lines could not be read.
+    pub skipped_lines: usize,
+    /// How many files hold no conversation, or only a subagent's.
+    pub other_files: usize,
+    /// The files that could not be imported.
+    pub failed: Vec<Failure>,
+    /// Where a bundle's sessions went, and what is left to do.
+    pub notes: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Failure {
+    #[serde(serialize_with = "serialize_path")]
+    pub path: PathBuf,
+    pub error: String,
+}
+
+impl Imported {
+    fn fail(&mut self, path: &Path, error: &Error) {
+        self.failed.push(Failure { path: path.to_owned(), error: error.to_string() });
+    }
+}
+
+impl Ckpt {
+    /// Imports files and folders, or else the agents' usual places. `workspace` overrides the folder
+    /// that each session names, and `dir` serves for one that names none.
+    pub(crate) fn import(&self, paths: &[PathBuf], dir: &Path, workspace: Option<&Path>) -> Result<Imported> {
+        let mut imported = Imported::default();
+        let mut roots = Vec::new();
+        for path in paths {
+            path.metadata().cannot("import", path)?;
+        }
+        if paths.is_empty() {
+            for agent in agents::ALL {
+                roots.extend(agent.history_folders()?.into_iter().filter(|folder| folder.is_dir()));
+            }
+        }
+        for path in paths {
+            if !path.is_file() || !bundle::is_bundle(path) {
+                roots.push(path.clone());
+                continue;
+            }
+            match self.import_bundle(path, dir, workspace) {
+                Ok(unbundled) => {
+                    imported.sessions.extend(unbundled.added);
+                    imported.unchanged += unbundled.known;
+                    imported.notes.extend(unbundled.notes);
+                }
+                Err(error) if paths.len() == 1 => return Err(error),
+                Err(error) => imported.fail(path, &error),
+            }
+        }
+        let files = find::transcript_files(&roots, &mut imported);
+        let folder_for = |named: Option<&Path>| {
+            workspace.or(named.filter(|dir| dir.is_absolute())).unwrap_or(dir).to_owned()
+        };
+        pipeline::run(self, &files, &folder_for, &mut imported)?;
+        Ok(imported)
+    }
+
+    /// A folder that is gone keeps its path, so that `relink` can find it.
+    fn workspace_for_import(&self, dir: &Path) -> Result<Workspace> {
+        if dir.is_dir() {
+            self.ensure_workspace(dir)
+        } else {
+            self.store.write(|db| workspaces::ensure(db, &sys::resolve(dir), None))
+        }
+    }
+}

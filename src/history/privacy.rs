@@ -1,0 +1,63 @@
+//! Which paths are private: those that git does not track, and that match `capture.include`
+//! or were ever ignored in their workspace.
+
+mod mask;
+mod mentions;
+mod screen;
+
+use std::cell::RefCell;
+use std::collections::{BTreeSet, HashMap};
+use std::path::PathBuf;
+
+pub use screen::{Policy, Withheld};
+
+use crate::base::Ckpt;
+use crate::error::Result;
+use crate::model::{Mark, RelPath, Workspace};
+use crate::store::{bundle, workspaces};
+use crate::workspace::git::{self, Git};
+use crate::workspace::rules::Patterns;
+
+/// The private paths of one workspace.
+pub struct Privacy {
+    root: PathBuf,
+    include: Patterns,
+    /// What git's rules ignored at some time, folders included.
+    pub(super) ignored: BTreeSet<RelPath>,
+    /// The repository, if any, whose top is each folder that was asked about.
+    repositories: RefCell<HashMap<RelPath, Option<Git>>>,
+}
+
+impl Ckpt {
+    /// Returns what is private in `workspace`.
+    pub(crate) fn privacy(&self, workspace: &Workspace) -> Result<Privacy> {
+        let mut ignored = workspaces::marked(&self.store.db, workspace.id, Mark::Ignored)?;
+        ignored.extend(bundle::left_out_as_ignored(&self.store.db, workspace.id)?);
+        Ok(Privacy {
+            root: workspace.path.clone(),
+            include: Patterns::from_lines(&self.settings.capture.include),
+            ignored,
+            repositories: RefCell::default(),
+        })
+    }
+}
+
+impl Privacy {
+    /// Whether the content at `path` is kept out of diffs and exports.
+    pub fn covers(&self, path: &RelPath) -> bool {
+        let was_ignored =
+            self.ignored.contains(path) || path.ancestors().any(|folder| self.ignored.contains(&folder));
+        (was_ignored || self.include.covers(path)) && !self.is_tracked(path)
+    }
+
+    /// Whether the nearest repository above `path` tracks it.
+    fn is_tracked(&self, path: &RelPath) -> bool {
+        let mut repositories = self.repositories.borrow_mut();
+        let verdict = path.ancestors().chain([RelPath::ROOT]).find_map(|folder| {
+            let (top, rest) = (self.root.join(&folder), path.below(&folder)?);
+            let git = repositories.entry(folder).or_insert_with(|| git::is_top(&top).then(|| Git::at(&top)));
+            git.as_ref().map(|git| git.tracks(rest))
+        });
+        verdict == Some(true)
+    }
+}

@@ -1,0 +1,230 @@
+//! Tells which workspace a folder is. It only reads.
+//!
+//! A workspace is known by its path and by its folder's identity, which a move keeps and a copy
+//! does not. Where the two disagree, the folder has moved here, was made again, or is another project.
+
+use std::fs;
+use std::io::{self, Read};
+use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
+
+use super::{LocateError, is_off_limits};
+use crate::base::Ckpt;
+use crate::error::{Error, OnPath, Result};
+use crate::model::{BlobId, RelPath, Session, SnapshotId, Time, Workspace};
+use crate::ownership::Ledger;
+use crate::store::{Db, reader, sessions, snapshots, versions, workspaces};
+use crate::sys;
+use crate::workspace::git::{self, Git};
+use crate::workspace::read;
+
+/// How many of a workspace's files are compared to tell a copy of it from another project.
+const SAMPLED_FILES: usize = 32;
+
+/// What the store knows of a folder.
+pub enum Standing {
+    Unknown,
+    Known(Workspace),
+    /// It is this workspace, which is still recorded at its old path, and may replace another.
+    MovedHere {
+        workspace: Workspace,
+        replaces: Option<Workspace>,
+    },
+    /// It is another project, at the path of this workspace.
+    InPlaceOf(Workspace),
+}
+
+impl Standing {
+    fn into_workspace(self, top: &Path) -> Option<Workspace> {
+        match self {
+            Self::Known(workspace) => Some(workspace),
+            Self::MovedHere { workspace, .. } => Some(Workspace { path: top.to_owned(), ..workspace }),
+            Self::Unknown | Self::InPlaceOf(_) => None,
+        }
+    }
+}
+
+impl Ckpt {
+    /// Returns the top of the workspace that holds `dir`, and its row if it has one.
+    /// `dir` need not exist if it is in a workspace that is gone.
+    pub(crate) fn find_workspace(&self, dir: &Path) -> Result<(PathBuf, Option<Workspace>)> {
+        let (top, standing) = find_top(&self.store.db, dir)?;
+        let workspace = standing.into_workspace(&top);
+        Ok((top, workspace))
+    }
+
+    /// Returns the workspace that holds `dir`, which must have a history.
+    pub(crate) fn workspace(&self, dir: &Path) -> Result<Workspace> {
+        match self.find_workspace(dir)? {
+            (_, Some(workspace)) => Ok(workspace),
+            _ => Err(self.nothing_recorded(dir)),
+        }
+    }
+
+    /// Says why `dir` has no history.
+    pub(super) fn nothing_recorded(&self, dir: &Path) -> Error {
+        match find_top(&self.store.db, dir) {
+            Ok((_, Standing::InPlaceOf(former))) => another_folder(&self.store.db, &former),
+            Ok((top, _)) => LocateError::NothingRecorded(top).into(),
+            Err(error) => error,
+        }
+    }
+}
+
+/// Returns the top of the workspace that holds `dir`.
+pub fn find_top(db: &Db, dir: &Path) -> Result<(PathBuf, Standing)> {
+    let dir = match dir.canonicalize() {
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
+            let gone = gone_workspace_around(db, dir)?.ok_or(cause).cannot("work in", dir)?;
+            return Ok((gone.path.clone(), Standing::Known(gone)));
+        }
+        found => found.cannot("work in", dir)?,
+    };
+    let candidates = || dir.ancestors().filter(|folder| !is_off_limits(folder));
+    if let Some(top) = candidates().find(|folder| git::is_top(folder)) {
+        return Ok((top.to_owned(), standing_of(db, top)?));
+    }
+    for folder in candidates() {
+        let standing = standing_of(db, folder)?;
+        let holds_dir = match &standing {
+            Standing::Unknown => false,
+            _ if folder == dir => true,
+            Standing::InPlaceOf(_) => false,
+            // A folder that only an imported conversation names does not take in those below it.
+            Standing::Known(workspace) | Standing::MovedHere { workspace, .. } => {
+                snapshots::at(db, workspace.id, SnapshotId::LATEST)?.is_some()
+            }
+        };
+        if holds_dir {
+            return Ok((folder.to_owned(), standing));
+        }
+    }
+    let standing = if is_off_limits(&dir) { standing_of(db, &dir)? } else { Standing::Unknown };
+    Ok((dir, standing))
+}
+
+fn gone_workspace_around(db: &Db, dir: &Path) -> Result<Option<Workspace>> {
+    for folder in sys::resolve(dir).ancestors().take_while(|folder| !folder.exists()) {
+        if let Some((workspace, _)) = workspaces::at(db, folder)? {
+            return Ok(Some(workspace));
+        }
+    }
+    Ok(None)
+}
+
+fn standing_of(db: &Db, folder: &Path) -> Result<Standing> {
+    let identity = sys::identity(folder);
+    let recorded_here = match workspaces::at(db, folder)? {
+        Some((workspace, recorded)) if recorded == identity => return Ok(Standing::Known(workspace)),
+        other => other,
+    };
+    let mut is_in_use = false;
+    if let Some((workspace, _)) = &recorded_here {
+        is_in_use = sessions::list(db, Some(workspace.id))?.iter().any(Session::is_open);
+    }
+    // An agent that moves a folder into the place of its own has made a change like any other.
+    if !is_in_use && let Some(workspace) = moved_here(db, folder, identity.as_deref())? {
+        return Ok(Standing::MovedHere { workspace, replaces: recorded_here.map(|(former, _)| former) });
+    }
+    let Some((workspace, recorded)) = recorded_here else { return Ok(Standing::Unknown) };
+    let can_tell = recorded.is_some() && identity.is_some();
+    if !can_tell || continues_in_new_folder(db, &workspace, is_in_use)? {
+        Ok(Standing::Known(workspace))
+    } else {
+        Ok(Standing::InPlaceOf(workspace))
+    }
+}
+
+/// Returns the workspace whose folder this is, if that is certain.
+fn moved_here(db: &Db, folder: &Path, identity: Option<&str>) -> Result<Option<Workspace>> {
+    let Some(identity) = identity else { return Ok(None) };
+    let twins = workspaces::with_identity(db, identity)?;
+    let [twin] = &twins[..] else { return Ok(None) };
+    // Still at its old path too, it is mounted twice and has not moved.
+    let is_still_there = twin
+        .path
+        .canonicalize()
+        .is_ok_and(|old| old != folder && sys::identity(&old).as_deref() == Some(identity));
+    Ok(if is_still_there { None } else { Some(twin.clone()) })
+}
+
+/// Whether the new folder at a workspace's path is still that project.
+fn continues_in_new_folder(db: &Db, workspace: &Workspace, is_in_use: bool) -> Result<bool> {
+    if is_vacant(&workspace.path) || snapshots::last_complete(db, workspace.id)?.is_none() {
+        return Ok(true);
+    }
+    // A call that replaces its own folder has made a change like any other, which a rewind takes back.
+    if Ledger::load_checked(db, workspace, Time::now())?.claims().iter().any(|claim| claim.is_running()) {
+        return Ok(true);
+    }
+    let recorded = versions::below(db, workspace.id, &RelPath::ROOT, SnapshotId::LATEST)?;
+    let files: Vec<(RelPath, BlobId)> =
+        recorded.into_iter().filter_map(|(path, state)| Some((path, state.blob()?))).collect();
+    if files.is_empty() {
+        return Ok(is_in_use);
+    }
+    // Two projects from one template differ in little but their commits.
+    let last_commit = snapshots::at(db, workspace.id, SnapshotId::LATEST)?.and_then(|last| last.head.commit);
+    if last_commit.is_some() && Git::at(&workspace.path).head().commit != last_commit {
+        return Ok(false);
+    }
+    has_mostly_these_files(db, &workspace.path, &files)
+}
+
+fn has_mostly_these_files(db: &Db, folder: &Path, files: &[(RelPath, BlobId)]) -> Result<bool> {
+    let root = sys::open_root(folder)?;
+    let hash_of =
+        |source: &mut dyn Read, _| blake3::Hasher::new().update_reader(source).map(|all| all.finalize());
+    let mut sampled = 0;
+    let mut same = 0;
+    for (path, blob) in files.iter().step_by(files.len().div_ceil(SAMPLED_FILES)) {
+        sampled += 1;
+        if let Ok(Ok((hash, _))) = read::steadily(root.as_fd(), path.as_ref(), hash_of)
+            && hash == reader::place(db, *blob)?.hash
+        {
+            same += 1;
+        }
+    }
+    Ok(same * 4 >= sampled * 3)
+}
+
+/// Whether a folder holds no project. Agents and editors put hidden folders wherever they are opened.
+fn is_vacant(folder: &Path) -> bool {
+    let is_clutter = |entry: io::Result<fs::DirEntry>| {
+        entry.is_ok_and(|entry| {
+            let name = entry.file_name();
+            name.as_encoded_bytes().starts_with(b".") && !git::is_reserved(name.as_encoded_bytes())
+        })
+    };
+    fs::read_dir(folder).is_ok_and(|mut entries| entries.all(is_clutter))
+}
+
+/// Whether a workspace's folder is gone, or has only been made again.
+pub fn is_made_anew(db: &Db, workspace: &Workspace) -> Result<bool> {
+    if workspace.is_gone() {
+        return Ok(true);
+    }
+    let recorded = workspaces::at(db, &workspace.path)?.and_then(|(_, identity)| identity);
+    Ok(recorded.is_some() && recorded != sys::identity(&workspace.path) && is_vacant(&workspace.path))
+}
+
+/// Fails if another project has taken a workspace's path, as that must be neither scanned nor written.
+pub fn check_is_own_folder(db: &Db, workspace: &Workspace) -> Result<()> {
+    let is_own = if workspace.is_gone() {
+        !workspaces::is_displaced(db, workspace.id)?
+    } else {
+        standing_of(db, &workspace.path)?
+            .into_workspace(&workspace.path)
+            .is_some_and(|own| own.id == workspace.id)
+    };
+    if is_own { Ok(()) } else { Err(another_folder(db, workspace)) }
+}
+
+fn another_folder(db: &Db, former: &Workspace) -> Error {
+    let latest = sessions::list(db, Some(former.id)).ok().and_then(|all| all.into_iter().next());
+    let session = latest.map(|session| session.id);
+    if former.is_gone() {
+        return LocateError::Displaced { session }.into();
+    }
+    LocateError::AnotherFolder { folder: former.path.clone(), session }.into()
+}

@@ -1,0 +1,86 @@
+//! Keeps a workspace's claims. The [`rule`] decides, and a [`Ledger`] carries its decisions to the store.
+
+mod rule;
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashMap;
+
+pub use rule::{CallNumber, CallReach, Happening, Reporter, owner_of};
+
+use crate::error::Result;
+use crate::model::{Claim, Correction, RelPath, SnapshotId, Source, Time, Workspace};
+use crate::store::{Db, changes, claims};
+use crate::sys;
+
+/// A workspace's claims in memory. Nothing is written until it is saved, so a preview can use it too.
+#[derive(Clone)]
+pub struct Ledger {
+    workspace: i64,
+    stored: Vec<Claim>,
+    claims: Vec<Claim>,
+    corrections: Vec<Correction>,
+    now: Time,
+}
+
+impl Ledger {
+    /// Reads the claims as they are stored.
+    pub fn load(db: &Db, workspace: &Workspace, now: Time) -> Result<Self> {
+        let stored = claims::on(db, workspace.id)?;
+        Ok(Self { workspace: workspace.id, claims: stored.clone(), stored, corrections: Vec::new(), now })
+    }
+
+    /// Reads the claims, and gives up on those whose process has ended.
+    pub fn load_checked(db: &Db, workspace: &Workspace, now: Time) -> Result<Self> {
+        let mut ledger = Self::load(db, workspace, now)?;
+        let processes = ledger.claims.iter().filter_map(|claim| claim.process.clone());
+        let dead = processes.filter(|process| !sys::is_alive(process)).collect();
+        ledger.apply(&Happening::ProcessesChecked { dead });
+        Ok(ledger)
+    }
+
+    /// The claims that stand, oldest first.
+    pub fn claims(&self) -> &[Claim] {
+        &self.claims
+    }
+
+    pub fn apply(&mut self, happening: &Happening) {
+        let outcome = rule::advance(std::mem::take(&mut self.claims), happening, self.now);
+        self.claims = outcome.claims;
+        self.corrections.extend(outcome.corrections);
+    }
+
+    /// Whether saving it would write anything.
+    pub fn has_news(&self) -> bool {
+        self.claims != self.stored || !self.corrections.is_empty()
+    }
+
+    /// Returns the stored changes that get another source when it is saved.
+    pub fn corrected_changes(&self, db: &Db) -> Result<HashMap<(SnapshotId, RelPath), Source>> {
+        let mut corrected = HashMap::new();
+        for correction in &self.corrections {
+            for change in changes::credited(db, correction)? {
+                corrected.entry(change).or_insert(correction.source);
+            }
+        }
+        Ok(corrected)
+    }
+
+    /// Writes what differs from when it was loaded. Claims that others have added since stay.
+    pub fn save(&self, db: &Db) -> Result<()> {
+        for ((snapshot, path), source) in self.corrected_changes(db)? {
+            changes::correct(db, self.workspace, snapshot, &path, source)?;
+        }
+        for stored in &self.stored {
+            match self.claims.iter().find(|claim| claim.id == stored.id) {
+                None => claims::remove(db, stored)?,
+                Some(claim) if claim != stored => claims::update(db, claim)?,
+                Some(_) => {}
+            }
+        }
+        for claim in self.claims.iter().filter(|claim| claim.id.is_none()) {
+            claims::insert(db, claim)?;
+        }
+        Ok(())
+    }
+}

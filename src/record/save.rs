@@ -1,0 +1,82 @@
+//! Checkpoints that the user asks for, and the names that people give.
+
+use std::path::Path;
+
+use crate::base::Ckpt;
+use crate::error::{Error, Result};
+use crate::model::{Checkpoint, CheckpointKind, Point, SHELL, Session, SnapshotId, Target, Time};
+use crate::snapshot::SnapshotOptions;
+use crate::store::{Db, checkpoints, sessions, transcripts};
+
+impl Ckpt {
+    /// Takes a checkpoint now. A name also pins the session.
+    pub fn save(&self, session: &Session, name: Option<&str>) -> Result<Checkpoint> {
+        name.map(check_name).transpose()?;
+        let time = Time::now();
+        let lock = self.lock(&session.workspace, None)?;
+        let snapshot = self.snapshot(&lock, &SnapshotOptions::default())?;
+        self.store.write(|db| {
+            if let Some(taken) =
+                name.map(|name| checkpoints::named(db, &session.id, name)).transpose()?.flatten()
+            {
+                return Err(Error::new(format!("checkpoint {taken} has that name already"))
+                    .with_hint("choose another name"));
+            }
+            let mut session = sessions::get(db, &session.id)?;
+            session.pinned |= name.is_some();
+            add_checkpoint(db, &mut session, CheckpointKind::Saved, name, Some(snapshot), time)
+        })
+    }
+
+    /// Returns the session that `ckpt run` uses in the workspace that holds `dir`, starting it if need be.
+    pub fn shell_session(&self, dir: impl AsRef<Path>) -> Result<Session> {
+        let workspace = self.ensure_workspace(dir.as_ref())?;
+        self.store.write(|db| match transcripts::find(db, SHELL, SHELL, Some(workspace.id))? {
+            Some(transcript) => sessions::get(db, &transcript.session),
+            None => {
+                let session = sessions::create(db, SHELL, &workspace, Time::now())?;
+                transcripts::create(db, &session.id, SHELL, SHELL).map(|_| session)
+            }
+        })
+    }
+}
+
+/// Adds a checkpoint at the end of the session's conversation, and saves the session.
+pub(crate) fn add_checkpoint(
+    db: &Db,
+    session: &mut Session,
+    kind: CheckpointKind,
+    name: Option<&str>,
+    snapshot: Option<SnapshotId>,
+    time: Time,
+) -> Result<Checkpoint> {
+    let checkpoint = Checkpoint {
+        number: checkpoints::next_number(db, &session.id)?,
+        step: None,
+        kind,
+        name: name.map(str::to_owned),
+        snapshot,
+        problem: snapshot.is_none().then(|| "only the conversation was recorded".into()),
+        entry: session.head.seq,
+        created_at: time,
+    };
+    checkpoints::save(db, &session.id, &checkpoint)?;
+    session.touch();
+    sessions::save(db, session).map(|()| checkpoint)
+}
+
+/// Refuses a name that an argument could not spell, or would take for something else.
+pub(crate) fn check_name(name: &str) -> Result<()> {
+    let is_plain = name.parse() == Ok(Target { session: None, point: Point::Name(name.to_owned()) });
+    let is_numeric = name.chars().all(|c| c.is_numeric() || c == '.');
+    if is_plain
+        && !is_numeric
+        && !name.starts_with('-')
+        && !name.contains(|c: char| c == ':' || c.is_control())
+    {
+        return Ok(());
+    }
+    Err(Error::new(format!("\"{name}\" cannot be a name")).with_hint(
+        "use a word such as before-refactor: not a number or `last`, and without @, : or a leading dash",
+    ))
+}

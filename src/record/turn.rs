@@ -1,0 +1,330 @@
+//! What each event does to a session's prompts, steps and claims, inside its transaction.
+
+use super::{RecordError, Recorder, notices};
+use crate::error::{Error, Result};
+use crate::model::{
+    Audience, Call, Checkpoint, CheckpointKind, ClaimKind, Event, Head, Message, Prompt, RECORD, Role,
+    Running, SHELL, Session, SnapshotId, Step, Time, Transcript, Writes,
+};
+use crate::ownership::{CallReach, Happening, Ledger, Reporter};
+use crate::store::entries::{self, NewEntry};
+use crate::store::{Db, checkpoints, prompts, sessions, snapshots, steps, transcripts};
+use crate::sys;
+
+pub struct Turns<'a> {
+    db: &'a Db,
+    recorder: &'a Recorder<'a>,
+    session: Session,
+    reporter: Reporter,
+    transcript: i64,
+    ledger: Ledger,
+    /// `None` if these events needed none.
+    snapshot: Option<&'a Result<SnapshotId>>,
+}
+
+impl<'a> Turns<'a> {
+    pub fn new(
+        db: &'a Db,
+        recorder: &'a Recorder<'a>,
+        transcript: i64,
+        session: &str,
+        snapshot: Option<&'a Result<SnapshotId>>,
+    ) -> Result<Self> {
+        let mut session = sessions::get(db, session)?;
+        session.touch();
+        // Commands share the shell session, which stays open for the one that began first.
+        if !(recorder.caller.agent == SHELL && session.is_open()) {
+            session.process = recorder.caller.pid.and_then(sys::process_name);
+        }
+        // New claims begin after the snapshot, whose changes are not theirs.
+        let ledger = Ledger::load(db, &session.workspace, Time::now())?;
+        Ok(Self {
+            db,
+            recorder,
+            reporter: recorder.reporter(&session),
+            session,
+            transcript,
+            ledger,
+            snapshot,
+        })
+    }
+
+    /// Applies what the events say about the claims that stood before them.
+    pub fn settle(&mut self, happenings: &[Happening]) {
+        for happening in happenings {
+            self.ledger.apply(happening);
+        }
+    }
+
+    /// Applies one event, and returns its checkpoint if it is a prompt.
+    pub fn apply(&mut self, event: &Event, mid_turn: bool) -> Result<Option<u32>> {
+        match event {
+            Event::Prompt(text) => return self.prompt(text, mid_turn).map(Some),
+            Event::Start => {}
+            Event::Command => self.session.turn.running &= mid_turn,
+            Event::Ask => self.ledger.apply(&Happening::PermissionAsked { by: self.by() }),
+            Event::Wake => self.enter_turn(),
+            Event::ToolStart(call) => self.tool_start(call)?,
+            Event::ToolEnd { key, failed } => self.tool_end(key, *failed)?,
+            Event::CallsOver(keys) => {
+                for key in keys {
+                    let step = steps::with_key(self.db, &self.session.id, key)?;
+                    if step.is_some_and(|step| step.failed.is_none()) {
+                        self.tool_end(key, true)?;
+                    }
+                }
+            }
+            Event::Message(role, text) => {
+                self.add_message(self.session.head, &Message::new(*role, text), true)?;
+                self.note_tip_without_a_file()?;
+            }
+            Event::TurnEnd(running) => self.turn_end(*running)?,
+            Event::End => {
+                self.ledger.apply(&Happening::SessionEnded { by: self.by() });
+                self.session.process = None;
+                self.session.turn.running = false;
+            }
+        }
+        Ok(None)
+    }
+
+    pub fn finish(mut self) -> Result<()> {
+        if let Some(Err(_)) = self.snapshot {
+            self.ledger.apply(&Happening::Missed { by: self.by(), prompt: self.session.turn.prompt });
+        }
+        self.ledger.save(self.db)?;
+        sessions::save(self.db, &self.session)
+    }
+
+    fn prompt(&mut self, text: &str, mid_turn: bool) -> Result<u32> {
+        let after = self.follow_transcript()?;
+        let (prompt, entry_before) = match self.prompt_read_already(text)? {
+            Some(prompt) => {
+                let checkpoint = checkpoints::get(self.db, &self.session.id, prompt.number)?;
+                (Prompt { hooked: true, ..prompt }, checkpoint.and_then(|checkpoint| checkpoint.entry))
+            }
+            None => (self.new_prompt(text, after, mid_turn)?, after.seq),
+        };
+        let number = prompt.number;
+        let checkpoint = Checkpoint {
+            number,
+            step: None,
+            kind: CheckpointKind::Prompt,
+            name: None,
+            snapshot: self.snapshot_taken(),
+            problem: self.snapshot.and_then(|snapshot| snapshot.as_ref().err()).map(Error::to_string),
+            entry: entry_before,
+            created_at: self.recorder.now,
+        };
+        prompts::save(self.db, &self.session.id, &prompt)?;
+        checkpoints::save(self.db, &self.session.id, &checkpoint)?;
+        self.session.draft = None;
+        if !mid_turn {
+            entries::move_head(self.db, &mut self.session, Head { seq: prompt.entry, prompt: Some(number) })?;
+            self.session.turn.prompt = Some(number);
+            self.enter_turn();
+            self.note_tip_without_a_file()?;
+        }
+        if self.recorder.caller.agent == RECORD {
+            self.ledger.apply(&Happening::TurnStarted { by: self.by(), prompt: number });
+        }
+        self.tell(notices::of_missing_folder(&self.session))?;
+        Ok(number)
+    }
+
+    /// An agent may write a prompt's line before it runs the hook.
+    fn prompt_read_already(&self, text: &str) -> Result<Option<Prompt>> {
+        let turn = &self.recorder.caller.turn;
+        let latest = prompts::latest(self.db, &self.session.id)?;
+        Ok(latest.filter(|prompt| {
+            !prompt.hooked && turn.is_some() && prompt.turn_key == *turn && prompt.text == text
+        }))
+    }
+
+    /// Where there is a transcript, the prompt's entry stands in until its line shows up.
+    fn new_prompt(&mut self, text: &str, after: Head, mid_turn: bool) -> Result<Prompt> {
+        let caller = self.recorder.caller;
+        let number = checkpoints::next_number(self.db, &self.session.id)?;
+        let active = !mid_turn && after == self.session.head;
+        let message = Message::new(Role::User, text);
+        let head = self.add_message(Head { prompt: Some(number), ..after }, &message, active)?;
+        Ok(Prompt {
+            number,
+            parent: after.prompt,
+            active,
+            mid_turn,
+            hooked: true,
+            awaited: caller.transcript.is_some(),
+            turn_key: caller.turn.clone(),
+            entry: head.seq,
+            created_at: self.recorder.now,
+            text: text.to_owned(),
+        })
+    }
+
+    /// Makes the caller's transcript the one that the head follows, and returns where it ends.
+    fn follow_transcript(&mut self) -> Result<Head> {
+        let followed_before = self.session.transcript.replace(self.transcript);
+        if followed_before == Some(self.transcript) || !self.recorder.keeps_own_conversation() {
+            return Ok(self.session.head);
+        }
+        let Some(transcript) = transcripts::get(self.db, self.transcript)? else {
+            return Ok(self.session.head);
+        };
+        let head = entries::head_at(self.db, &self.session.id, transcript.tip)?;
+        transcripts::save(self.db, &Transcript { held_back: false, ..transcript })?;
+        Ok(head)
+    }
+
+    /// An agent that writes no transcript still holds a conversation, which ends with its latest prompt.
+    fn note_tip_without_a_file(&self) -> Result<()> {
+        if self.recorder.caller.transcript.is_some() || !self.recorder.keeps_own_conversation() {
+            return Ok(());
+        }
+        match transcripts::get(self.db, self.transcript)? {
+            Some(transcript) if transcript.path.is_none() => {
+                transcripts::save(self.db, &Transcript { tip: self.session.head.seq, ..transcript })
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn enter_turn(&mut self) {
+        self.session.turn.key = self.recorder.caller.turn.clone();
+        self.session.turn.running = true;
+    }
+
+    /// Returns the prompt whose turn the caller names, if that is not the session's latest: one session
+    /// can be open twice.
+    fn other_copys_prompt(&self) -> Result<Option<u32>> {
+        let turn = &self.recorder.caller.turn;
+        if turn.is_none() || *turn == self.session.turn.key {
+            return Ok(None);
+        }
+        let mut all = prompts::list(self.db, &self.session.id)?.into_iter();
+        Ok(all.rfind(|prompt| prompt.turn_key == *turn && !prompt.mid_turn).map(|prompt| prompt.number))
+    }
+
+    /// Finds the turn that a call of the main agent belongs to, and makes it the running one.
+    fn enter_calls_turn(&mut self) -> Result<()> {
+        if let Some(prompt) = self.other_copys_prompt()? {
+            self.session.turn.prompt = Some(prompt);
+        } else if !self.session.turn.running {
+            // A queued prompt's turn can begin before its line is on disk.
+            let queued = prompts::awaited(self.db, &self.session.id)?.pop().filter(|prompt| prompt.mid_turn);
+            self.session.turn.prompt = self.session.turn.prompt.max(queued.map(|prompt| prompt.number));
+        }
+        self.enter_turn();
+        Ok(())
+    }
+
+    fn tool_start(&mut self, call: &Call) -> Result<()> {
+        if !call.detached {
+            self.enter_calls_turn()?;
+        }
+        let session = &self.session;
+        let prompt = session.turn.prompt.unwrap_or(0);
+        let read_already = steps::with_key(self.db, &session.id, &call.key)?
+            .filter(|step| step.prompt == prompt && step.snapshot.is_none() && step.failed.is_none());
+        let (number, entry) = match read_already {
+            Some(step) => (step.step, step.entry),
+            None => (steps::next_number(self.db, &session.id, prompt)?, session.head.seq),
+        };
+        let named = self.recorder.named_paths(&session.workspace, call);
+        let step = Step {
+            prompt,
+            step: number,
+            name: call.name.clone(),
+            summary: session.workspace.shorten(&call.summary),
+            failed: None,
+            outside: named.outside,
+            snapshot: self.files_before_call()?,
+            entry,
+            created_at: self.recorder.now,
+        };
+        steps::save(self.db, &session.id, &call.key, &step)?;
+        if call.writes != Writes::Nothing {
+            let reach = CallReach { detached: call.detached, background: call.background };
+            self.ledger.apply(&Happening::CallStarted {
+                by: self.by(),
+                call: (&step).into(),
+                paths: named.inside,
+                reach,
+            });
+        }
+        Ok(())
+    }
+
+    /// A call that only reads takes no snapshot. The latest serves, unless one has failed since.
+    fn files_before_call(&self) -> Result<Option<SnapshotId>> {
+        let has_gap = self
+            .ledger
+            .claims()
+            .iter()
+            .any(|claim| self.reporter.holds(claim) && claim.kind == ClaimKind::Gap);
+        if self.snapshot.is_some() || has_gap {
+            return Ok(self.snapshot_taken());
+        }
+        let latest = snapshots::at(self.db, self.session.workspace.id, SnapshotId::LATEST)?;
+        Ok(latest.filter(|latest| latest.complete).map(|latest| latest.id))
+    }
+
+    fn tool_end(&mut self, key: &str, failed: bool) -> Result<()> {
+        let Some(step) = steps::with_key(self.db, &self.session.id, key)? else {
+            if self.recorder.caller.agent == RECORD {
+                return Err(RecordError::UnknownCall(key.to_owned()).into());
+            }
+            return Ok(());
+        };
+        let turn_goes_on = self.session.turn.running;
+        self.ledger.apply(&Happening::CallEnded { by: self.by(), call: (&step).into(), turn_goes_on });
+        // The transcript may have reported a failure already.
+        steps::save(self.db, &self.session.id, key, &Step { failed: step.failed.max(Some(failed)), ..step })
+    }
+
+    fn turn_end(&mut self, running: Running) -> Result<()> {
+        let other_copys_prompt = self.other_copys_prompt()?;
+        let prompt = other_copys_prompt.or(self.session.turn.prompt);
+        let claims_before = self.ledger.claims().to_vec();
+        self.ledger.apply(&Happening::TurnEnded { by: self.by(), prompt, running });
+        for claim in claims_before.iter().filter(|claim| claim.kind == ClaimKind::Call) {
+            if !self.ledger.claims().contains(claim) {
+                steps::end(self.db, claim)?;
+            }
+        }
+        if other_copys_prompt.is_none() {
+            self.session.turn.running = false;
+        }
+        self.session.turn.end_snapshot = self.snapshot_taken();
+        if let (Some(prompt), Some(snapshot)) = (prompt, self.snapshot_taken()) {
+            let ended_before = checkpoints::turn_end(self.db, &self.session.id, prompt)?;
+            checkpoints::set_turn_end(self.db, &self.session.id, prompt, snapshot)?;
+            self.tell(notices::of_missing_folder(&self.session))?;
+            self.tell(notices::of_losses(self.db, &self.session, prompt, ended_before)?)?;
+        }
+        Ok(())
+    }
+
+    fn tell(&self, notice: Option<String>) -> Result<()> {
+        notice.map_or(Ok(()), |text| sessions::add_notice(self.db, &self.session.id, Audience::User, &text))
+    }
+
+    fn by(&self) -> Reporter {
+        self.reporter.clone()
+    }
+
+    fn snapshot_taken(&self) -> Option<SnapshotId> {
+        self.snapshot?.as_ref().ok().copied()
+    }
+
+    /// Adds a message. An active one must follow the head, which it becomes.
+    fn add_message(&mut self, after: Head, message: &Message, active: bool) -> Result<Head> {
+        let seq = entries::next_seq(self.db, &self.session.id)?;
+        let entry = NewEntry { seq, after, message: Some(message), original: None, time: self.recorder.now };
+        if !active {
+            return entries::add(self.db, &self.session.id, &entry);
+        }
+        self.session.head = entries::extend(self.db, &mut self.session, &entry)?;
+        Ok(self.session.head)
+    }
+}

@@ -1,0 +1,90 @@
+//! Keeps the store's workspaces in step with folders that are new, have moved or were replaced.
+
+use std::path::Path;
+
+use crate::base::Ckpt;
+use crate::error::Result;
+use crate::locate::LocateError;
+use crate::locate::{Standing, find_top};
+use crate::model::{Workspace, shell_path};
+use crate::store::upkeep::Memo;
+use crate::store::{Db, workspaces};
+use crate::sys;
+
+impl Ckpt {
+    /// Notes the new path of the workspace that holds `dir`, if it has moved.
+    pub(crate) fn follow_move(&self, dir: &Path) -> Result<()> {
+        if let (_, Standing::MovedHere { .. }) = find_top(&self.store.db, dir)? {
+            self.ensure_workspace(dir)?;
+        }
+        Ok(())
+    }
+
+    /// Returns the workspace that holds `dir`, adding it to the store if it is new.
+    pub(crate) fn ensure_workspace(&self, dir: &Path) -> Result<Workspace> {
+        if let (_, Standing::Known(workspace)) = find_top(&self.store.db, dir)? {
+            return Ok(workspace);
+        }
+        self.store.write(|db| {
+            // Another process may have got here first.
+            let (top, standing) = find_top(db, dir)?;
+            let identity = sys::identity(&top);
+            match standing {
+                Standing::Known(workspace) => Ok(workspace),
+                Standing::Unknown => workspaces::ensure(db, &top, identity.as_deref()),
+                Standing::InPlaceOf(former) => {
+                    displace(db, &former, "is a new folder, so its history starts afresh")?;
+                    workspaces::ensure(db, &top, identity.as_deref())
+                }
+                Standing::MovedHere { workspace, replaces } => {
+                    if let Some(former) = replaces {
+                        displace(db, &former, "was moved here with a history of its own")?;
+                    }
+                    workspaces::relocate(db, workspace.id, &top, identity.as_deref())
+                }
+            }
+        })
+    }
+
+    /// Gives the history of a folder that was at `old` to the workspace that holds `dir`.
+    /// Also returns whether that displaced sessions.
+    pub(crate) fn relink(&self, dir: &Path, old: &Path) -> Result<(Workspace, bool)> {
+        let old = sys::resolve(&dir.join(old));
+        let (top, here) = self.find_workspace(dir)?;
+        let Some((workspace, _)) = workspaces::at(&self.store.db, &old)? else {
+            return Err(LocateError::NoHistoryAt(old).into());
+        };
+        let _lock = self.lock(&workspace, None)?;
+        self.store.write(|db| {
+            let mut displaced = false;
+            if let Some(here) = here.filter(|here| here.id != workspace.id)
+                && !workspaces::remove_if_unused(db, here.id)?
+            {
+                // Sessions recorded here meanwhile have a timeline of their own, so the two trade places.
+                displaced = true;
+                workspaces::relocate(db, workspace.id, Path::new(""), None)?;
+                workspaces::relocate(db, here.id, &old, None)?;
+            }
+            if let Some((stranger, identity)) =
+                workspaces::at(db, &top)?.filter(|(at, _)| at.id != workspace.id)
+            {
+                workspaces::displace(db, &stranger, identity.as_deref())?;
+            }
+            let moved = workspaces::relocate(db, workspace.id, &top, sys::identity(&top).as_deref())?;
+            Ok((moved, displaced))
+        })
+    }
+}
+
+/// Frees a workspace's path, and tells the user. It keeps its identity, by which it is found wherever it went.
+fn displace(db: &Db, former: &Workspace, what_is_here: &str) -> Result<()> {
+    let identity = workspaces::at(db, &former.path)?.and_then(|(_, identity)| identity);
+    let kept = workspaces::displace(db, former, identity.as_deref())?;
+    let notice = format!(
+        "{} {what_is_here}. `ckpt -C {} relink {}` switches to that of the folder that it replaced.",
+        former.path.display(),
+        shell_path(&former.path),
+        shell_path(&kept.path)
+    );
+    Memo::add_notice(db, &notice)
+}

@@ -1,0 +1,4 @@
+//! Turns data into lines for a terminal. The command line and the menu both show them.
+
+pub mod preview;
+pub mod text;

@@ -1,0 +1,119 @@
+//! Gathers the changes since a snapshot, and has those that are chosen taken back.
+
+use std::collections::{BTreeSet, HashSet};
+
+use super::RewindError;
+use super::plan::{Files, Kept, Plan, Why};
+use super::planner::Planner;
+use super::take_back::TakeBack;
+use crate::error::Result;
+use crate::model::{Change, RelPath, Session, SnapshotId, Source, State, Step};
+use crate::record::losses::LossFinder;
+use crate::store::changes;
+use crate::sys;
+use crate::workspace::apply;
+
+/// Which changes a plan is about.
+pub struct Selection<'a> {
+    /// The snapshot that they follow.
+    pub since: SnapshotId,
+    /// Whether a change is taken back, given whether it is the session's.
+    pub takes: &'a dyn Fn(&Change, bool) -> bool,
+    /// Likewise, whether it would be if `--unsure` were given.
+    pub concerns: &'a dyn Fn(&Change, bool) -> bool,
+    /// Others' changes are among those taken.
+    pub takes_others: bool,
+    /// The calls that wrote outside the workspace meanwhile.
+    pub outside: Vec<Step>,
+}
+
+impl Planner<'_> {
+    pub(super) fn plan_files(&self, plan: &mut Plan, selection: &Selection) -> Result<()> {
+        let session = plan.session.clone();
+        let since = selection.since;
+        let paths = self.named_paths()?;
+        let mut changes = self.view.changes_since(since)?;
+        self.verify_owners(&session, since)?;
+        changes.retain(|change| change.path.is_selected_by(&paths));
+        self.verify_states(&changes, since, selection.takes_others)?;
+        self.check_named_paths(&paths, &changes, &plan.target)?;
+
+        let inherited = changes::inherited(self.db, &session.id, since)?;
+        let owns = |change: &Change| is_owned(change, &session, &inherited);
+        let takes = |change: &Change| (selection.takes)(change, owns(change));
+        let concerns = |change: &Change| (selection.concerns)(change, owns(change));
+        let outside = if paths.is_empty() { &selection.outside[..] } else { &[] };
+        let losses = LossFinder::new(self.db, &session.workspace)?.find(&changes, &concerns, outside);
+
+        // New content in a file that stays left out can be reported, but not taken back.
+        changes.retain(|change| change.old.left_out().and(change.new.left_out()).is_none());
+        let take_back = TakeBack { owns: &owns, takes: &takes, ..self.take_back(since) };
+        plan.files = self.writable(take_back, |take_back| take_back.files(&changes))?;
+        plan.reads_files = true;
+        plan.notes = losses.notes();
+        plan.files.lost = losses.lost;
+        let added_outside = losses.added_outside.into_iter();
+        plan.files.kept.extend(added_outside.map(|path| Kept { path, why: Why::Outside, by: Vec::new() }));
+
+        changes
+            .retain(|change| takes(change) && matches!(change.owner.source, Source::Agent | Source::Unsure));
+        self.check_head(plan, since, &changes)?;
+        self.check_ignore_rules(plan)
+    }
+
+    /// What decides a plan's files, with no change chosen yet.
+    pub(super) fn take_back(&self, since: SnapshotId) -> TakeBack<'_> {
+        TakeBack {
+            view: &self.view,
+            owns: &|_| false,
+            takes: &|_| false,
+            since,
+            on_conflict: self.request.on_conflict,
+            current_dir: RelPath::within(&self.view.workspace.path, &sys::resolve(&self.request.dir)),
+            unwritable: BTreeSet::new(),
+        }
+    }
+
+    /// Plans, and plans again with conflicts where the user may not write.
+    pub(super) fn writable(
+        &self,
+        mut take_back: TakeBack,
+        plan: impl Fn(&TakeBack) -> Result<Files>,
+    ) -> Result<Files> {
+        let files = plan(&take_back)?;
+        if self.view.workspace.is_gone() {
+            return Ok(files);
+        }
+        take_back.unwritable.extend(apply::unwritable(&self.view.workspace.path, &files.writes()));
+        if take_back.unwritable.is_empty() { Ok(files) } else { plan(&take_back) }
+    }
+
+    /// The only paths to restore; none stands for all.
+    pub(super) fn named_paths(&self) -> Result<Vec<RelPath>> {
+        self.request.paths.iter().map(|path| self.view.workspace.path_of(&self.request.dir, path)).collect()
+    }
+
+    /// Refuses a named path about which "nothing to do" would mislead.
+    fn check_named_paths(&self, paths: &[RelPath], changes: &[Change], checkpoint: &str) -> Result<()> {
+        for path in paths {
+            if path.is_root() || changes.iter().any(|change| change.path.below(path).is_some()) {
+                continue;
+            }
+            let path = path.clone();
+            match self.view.now(&path)? {
+                State::Absent => {
+                    return Err(RewindError::NoSuchPath { path, checkpoint: checkpoint.into() }.into());
+                }
+                State::LeftOut(reason) => return Err(RewindError::NeverCaptured { path, reason }.into()),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Whether a change is the session's own, or one that it has `inherited` as a fork.
+fn is_owned(change: &Change, session: &Session, inherited: &HashSet<(SnapshotId, RelPath)>) -> bool {
+    change.owner.session.as_ref() == Some(&session.id)
+        || !inherited.is_empty() && inherited.contains(&(change.snapshot, change.path.clone()))
+}

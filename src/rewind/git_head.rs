@@ -1,0 +1,77 @@
+//! What a rewind says about git's HEAD, which it never moves.
+
+use super::plan::Plan;
+use super::planner::Planner;
+use crate::error::Result;
+use crate::model::{Change, GitHead, GitMove, LeftOut, Point, SnapshotId, shell_word};
+use crate::store::snapshots::Snapshot;
+
+impl Planner<'_> {
+    /// Warns of a move, and asks for `--force` where taking back would mix two lines of work.
+    /// `taken` are the agents' changes that the plan takes back.
+    pub(super) fn check_head(&self, plan: &mut Plan, since: SnapshotId, taken: &[Change]) -> Result<()> {
+        let then = self.view.head_at(since)?;
+        let now = self.view.head()?;
+        // Without a commit now there is no line of work, and a deleted .git is among the losses.
+        if then == now || now.commit.is_none() {
+            return Ok(());
+        }
+        let moved = format!("git's HEAD has moved from {then} to {now}");
+        let moves = self.view.head_moves_since(since)?;
+        if is_on_other_work(&then, &now, &moves) {
+            plan.dangers.push(format!("{moved}, on another branch"));
+        } else if let Some(step) = step_that_merged(&moves, taken) {
+            plan.dangers.push(format!("{moved}, and {step} both moved it and changed files, as a pull does"));
+        } else {
+            let is_new_repository =
+                plan.files.lost.iter().any(|loss| {
+                    loss.left_out == Some(LeftOut::Repository) && loss.path.as_bytes() == b".git"
+                });
+            let mut warning =
+                format!("{moved}; it stays there, so restored files show as uncommitted changes");
+            if !is_new_repository && let Some(command) = command_to_return(&then, &now) {
+                warning += &format!(". `{command}` takes it back, and changes no file");
+            }
+            plan.warnings.push(warning);
+        }
+        Ok(())
+    }
+}
+
+/// Whether HEAD was switched to a branch or commit with other files, and is still there.
+fn is_on_other_work(then: &GitHead, now: &GitHead, moves: &[Snapshot]) -> bool {
+    let has_left_branch = then.branch != now.branch;
+    if then.commit.is_none() || then.commit == now.commit || !has_left_branch && now.branch.is_some() {
+        return false;
+    }
+    moves.iter().any(|found| match found.head_move {
+        Some(GitMove::Own) => false,
+        Some(GitMove::Switch) => true,
+        // A merge outranks a switch that came with it, and a move that is not known may be either.
+        Some(GitMove::Merge) | None => has_left_branch && found.head.branch != then.branch,
+    })
+}
+
+/// Returns a step that is taken back and that brought in others' commits, or may have.
+fn step_that_merged(moves: &[Snapshot], taken: &[Change]) -> Option<Point> {
+    let merged = |change: &&Change| {
+        let is_merge = |found: &Snapshot| matches!(found.head_move, Some(GitMove::Merge) | None);
+        change.old.left_out().or(change.new.left_out()).is_none()
+            && moves.iter().any(|found| found.id == change.snapshot && is_merge(found))
+    };
+    let owner = &taken.iter().find(merged)?.owner;
+    Some(Point::Number(owner.prompt?, owner.step))
+}
+
+/// The git command that puts HEAD and the index back, and leaves the files alone.
+fn command_to_return(then: &GitHead, now: &GitHead) -> Option<String> {
+    let commit = then.commit.as_ref().filter(|id| id.bytes().all(|byte| byte.is_ascii_hexdigit()))?;
+    let reset = format!("git reset {commit:.12}");
+    Some(match &then.branch {
+        _ if then.branch == now.branch => reset,
+        Some(branch) => {
+            format!("git symbolic-ref HEAD {} && {reset}", shell_word(format!("refs/heads/{branch}")))
+        }
+        None => format!("git update-ref --no-deref HEAD {commit:.12} && {reset}"),
+    })
+}

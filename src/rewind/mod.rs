@@ -1,0 +1,203 @@
+//! Every way back: rewind, revert, undo, redo and continue.
+//!
+//! A [`Planner`] works a [`Request`] out into a [`Plan`], and stores nothing. So a preview or a
+//! refusal leaves no trace. Only a plan that is applied commits a snapshot of the present.
+
+mod error;
+mod files;
+pub mod fork;
+mod git_head;
+pub mod plan;
+mod planner;
+mod request;
+mod restore;
+mod reversal;
+mod take_back;
+mod turns;
+mod verify;
+mod warnings;
+
+use std::collections::HashSet;
+use std::fmt::Display;
+use std::path::Path;
+use std::time::Instant;
+
+pub use error::{Obstacle, RewindError, Stopped};
+pub use request::{Request, Restore, Way};
+pub use restore::move_only_head;
+pub use warnings::running_turn;
+
+use planner::Planner;
+
+use crate::base::Ckpt;
+use crate::error::{Error, ErrorKind, Result};
+use crate::locate;
+use crate::model::{RelPath, Time, Transition, Workspace};
+use crate::ownership::{Happening, Ledger, Reporter};
+use crate::rewind::plan::{OnConflict, Plan};
+use crate::snapshot::{Claims, LockedWorkspace, SnapshotOptions, Survey, View};
+use crate::store::{Db, rewinds, sessions};
+
+/// What every command says while a rewind is half done.
+pub const UNFINISHED: &str = "a rewind was interrupted, so only some of its files are restored. \
+    `ckpt rewind --continue` finishes it, and `ckpt undo` takes it back";
+
+/// How often a plan is made anew because its files changed under it.
+const ATTEMPTS: usize = 3;
+
+impl Ckpt {
+    /// Works out what `request` would do now, and changes nothing.
+    pub fn plan(&self, request: &Request) -> Result<Plan> {
+        self.apply_if(request, |_| false)
+    }
+
+    /// Plans `request` and applies it, unless the plan has an obstacle.
+    pub fn rewind(&self, request: &Request) -> Result<Plan> {
+        let plan = self.apply_if(request, |_| true)?;
+        plan.obstacle().map_or(Ok(plan), Err)
+    }
+
+    /// Plans `request`, and applies it if it has no obstacle and `approve` agrees. The plan says whether it was.
+    pub(crate) fn apply_if(&self, request: &Request, approve: impl Fn(&Plan) -> bool) -> Result<Plan> {
+        let locked = self.lock(&self.workspace_for(request)?, None)?;
+        Rewinder { ckpt: self, locked: &locked }.apply_if(request, &approve)
+    }
+
+    /// Returns the workspace that a request is about. Files are only ever written where the command
+    /// runs, or where there is nothing.
+    fn workspace_for(&self, request: &Request) -> Result<Workspace> {
+        self.follow_move(&request.dir)?;
+        let Some(session) = request.way.session() else { return self.workspace(&request.dir) };
+        let workspace = sessions::get(&self.store.db, &session.id)?.workspace;
+        if !request.writes_files() {
+            return Ok(workspace);
+        }
+        locate::check_is_own_folder(&self.store.db, &workspace)?;
+        let (here, known) = self.find_workspace(&request.dir)?;
+        if known.is_some_and(|known| known.id == workspace.id) || workspace.is_gone() {
+            return Ok(workspace);
+        }
+        Err(RewindError::Elsewhere { session: session.label().to_owned(), there: workspace.path, here }
+            .into())
+    }
+
+    /// Whether a rewind crashed in the workspace that holds `dir`. One that is still running has not.
+    pub(crate) fn has_unfinished_rewind(&self, dir: &Path) -> Result<bool> {
+        let Some(workspace) = self.find_workspace(dir)?.1 else { return Ok(false) };
+        Ok(rewinds::unfinished(&self.store.db, workspace.id)?.is_some()
+            && self.lock(&workspace, Some(Instant::now())).is_ok())
+    }
+}
+
+/// Plans and applies the ways back in one workspace.
+struct Rewinder<'a> {
+    ckpt: &'a Ckpt,
+    locked: &'a LockedWorkspace<'a>,
+}
+
+impl<'a> Rewinder<'a> {
+    fn apply_if(&self, request: &Request, approve: &dyn Fn(&Plan) -> bool) -> Result<Plan> {
+        let mut stale = HashSet::new();
+        for attempt in 1..=ATTEMPTS {
+            let (mut plan, survey) = match self.plan(request, std::mem::take(&mut stale)) {
+                Err(error) if error.kind() == ErrorKind::Busy && attempt < ATTEMPTS => continue,
+                planned => planned?,
+            };
+            if plan.stopped_by().is_some() || !approve(&plan) {
+                return Ok(plan);
+            }
+            if !plan.changes_nothing() {
+                // Where no file is written, the conversation can go back without a snapshot.
+                if plan.missing_room.is_none() {
+                    match survey.map(Survey::commit).transpose() {
+                        Ok(snapshot) => plan.snapshot = snapshot,
+                        Err(error) if plan.reads_files => return Err(present_not_saved(error)),
+                        Err(_) => {}
+                    }
+                }
+                stale = self.restore(&mut plan)?;
+            }
+            if stale.is_empty() {
+                plan.is_applied = true;
+                return Ok(plan);
+            }
+        }
+        Err(RewindError::KeepsChanging(some_of(stale.iter())).into())
+    }
+
+    /// Returns a plan, and the survey of the present that it starts from.
+    fn plan(&self, request: &Request, reread: HashSet<RelPath>) -> Result<(Plan, Option<Survey<'a>>)> {
+        let db = &self.ckpt.store.db;
+        let workspace = &self.locked.workspace;
+        let mut wanted: Vec<RelPath> = reread.iter().cloned().collect();
+        // A rewind that crashed may have restored a rule that hides its other files.
+        wanted.extend(unfinished_writes(db, workspace)?.into_iter().map(|write| write.path));
+        let claims = Claims::SettleFrom(self.ledger_for(request)?);
+        let mut options =
+            SnapshotOptions { for_rewind: true, wanted, reread, claims, ..SnapshotOptions::default() };
+
+        let (survey, view) = match self.look(&options) {
+            Ok(looked) => looked,
+            Err(error) => {
+                return match Planner::new(self.ckpt, request, View::of_stored(db, workspace))?.plan() {
+                    Ok(plan) if !plan.reads_files => Ok((plan, None)),
+                    Err(unprotected) if unprotected.kind() == ErrorKind::Unprotected => Err(unprotected),
+                    _ => Err(present_not_saved(error)),
+                };
+            }
+        };
+        let mut plan = Planner::new(self.ckpt, request, view)?.plan()?;
+
+        // An ignored path can be written once the store holds it, or knows it to be absent.
+        let may_overwrite = request.on_conflict == OnConflict::Overwrite || request.way.session().is_none();
+        let is_absent = |path: &RelPath| workspace.path.join(path).symlink_metadata().is_err();
+        plan.files.ignored.retain(|path| may_overwrite || is_absent(path));
+        if plan.files.ignored.is_empty() {
+            return Ok((plan, Some(survey)));
+        }
+        drop(survey);
+        options.wanted.append(&mut plan.files.ignored);
+        let (survey, view) = self.look(&options).map_err(present_not_saved)?;
+        Ok((Planner::new(self.ckpt, request, view)?.plan()?, Some(survey)))
+    }
+
+    fn look(&self, options: &SnapshotOptions) -> Result<(Survey<'a>, View<'a>)> {
+        let survey = self.locked.survey(options)?;
+        let view = survey.look()?;
+        Ok((survey, view))
+    }
+
+    /// A session that is not open will never end the turn that it is in.
+    fn ledger_for(&self, request: &Request) -> Result<Ledger> {
+        let db = &self.ckpt.store.db;
+        let mut ledger = Ledger::load_checked(db, &self.locked.workspace, Time::now())?;
+        if let Some(session) = request.way.session()
+            && !sessions::get(db, &session.id)?.is_open()
+        {
+            ledger.apply(&Happening::TurnAbandoned {
+                by: Reporter { session: session.id.clone(), process: None },
+            });
+        }
+        Ok(ledger)
+    }
+}
+
+fn present_not_saved(error: Error) -> Error {
+    error.context("nothing was changed, because the present could not be saved first")
+}
+
+/// Returns the journal of the workspace's unfinished rewind, sorted by path.
+fn unfinished_writes(db: &Db, workspace: &Workspace) -> Result<Vec<Transition>> {
+    let Some(rewind) = rewinds::unfinished(db, workspace.id)? else { return Ok(Vec::new()) };
+    let mut writes = rewinds::journaled(db, workspace.id, rewind.id)?;
+    writes.sort_by(|a, b| a.path.cmp(&b.path));
+    Ok(writes)
+}
+
+/// Names the first few of a list, and counts the rest.
+pub fn some_of(items: impl ExactSizeIterator<Item = impl Display>) -> String {
+    const SHOWN: usize = 5;
+    let rest = items.len().saturating_sub(SHOWN);
+    let shown = items.take(SHOWN).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
+    if rest == 0 { shown } else { format!("{shown} and {rest} more") }
+}

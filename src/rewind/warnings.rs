@@ -1,0 +1,117 @@
+//! What the user should know before saying yes, and what stops a plan.
+
+use super::plan::Plan;
+use super::planner::Planner;
+use super::some_of;
+use crate::error::Result;
+use crate::model::{Claim, LeftOut, Mark, RelPath, Session, State, Transition};
+use crate::store::{Db, claims, sessions, workspaces};
+use crate::sys;
+use crate::workspace::rules::Patterns;
+
+/// Less than this fits on almost any disk, and does no harm where it does not.
+const SMALL_BYTES: u64 = 1 << 20;
+
+/// New content is in the write-ahead log and in the database at once, up to about this much.
+const LOG_BYTES: u64 = 32 << 20;
+
+/// Says so if the session's agent is still at work.
+pub fn running_turn(db: &Db, session: &Session) -> Result<Option<String>> {
+    // Several `ckpt run`s share a session, which knows only the process that reported last.
+    let is_alive = |claim: &Claim| session.is_open() || claim.process.as_deref().is_some_and(sys::is_alive);
+    let has_running_call = claims::on(db, session.workspace.id)?
+        .iter()
+        .any(|claim| claim.session == session.id && claim.is_running() && is_alive(claim));
+    if has_running_call || session.is_open() && session.turn.running {
+        return Ok(Some(format!("a turn of session {} is still running", session.label())));
+    }
+    Ok(None)
+}
+
+impl Planner<'_> {
+    /// An agent that runs ckpt waits for it, so its turn is no danger to the files.
+    pub(super) fn check_running_turn(&self, plan: &mut Plan) -> Result<()> {
+        let Some(running) = running_turn(self.db, &plan.session)? else { return Ok(()) };
+        if !self.request.is_from_turn_of(&plan.session) {
+            plan.dangers.push(running);
+        } else if plan.head.is_some() {
+            plan.dangers.push(format!("{running}, and from inside it only files can go back (--code)"));
+        }
+        Ok(())
+    }
+
+    /// Another agent in the same folder goes on from the files as it last read them.
+    pub(super) fn check_other_sessions(&self, plan: &mut Plan) -> Result<()> {
+        if plan.files.changes.is_empty() {
+            return Ok(());
+        }
+        let mut open = sessions::list(self.db, Some(plan.session.workspace.id))?;
+        open.retain(|other| other.id != plan.session.id && other.is_open());
+        if !open.is_empty() {
+            let labels = some_of(open.iter().map(Session::label));
+            plan.warnings.push(format!("files change under another session that is open here: {labels}"));
+        }
+        Ok(())
+    }
+
+    /// The present is saved first, which must not be what fills the disk.
+    pub(super) fn check_room(&self, plan: &mut Plan) -> Result<()> {
+        let unsaved = self.view.unsaved.borrow();
+        let room_for = |bytes: u64| bytes + bytes.min(LOG_BYTES);
+        let free = sys::free_bytes(&self.ckpt.store.dir)?;
+        if unsaved.total_bytes() < SMALL_BYTES || room_for(unsaved.total_bytes()) < free {
+            return Ok(());
+        }
+        let needed = room_for(unsaved.compressed_bytes()?);
+        if needed > free.max(SMALL_BYTES) {
+            plan.missing_room = Some((needed, free));
+        }
+        Ok(())
+    }
+
+    /// Names what git and the next snapshot will see because an ignore file goes back.
+    pub(super) fn check_ignore_rules(&self, plan: &mut Plan) -> Result<()> {
+        let mut exposed = Vec::new();
+        for restored in &plan.files.changes {
+            if matches!(restored.write.path.name(), b".gitignore" | b".ckptignore") {
+                exposed.extend(self.exposed_by(plan, &restored.write)?);
+            }
+        }
+        if !exposed.is_empty() {
+            plan.warnings.push(format!(
+                "this removes the ignore rule for {}; that stays on disk, where git and later snapshots will see it",
+                some_of(exposed.iter())
+            ));
+        }
+        Ok(())
+    }
+
+    fn exposed_by(&self, plan: &Plan, ignore_file: &Transition) -> Result<Vec<RelPath>> {
+        let workspace = self.view.workspace;
+        let folder = ignore_file.path.parent();
+        let rules_in = |state: State| {
+            let text = self.view.unsaved.borrow().read(self.db, state.blob())?;
+            Result::<Patterns>::Ok(Patterns::new(folder.clone(), text))
+        };
+        let rules_now = rules_in(ignore_file.old)?;
+        let rules_next = rules_in(ignore_file.new)?;
+        // These are captured already, but a `.env` without its rule is one `git add` from a leak.
+        let private = workspaces::marked(self.db, workspace.id, Mark::Ignored)?;
+        let is_removed =
+            |path: &RelPath| plan.files.change_to(path).is_some_and(|file| file.write.new == State::Absent);
+
+        let mut exposed = Vec::new();
+        for (path, state) in self.view.below(&folder)? {
+            let is_hidden = matches!(state.left_out(), Some(LeftOut::Ignored | LeftOut::Excluded));
+            let is_new_private = state.blob().is_some_and(|blob| blob.is_unsaved());
+            if !is_hidden && (is_removed(&path) || !private.contains(&path) && !is_new_private) {
+                continue;
+            }
+            let is_folder = workspace.path.join(&path).is_dir();
+            if rules_now.selects(&path, is_folder) && !rules_next.selects(&path, is_folder) {
+                exposed.push(path);
+            }
+        }
+        Ok(exposed)
+    }
+}

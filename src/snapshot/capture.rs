@@ -1,0 +1,249 @@
+//! Reads the files that a scan found changed, and stores their content.
+//!
+//! It works in rounds of a few megabytes, reading the next while it stores the last, so that
+//! memory stays bounded and no transaction keeps another project waiting.
+
+use std::io::{self, Read};
+use std::os::fd::BorrowedFd;
+use std::time::Instant;
+
+use fastcdc::v2020::StreamCDC;
+use rayon::prelude::*;
+
+use super::SnapshotError;
+use super::compare::WrittenInPlace;
+use crate::base::Ckpt;
+use crate::error::{OnPath, Result};
+use crate::fail_point;
+use crate::model::{BlobId, Hashed, RelPath, State};
+use crate::store::Store;
+use crate::store::content::{self, CHUNK_BYTES, CHUNKED_ABOVE, Packed, Unpacked};
+use crate::sys::lock::has_passed;
+use crate::sys::{self, ScanStart};
+use crate::workspace::read::{self, Reading};
+use crate::workspace::scan::Changed;
+
+const ROUND_BYTES: u64 = 8 << 20;
+
+/// A smaller round is read before other threads would have started.
+const PARALLEL_ROUND_BYTES: u64 = ROUND_BYTES / 16;
+
+/// After this many rounds the log is folded on the side, before SQLite would stop to do it.
+const ROUNDS_PER_FOLD: usize = 4;
+
+/// What a file costs beyond its bytes, so that a round of tiny files stays short too.
+const FILE_COST: u64 = 2 << 10;
+
+/// Capture stops before the disk has less free than this.
+const SPARE_BYTES: u64 = 1 << 30;
+
+pub struct Capture<'a> {
+    pub ckpt: &'a Ckpt,
+    pub root: BorrowedFd<'a>,
+    pub start: ScanStart,
+    pub deadline: Option<Instant>,
+    /// It may use the last gigabyte of the store's disk.
+    pub may_fill_disk: bool,
+}
+
+#[derive(Default)]
+pub struct Captured {
+    /// False if time ran out.
+    pub complete: bool,
+    pub written_in_place: Vec<WrittenInPlace>,
+}
+
+/// A file to read, and where it is listed.
+struct Unread {
+    path: RelPath,
+    folder: usize,
+    slot: usize,
+    size: u64,
+}
+
+/// The files that are stored in one transaction, with what was read.
+type Round<'f, T> = Vec<(&'f Unread, Reading<T>)>;
+
+impl Capture<'_> {
+    /// Adds the state of each unread file to its folder.
+    pub fn run(&self, changed: &mut [Changed]) -> Result<Captured> {
+        let files = unread_files(changed);
+        let total_bytes = files.iter().map(|file| file.size).sum();
+        let (big, small): (Vec<_>, Vec<_>) = files.into_iter().partition(|file| file.size > CHUNKED_ABOVE);
+
+        let mut written_in_place = Vec::new();
+        let mut done_bytes = 0;
+        let mut note = |file: &Unread, reading: Reading<BlobId>| {
+            let folder = &mut changed[file.folder];
+            let state = match reading {
+                Ok((blob, stat)) => {
+                    let state = read::state_of(&stat, blob);
+                    folder.listing.slots[file.slot].fingerprint = self.start.settled(&stat);
+                    if !folder.relisted {
+                        written_in_place.push((file.path.clone(), state, sys::changed_at(&stat)));
+                    }
+                    state
+                }
+                Err(state) => state,
+            };
+            folder.states.push((file.path.clone(), state));
+            done_bytes += file.size;
+            (self.ckpt.progress)(done_bytes, total_bytes);
+        };
+        let complete = self.store_small(&small, &mut note)? && self.store_big(&big, &mut note)?;
+        Ok(Captured { complete, written_in_place })
+    }
+
+    /// Stores files in rounds, and tells `note` of each. Returns false if time ran out.
+    ///
+    /// Inserting takes only one core. So while one round is inserted, the next is compressed and
+    /// the one after that is read.
+    fn store_small(&self, files: &[Unread], mut note: impl FnMut(&Unread, Reading<BlobId>)) -> Result<bool> {
+        if files.is_empty() {
+            return Ok(true);
+        }
+        let root = self.root;
+        let mut waiting = files;
+        let first = read_round(root, &mut waiting);
+        let mut packed = self.new_content(contents(&first))?.pack()?;
+        let mut current = without_contents(first);
+        let mut next = read_round(root, &mut waiting);
+        let mut rounds_done = 0;
+        while !next.is_empty() {
+            let unpacked = self.new_content(contents(&next))?;
+            let mut next_packed = None;
+            let mut after_next = Vec::new();
+            let work = || {
+                rayon::in_place_scope(|scope| {
+                    scope.spawn(|_| next_packed = Some(unpacked.pack()));
+                    scope.spawn(|_| after_next = read_round(root, &mut waiting));
+                    self.insert(packed)
+                })
+            };
+            rounds_done += 1;
+            let is_time_to_fold = rounds_done % ROUNDS_PER_FOLD == 0;
+            let blobs = if is_time_to_fold { self.ckpt.store.while_folding(work)? } else { work()? };
+            note_round(current, blobs, &mut note);
+            if has_passed(self.deadline) || fail_point::pretend("slow") {
+                return Ok(false);
+            }
+            packed = next_packed.expect("a scope waits for its tasks")?;
+            current = without_contents(next);
+            next = after_next;
+        }
+        note_round(current, self.insert(packed)?, &mut note);
+        Ok(true)
+    }
+
+    /// Stores files one by one, as chunks. Returns false if time ran out.
+    fn store_big(&self, files: &[Unread], mut note: impl FnMut(&Unread, Reading<BlobId>)) -> Result<bool> {
+        for file in files {
+            if has_passed(self.deadline) {
+                return Ok(false);
+            }
+            let stored = read::steadily(self.root, file.path.as_ref(), |source, _| self.store_chunks(source));
+            note(file, stored.cannot("store", &file.path)?);
+        }
+        Ok(true)
+    }
+
+    fn store_chunks(&self, source: &mut dyn Read) -> Result<BlobId> {
+        let [min, average, max] = CHUNK_BYTES;
+        let mut cuts = StreamCDC::new(source, min, average, max);
+        let mut whole = blake3::Hasher::new();
+        let mut chunks = Vec::new();
+        loop {
+            let mut round = Vec::new();
+            for cut in cuts.by_ref().take(ROUND_BYTES as usize / average) {
+                round.push(cut.map_err(io::Error::from)?.data);
+            }
+            if round.is_empty() {
+                break;
+            }
+            let hash_whole = || {
+                for bytes in &round {
+                    whole.update(bytes);
+                }
+            };
+            let hash_each = || round.iter().map(|bytes| blake3::hash(bytes)).collect::<Vec<_>>();
+            let ((), hashes) = rayon::join(hash_whole, hash_each);
+            let pieces: Vec<Hashed> =
+                hashes.into_iter().zip(round).map(|(hash, bytes)| Hashed { hash, bytes }).collect();
+            chunks.extend(self.insert(self.new_content(&pieces)?.pack()?)?);
+        }
+        self.ckpt.store.write(|db| content::put_chunked(db, &whole.finalize(), whole.count(), &chunks))
+    }
+
+    fn new_content<'p>(&self, pieces: impl IntoIterator<Item = &'p Hashed>) -> Result<Unpacked<'p>> {
+        self.ckpt.store.read(|db| Unpacked::new(db, pieces))
+    }
+
+    fn insert(&self, packed: Packed) -> Result<Vec<BlobId>> {
+        let store = &self.ckpt.store;
+        if packed.is_all_known() {
+            return packed.insert(&store.db);
+        }
+        if !self.may_fill_disk {
+            check_spare_room(store)?;
+        }
+        store.write(|db| packed.insert(db))
+    }
+}
+
+pub fn check_spare_room(store: &Store) -> Result<()> {
+    if sys::free_bytes(&store.dir)? < SPARE_BYTES + ROUND_BYTES {
+        return Err(SnapshotError::DiskNearlyFull.into());
+    }
+    Ok(())
+}
+
+fn unread_files(changed: &[Changed]) -> Vec<Unread> {
+    let mut files = Vec::new();
+    for (index, folder) in changed.iter().enumerate() {
+        for &(slot, size) in &folder.unread {
+            let path = folder.path.join(folder.listing.slots[slot].name.to_bytes());
+            files.push(Unread { path, folder: index, slot, size });
+        }
+    }
+    files
+}
+
+/// Reads and hashes one round's worth from the front of `waiting`.
+fn read_round<'f>(root: BorrowedFd, waiting: &mut &'f [Unread]) -> Round<'f, Hashed> {
+    let mut count = 0;
+    let mut cost = 0;
+    while count < waiting.len() && cost < ROUND_BYTES {
+        cost += waiting[count].size + FILE_COST;
+        count += 1;
+    }
+    let (files, rest) = waiting.split_at(count);
+    *waiting = rest;
+    let read = |file: &'f Unread| {
+        let reading = read::whole(root, file.path.as_ref());
+        (file, reading.map(|(bytes, stat)| (Hashed::new(bytes), stat)))
+    };
+    if cost < PARALLEL_ROUND_BYTES {
+        files.iter().map(read).collect()
+    } else {
+        files.par_iter().map(read).collect()
+    }
+}
+
+fn contents<'a>(round: &'a Round<Hashed>) -> impl Iterator<Item = &'a Hashed> {
+    round.iter().filter_map(|(_, reading)| reading.as_ref().ok()).map(|(piece, _)| piece)
+}
+
+fn without_contents(round: Round<Hashed>) -> Round<()> {
+    round.into_iter().map(|(file, reading)| (file, reading.map(|(_, stat)| ((), stat)))).collect()
+}
+
+/// Tells `note` of a round's files. There is one of `blobs` for each file that could be read.
+fn note_round(round: Round<()>, blobs: Vec<BlobId>, note: &mut impl FnMut(&Unread, Reading<BlobId>)) {
+    let mut blobs = blobs.into_iter();
+    for (file, reading) in round {
+        match reading {
+            Ok(((), stat)) => note(file, blobs.next().map(|blob| (blob, stat)).ok_or(State::Absent)),
+            Err(state) => note(file, Err(state)),
+        }
+    }
+}

@@ -1,0 +1,258 @@
+//! Turns what a scan found into differences from the last snapshot, each with its owner. It only reads.
+
+use std::collections::{BTreeSet, HashMap};
+use std::time::Duration;
+
+use crate::error::Result;
+use crate::model::{
+    Change, Claim, ClaimKind, LeftOut, Owner, RelPath, SnapshotId, Source, State, Time, Transition, Workspace,
+};
+use crate::store::snapshots::{self, Snapshot};
+use crate::store::{Db, changes, checkpoints, rewinds, versions};
+use crate::workspace::apply;
+use crate::workspace::git::Git;
+use crate::{ownership, sys};
+
+/// File times lag the wall clock by a tick.
+const CLOCK_SLACK: Duration = Duration::from_millis(50);
+
+/// Where a new snapshot goes in its workspace's timeline.
+pub struct Position {
+    last: Option<Snapshot>,
+    /// The last complete snapshot. Until there is one, nothing counts as a change.
+    pub baseline: Option<SnapshotId>,
+    pub next: Snapshot,
+}
+
+impl Position {
+    pub fn new(db: &Db, workspace: i64, git: &Git) -> Result<Self> {
+        let last = snapshots::at(db, workspace, SnapshotId::LATEST)?;
+        let mut next = Snapshot {
+            id: SnapshotId(1),
+            complete: false,
+            head: git.head(),
+            moved_head: false,
+            head_move: None,
+        };
+        let mut baseline = None;
+        if let Some(last) = &last {
+            next.id = SnapshotId(last.id.0 + 1);
+            if last.head != next.head {
+                next.moved_head = true;
+                next.head_move = git.move_since(&last.head);
+            }
+            baseline = if last.complete { Some(last.id) } else { snapshots::last_complete(db, workspace)? };
+        }
+        Ok(Self { last, baseline, next })
+    }
+
+    /// The latest snapshot, unless it was cut short.
+    pub fn last_if_complete(&self) -> Option<SnapshotId> {
+        self.last.as_ref().filter(|last| last.complete).map(|last| last.id)
+    }
+}
+
+/// How one path differs from the last snapshot.
+pub struct Difference {
+    pub path: RelPath,
+    /// Its row until now.
+    pub recorded: Option<State>,
+    /// Its row from now on. What is absent, or below a folder that is left out, has none.
+    pub row: Option<State>,
+    /// What the log of changes gets.
+    pub change: Option<Change>,
+}
+
+/// A write that is older than a checkpoint and is only found now, because it escaped the watcher.
+#[derive(Clone)]
+pub struct MissedWrite {
+    pub path: RelPath,
+    /// The checkpoints that were taken after this lack it.
+    pub since: Time,
+}
+
+impl MissedWrite {
+    /// Why those checkpoints are stale.
+    pub fn problem(&self) -> String {
+        format!(
+            "it holds an older version of {}, which was written in a way that the watcher cannot see",
+            self.path
+        )
+    }
+}
+
+/// A file whose folder did not change, with its new state and the time of the write.
+pub type WrittenInPlace = (RelPath, State, Time);
+
+pub struct Comparer<'a> {
+    db: &'a Db,
+    pub workspace: &'a Workspace,
+    pub position: &'a Position,
+    claims: Vec<Claim>,
+    /// The rewind that is being applied, and what it writes.
+    rewind: Option<(Owner, HashMap<RelPath, Transition>)>,
+    /// What a name without a row counted as at the baseline, by folder.
+    unrecorded: HashMap<RelPath, State>,
+    pub missed_writes: Vec<MissedWrite>,
+}
+
+impl<'a> Comparer<'a> {
+    pub fn new(
+        db: &'a Db,
+        workspace: &'a Workspace,
+        position: &'a Position,
+        claims: &[Claim],
+    ) -> Result<Self> {
+        let mut claims = claims.to_vec();
+        for claim in claims.iter_mut().filter(|claim| claim.kind == ClaimKind::Afterwards) {
+            claim.paths = Some(changes::paths_of(db, claim)?);
+        }
+        let mut rewind = None;
+        if let Some(unfinished) = rewinds::unfinished(db, workspace.id)? {
+            let writes = rewinds::journaled(db, workspace.id, unfinished.id)?;
+            let owner = Owner {
+                source: Source::Rewind,
+                session: Some(unfinished.session),
+                rewind: Some(unfinished.id),
+                ..Owner::USER
+            };
+            rewind = Some((owner, writes.into_iter().map(|write| (write.path.clone(), write)).collect()));
+        }
+        Ok(Self {
+            db,
+            workspace,
+            position,
+            claims,
+            rewind,
+            unrecorded: HashMap::new(),
+            missed_writes: Vec::new(),
+        })
+    }
+
+    /// Checks writes against the times of earlier checkpoints, which trusted a watcher.
+    pub fn find_missed_writes(&mut self, writes: &[WrittenInPlace]) -> Result<()> {
+        if writes.is_empty() || self.position.baseline.is_none() {
+            return Ok(());
+        }
+        let Some((session, taken_at)) = checkpoints::latest_in(self.db, self.workspace.id)? else {
+            return Ok(());
+        };
+        for (path, state, written_at) in writes {
+            let Some(since) = written_at.plus(CLOCK_SLACK).filter(|since| *since < taken_at) else {
+                continue;
+            };
+            let recorded = versions::recorded(self.db, self.workspace.id, path, SnapshotId::LATEST)?;
+            if recorded.is_some_and(|old| old != *state && old.left_out().is_none()) {
+                // Nobody saw who wrote it.
+                let gap = Claim::starting_at(since, &session, ClaimKind::Gap, None);
+                self.claims.push(Claim { paths: Some(BTreeSet::from([path.clone()])), ..gap });
+                self.missed_writes.push(MissedWrite { path: path.clone(), since });
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns what differs if `path` is `new` now. A folder that goes takes along all that was in it.
+    pub fn differences(&mut self, path: &RelPath, new: State) -> Result<Vec<Difference>> {
+        let workspace = self.workspace.id;
+        let recorded = match self.position.last {
+            Some(_) => versions::recorded(self.db, workspace, path, SnapshotId::LATEST)?,
+            None => None,
+        };
+        let row = if new == State::Absent { None } else { Some(new) };
+        let mut differences = Vec::new();
+        if recorded == row {
+            return Ok(differences);
+        }
+        if recorded.is_some_and(State::is_folder) && !new.is_folder() {
+            let new_inside = new.left_out().map_or(State::Absent, State::LeftOut);
+            for (inner, old) in versions::below(self.db, workspace, path, SnapshotId::LATEST)? {
+                let change = self.change(&inner, Some(old), new_inside)?;
+                differences.push(Difference { path: inner, recorded: Some(old), row: None, change });
+            }
+        }
+        let change = self.change(path, recorded, new)?;
+        differences.push(Difference { path: path.clone(), recorded, row, change });
+        Ok(differences)
+    }
+
+    /// Returns the change that stands for new content in a file that stays left out. Only a
+    /// session's is logged, as that is a loss.
+    pub fn unread_rewrite(&self, path: &RelPath, reason: LeftOut) -> Result<Option<Change>> {
+        let state = State::LeftOut(reason);
+        let owner = self.owner(path, state)?;
+        if owner.source != Source::Agent || self.position.baseline.is_none() {
+            return Ok(None);
+        }
+        Ok(Some(Change {
+            snapshot: self.position.next.id,
+            path: path.clone(),
+            old: state,
+            new: state,
+            owner,
+        }))
+    }
+
+    fn change(&mut self, path: &RelPath, recorded: Option<State>, new: State) -> Result<Option<Change>> {
+        let Some(baseline) = self.position.baseline else { return Ok(None) };
+        let old = match recorded {
+            Some(old) => old,
+            None => self.unrecorded_in(path.parent(), baseline)?,
+        };
+        // From one reason for being left out to another is no change.
+        if old.left_out().is_some() && new.left_out().is_some() {
+            return Ok(None);
+        }
+        let owner = self.owner(path, new)?;
+        Ok(Some(Change { snapshot: self.position.next.id, path: path.clone(), old, new, owner }))
+    }
+
+    fn unrecorded_in(&mut self, folder: RelPath, baseline: SnapshotId) -> Result<State> {
+        if let Some(state) = self.unrecorded.get(&folder) {
+            return Ok(*state);
+        }
+        let state = versions::unrecorded_in(self.db, self.workspace.id, &folder, baseline)?;
+        self.unrecorded.insert(folder, state);
+        Ok(state)
+    }
+
+    fn owner(&self, path: &RelPath, new: State) -> Result<Owner> {
+        if let Some((owner, writes)) = &self.rewind
+            && let Some(write) = writes.get(path)
+        {
+            // A rewind that crashed may have restored a rule that hides its other files.
+            let is_hidden = new == State::LeftOut(LeftOut::Ignored);
+            if is_hidden || apply::can_leave(write, new) {
+                return Ok(owner.clone());
+            }
+        }
+        let some_call_began_late = self.claims.iter().any(|claim| claim.began_at.is_some());
+        let changed_at = if some_call_began_late { self.changed_at(path)? } else { None };
+        Ok(ownership::owner_of(path, changed_at, &self.claims))
+    }
+
+    /// Returns when `path` became what it is, by the file system's own times.
+    fn changed_at(&self, path: &RelPath) -> Result<Option<Time>> {
+        let time_of = |path: &RelPath| {
+            let stat = rustix::fs::lstat(self.workspace.path.join(path)).ok()?;
+            Some(sys::changed_at(&stat))
+        };
+        // A removal shows in the folder above, and so does the move of a whole folder.
+        let mut latest = time_of(path);
+        for folder in path.ancestors().chain([RelPath::ROOT]) {
+            if latest.is_some() && self.was_there_before(&folder)? {
+                break;
+            }
+            latest = latest.max(time_of(&folder));
+        }
+        Ok(latest)
+    }
+
+    fn was_there_before(&self, folder: &RelPath) -> Result<bool> {
+        match self.position.baseline {
+            _ if folder.is_root() => Ok(true),
+            Some(baseline) => Ok(versions::recorded(self.db, self.workspace.id, folder, baseline)?.is_some()),
+            None => Ok(false),
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! A workspace that is locked, and the snapshots that are taken of it.
+//!
+//! A snapshot starts as a [`Survey`], which only finds what differs. Committing the survey stores the
+//! new content and the differences. Looking at it instead gives a [`View`], and stores nothing.
+//!
+//! A snapshot that is cut short keeps its progress, but is not complete, and no checkpoint
+//! ever points at it.
+
+mod capture;
+mod compare;
+mod folder;
+mod survey;
+mod timeline;
+mod unsaved;
+mod view;
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::path::PathBuf;
+use std::time::Instant;
+
+pub use folder::{make_folder_again, note_folder};
+pub use survey::Survey;
+pub use unsaved::Unsaved;
+pub use view::View;
+
+use crate::base::Ckpt;
+use crate::error::{Cause, ErrorKind, Result};
+use crate::model::{RelPath, SnapshotId, Workspace};
+use crate::ownership::Ledger;
+use crate::sys::lock::{self, Access};
+
+#[derive(Debug, thiserror::Error)]
+pub enum SnapshotError {
+    #[error("ckpt never records the files of / or of the home folder")]
+    OffLimits,
+    #[error("another snapshot or rewind of this workspace is still running")]
+    Locked,
+    #[error("the folder {} is gone", .0.display())]
+    FolderGone(PathBuf),
+    #[error("the snapshot ran out of time")]
+    OutOfTime,
+    #[error("the store's disk has less than 1 GiB free")]
+    DiskNearlyFull,
+    #[error("{0} changed just now")]
+    ChangedMeanwhile(RelPath),
+}
+
+impl Cause for SnapshotError {
+    fn kind(&self) -> ErrorKind {
+        match self {
+            Self::OffLimits => ErrorKind::Refused,
+            Self::FolderGone(_) => ErrorKind::NotFound,
+            Self::DiskNearlyFull => ErrorKind::NoSpace,
+            Self::Locked | Self::OutOfTime | Self::ChangedMeanwhile(_) => ErrorKind::Busy,
+        }
+    }
+
+    fn hint(&self) -> Option<String> {
+        let hint = match self {
+            Self::OffLimits => "start in a project's own folder",
+            Self::Locked => "checkpoints go on once it is done",
+            Self::FolderGone(_) => "if it was moved, go on in its new place",
+            Self::OutOfTime => "it goes on in the background; a .ckptignore leaves bulky folders out",
+            Self::DiskNearlyFull => "free some space, for instance with `ckpt cleanup`",
+            Self::ChangedMeanwhile(_) => "stop the program that writes there, then try again",
+        };
+        Some(hint.into())
+    }
+}
+
+/// Where a scan looks.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Reach {
+    /// Where the watcher saw changes, or else everywhere.
+    #[default]
+    Changed,
+    Everywhere,
+    /// Only at the wanted paths, which ckpt has just written itself.
+    Written,
+}
+
+/// What a snapshot does about the workspace's claims.
+#[derive(Clone, Default)]
+pub enum Claims {
+    /// It gives up on those whose process has ended, and ends those that it has served.
+    #[default]
+    Settle,
+    /// Likewise, starting from these.
+    SettleFrom(Ledger),
+    /// It leaves them as they are, so that every change gets the owner that it would have got anyway.
+    Leave,
+}
+
+#[derive(Clone, Default)]
+pub struct SnapshotOptions {
+    pub deadline: Option<Instant>,
+    pub reach: Reach,
+    /// Paths to capture even if they are ignored.
+    pub wanted: Vec<RelPath>,
+    /// Files to read whatever their stat says.
+    pub reread: HashSet<RelPath>,
+    /// It serves a rewind, which may be how the user frees a full disk or gets a folder back.
+    pub for_rewind: bool,
+    pub claims: Claims,
+}
+
+impl SnapshotOptions {
+    /// For a command that needs the present in the store only to show it.
+    pub fn looking() -> Self {
+        Self { claims: Claims::Leave, ..Self::default() }
+    }
+}
+
+/// The right to scan and to write one workspace.
+pub struct LockedWorkspace<'a> {
+    ckpt: &'a Ckpt,
+    pub workspace: Workspace,
+    file: File,
+    _content: File,
+}
+
+impl<'a> LockedWorkspace<'a> {
+    /// Waits until no other scan or rewind is at work in `workspace`.
+    pub fn new(ckpt: &'a Ckpt, workspace: &Workspace, deadline: Option<Instant>) -> Result<Self> {
+        let path = ckpt.workspace_lock_file(workspace);
+        let file = lock::acquire(&path, Access::Exclusive, deadline)?.ok_or(SnapshotError::Locked)?;
+        let content = ckpt.lock_content(Access::Shared, deadline)?;
+        Ok(Self { ckpt, workspace: workspace.clone(), file, _content: content })
+    }
+
+    /// Fails as storing a snapshot would, if the store cannot be written or its disk is nearly full.
+    pub fn check_store_takes_more(&self) -> Result<()> {
+        capture::check_spare_room(&self.ckpt.store)?;
+        self.ckpt.store.write(|_| Ok(()))
+    }
+
+    /// Finds what differs from the last snapshot.
+    pub fn survey(&self, options: &SnapshotOptions) -> Result<Survey<'_>> {
+        Survey::new(self, options)
+    }
+
+    /// Returns the snapshot that holds the workspace as it is now.
+    pub fn snapshot(&self, options: &SnapshotOptions) -> Result<SnapshotId> {
+        self.survey(options)?.commit()
+    }
+}

@@ -1,0 +1,312 @@
+//! Scans a workspace for what differs from its last snapshot.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::ffi::CString;
+use std::os::fd::{AsFd, OwnedFd};
+use std::time::Instant;
+
+use super::capture::Capture;
+use super::compare::{Comparer, Position};
+use super::timeline::Timeline;
+use super::view::View;
+use super::{Claims, LockedWorkspace, Reach, SnapshotError, SnapshotOptions};
+use crate::base::jobs::Job;
+use crate::error::{Error, OnPath, Result};
+use crate::locate;
+use crate::model::{Claim, ClaimKind, Mark, RelPath, SnapshotId, State, Time};
+use crate::ownership::Ledger;
+use crate::store::{listings, versions, workspaces};
+use crate::sys::{self, ScanStart};
+use crate::workspace::git::Git;
+use crate::workspace::listing::{Listing, Slot};
+use crate::workspace::rules::{Exceptions, Patterns, Rules};
+use crate::workspace::scan::{Changed, Halt, Hints, Scan};
+use crate::workspace::watcher::{self, Watcher};
+
+/// What a scan found. No file has been read yet, and nothing stored.
+pub struct Survey<'a> {
+    locked: &'a LockedWorkspace<'a>,
+    /// The workspace's folder; `None` if it is gone.
+    root: Option<OwnedFd>,
+    start: ScanStart,
+    deadline: Option<Instant>,
+    for_rewind: bool,
+    exceptions: Exceptions,
+    position: Position,
+    ledger: Ledger,
+    settles_claims: bool,
+    watcher: Option<Watcher>,
+    changed: Vec<Changed<'static>>,
+    /// The folders that were looked at, and how many files they hold.
+    visited: Vec<RelPath>,
+    file_count: u64,
+    looked_everywhere: bool,
+}
+
+impl<'a> Survey<'a> {
+    pub(super) fn new(locked: &'a LockedWorkspace<'a>, options: &SnapshotOptions) -> Result<Self> {
+        let ckpt = locked.ckpt;
+        let db = &ckpt.store.db;
+        let workspace = &locked.workspace;
+        if locate::is_off_limits(&workspace.path) {
+            return Err(SnapshotError::OffLimits.into());
+        }
+        locate::check_is_own_folder(db, workspace)?;
+        let ledger = match &options.claims {
+            Claims::Settle => Ledger::load_checked(db, workspace, Time::now())?,
+            Claims::SettleFrom(ledger) => ledger.clone(),
+            Claims::Leave => Ledger::load(db, workspace, Time::now())?,
+        };
+        let mut wanted = options.wanted.clone();
+        for call in ledger.claims().iter().filter(|claim| claim.kind == ClaimKind::Call) {
+            wanted.extend(call.paths.iter().flatten().cloned());
+        }
+        let mut exceptions = Exceptions {
+            include: Patterns::from_lines(&ckpt.settings.capture.include),
+            forgotten: Patterns::from_lines(workspaces::marked(db, workspace.id, Mark::Forgotten)?),
+            wanted: workspaces::marked(db, workspace.id, Mark::Wanted)?,
+        };
+        exceptions.wanted.extend(wanted.iter().cloned());
+
+        let git = Git::at(&workspace.path);
+        let mut survey = Self {
+            locked,
+            root: None,
+            start: ScanStart::now(&locked.file).cannot("write in", &ckpt.store.dir)?,
+            deadline: options.deadline,
+            for_rewind: options.for_rewind,
+            exceptions,
+            position: Position::new(db, workspace.id, &git)?,
+            ledger,
+            settles_claims: !matches!(options.claims, Claims::Leave),
+            watcher: None,
+            changed: Vec::new(),
+            visited: Vec::new(),
+            file_count: 0,
+            looked_everywhere: false,
+        };
+        if workspace.is_gone() {
+            survey.find_all_gone()?;
+        } else {
+            let root = sys::open_root(&workspace.path)?;
+            let hints = survey.ask_where_to_look(&root, options.reach, &wanted)?;
+            survey.scan(&root, git, hints, options)?;
+            survey.root = Some(root);
+        }
+        Ok(survey)
+    }
+
+    /// A folder that is gone counts as emptied, where a call may have deleted it or a rewind wants
+    /// it back. Otherwise it was more likely moved, or its disk unplugged.
+    fn find_all_gone(&mut self) -> Result<()> {
+        let workspace = &self.locked.workspace;
+        let db = &self.locked.ckpt.store.db;
+        let mut states = versions::below(db, workspace.id, &RelPath::ROOT, SnapshotId::LATEST)?;
+        states.retain(|(path, _)| path.parent().is_root());
+        let is_expected =
+            self.for_rewind || states.is_empty() || self.ledger.claims().iter().any(Claim::is_running);
+        if !is_expected || self.position.baseline.is_none() {
+            return Err(SnapshotError::FolderGone(workspace.path.clone()).into());
+        }
+        self.changed.push(Changed {
+            path: RelPath::ROOT,
+            listing: Listing::default(),
+            relisted: true,
+            states: states.into_iter().map(|(path, _)| (path, State::Absent)).collect(),
+            unread: Vec::new(),
+            rewritten_unread: Vec::new(),
+        });
+        Ok(())
+    }
+
+    /// Returns the folders that can have changed, or `None` if any can.
+    fn ask_where_to_look(
+        &mut self,
+        root: &OwnedFd,
+        reach: Reach,
+        wanted: &[RelPath],
+    ) -> Result<Option<Hints>> {
+        let ckpt = self.locked.ckpt;
+        let workspace = &self.locked.workspace;
+        let settled = self.position.last_if_complete();
+        if ckpt.settings.capture.watcher {
+            let inode = rustix::fs::fstat(root)?.st_ino;
+            self.watcher = Watcher::ask(&ckpt.watcher_address(workspace), inode, settled);
+        }
+        let reported = self.watcher.as_mut().and_then(|watcher| watcher.dirty.take());
+        let mut dirty = match (reach, reported) {
+            (Reach::Changed | Reach::Written, Some(dirty)) => dirty,
+            (Reach::Written, None) if settled.is_some() => Vec::new(),
+            _ => return Ok(None),
+        };
+        dirty.extend(wanted.iter().flat_map(|path| [path.parent(), path.clone()]));
+        dirty.extend(listings::unsettled(&ckpt.store.db, workspace.id)?);
+        Ok(Some(dirty.into_iter().collect()))
+    }
+
+    fn scan(
+        &mut self,
+        root: &OwnedFd,
+        git: Git,
+        mut hints: Option<Hints>,
+        options: &SnapshotOptions,
+    ) -> Result<()> {
+        let store = &self.locked.ckpt.store;
+        let workspace = &self.locked.workspace;
+        let rules = Rules::new(git, &self.exceptions);
+        let store_folder = rustix::fs::stat(&store.dir)?;
+        loop {
+            let mut listings = self.load_listings(hints.as_ref())?;
+            if !listings.contains_key(&RelPath::ROOT) {
+                listings = self.rebuild_listings()?;
+                hints = None;
+            }
+            let scan = Scan {
+                root: &workspace.path,
+                listings: &listings,
+                exceptions: &self.exceptions,
+                hints: hints.as_ref(),
+                reread: &options.reread,
+                recheck: self.position.last_if_complete().is_none(),
+                store: &store_folder,
+                start: self.start,
+                deadline: self.deadline,
+            };
+            match scan.run(root.as_fd(), &rules) {
+                Ok(found) => {
+                    self.changed = found.changed.into_iter().map(into_owned).collect();
+                    self.visited = found.visited;
+                    self.file_count = found.names;
+                    self.looked_everywhere = hints.is_none();
+                    return Ok(());
+                }
+                Err(Halt::Failed(error)) => return Err(error),
+                Err(Halt::OutOfTime) => return Err(self.out_of_time()),
+                Err(Halt::HintsFallShort) => {}
+                Err(Halt::DamagedListing) => {
+                    store.write(|db| listings::remove_tree(db, workspace.id, &RelPath::ROOT))?;
+                }
+            }
+            hints = None;
+        }
+    }
+
+    fn load_listings(&self, hints: Option<&Hints>) -> Result<HashMap<RelPath, Vec<u8>>> {
+        let workspace = self.locked.workspace.id;
+        self.locked.ckpt.store.read(|db| {
+            let Some(hints) = hints else { return listings::all(db, workspace) };
+            let mut loaded = HashMap::new();
+            for folder in hints.folders() {
+                if let Some(listing) = listings::get(db, workspace, folder)? {
+                    loaded.insert(folder.clone(), listing);
+                }
+            }
+            Ok(loaded)
+        })
+    }
+
+    /// Makes the cache of listings anew, from the names that the last snapshot holds.
+    fn rebuild_listings(&self) -> Result<HashMap<RelPath, Vec<u8>>> {
+        let store = &self.locked.ckpt.store;
+        let workspace = self.locked.workspace.id;
+        let mut folders: HashMap<RelPath, Listing> = HashMap::new();
+        for (path, state) in versions::below(&store.db, workspace, &RelPath::ROOT, SnapshotId::LATEST)? {
+            let name = CString::new(path.name()).map_err(Error::damaged)?;
+            folders.entry(path.parent()).or_default().slots.push(Slot::new(name, state.is_folder()));
+        }
+        let rebuilt: HashMap<RelPath, Vec<u8>> =
+            folders.into_iter().map(|(path, listing)| (path, listing.to_bytes())).collect();
+        if !rebuilt.is_empty() {
+            store.write(|db| {
+                rebuilt.iter().try_for_each(|(path, data)| listings::put(db, workspace, path, data, true))
+            })?;
+        }
+        Ok(rebuilt)
+    }
+
+    fn out_of_time(&self) -> Error {
+        self.locked.ckpt.start(Job::Scan, &self.locked.workspace.path);
+        SnapshotError::OutOfTime.into()
+    }
+
+    fn comparer(&self) -> Result<Comparer<'_>> {
+        let db = &self.locked.ckpt.store.db;
+        Comparer::new(db, &self.locked.workspace, &self.position, self.ledger.claims())
+    }
+
+    /// Returns the workspace as it is now, and stores nothing.
+    pub fn look(&self) -> Result<View<'a>> {
+        let mut view = View::of_stored(&self.locked.ckpt.store.db, &self.locked.workspace);
+        let mut comparer = self.comparer()?;
+        let mut files = Vec::new();
+        if let Some(root) = &self.root {
+            let hashed =
+                view.unsaved.get_mut().hash_files(view.db, root.as_fd(), &self.changed, self.deadline)?;
+            if self.watcher.is_some() {
+                comparer.find_missed_writes(&hashed.written_in_place)?;
+            }
+            files = hashed.states;
+        }
+        view.add_present(&mut comparer, &self.changed, &files)?;
+        view.correct(self.ledger.corrected_changes(view.db)?);
+        Ok(view)
+    }
+
+    /// Stores the new content and the differences, and returns the snapshot that holds them.
+    pub fn commit(mut self) -> Result<SnapshotId> {
+        let ckpt = self.locked.ckpt;
+        let workspace = &self.locked.workspace;
+        let mut changed = std::mem::take(&mut self.changed);
+        let mut comparer = self.comparer()?;
+        let mut is_complete = true;
+        if let Some(root) = &self.root {
+            let capture = Capture {
+                ckpt,
+                root: root.as_fd(),
+                start: self.start,
+                deadline: self.deadline,
+                may_fill_disk: self.for_rewind,
+            };
+            let captured = capture.run(&mut changed)?;
+            is_complete = captured.complete;
+            if self.watcher.is_some() {
+                comparer.find_missed_writes(&captured.written_in_place)?;
+            }
+        }
+        let ledger = if self.settles_claims { Some(self.ledger.clone()) } else { None };
+        let timeline = Timeline { store: &ckpt.store, comparer, wanted: &self.exceptions.wanted };
+        let snapshot = timeline.commit(&changed, ledger, is_complete)?;
+        if !is_complete {
+            return Err(self.out_of_time());
+        }
+        if let Some(watcher) = self.watcher {
+            watcher.confirm(snapshot, &self.visited, self.looked_everywhere);
+        } else if ckpt.settings.capture.watcher
+            && self.file_count >= watcher::WORTHWHILE_FILES
+            && watcher::can_watch(&workspace.path)
+        {
+            ckpt.start(Job::Watch, &workspace.path);
+        }
+        Ok(snapshot)
+    }
+}
+
+/// Frees a changed folder from the cached listing that its names point into.
+fn into_owned(folder: Changed) -> Changed<'static> {
+    let Changed { path, listing, relisted, states, unread, rewritten_unread } = folder;
+    let owned_slot = |slot: Slot| Slot {
+        name: Cow::Owned(slot.name.into_owned()),
+        is_folder: slot.is_folder,
+        hard_linked: slot.hard_linked,
+        verdict: slot.verdict,
+        fingerprint: slot.fingerprint,
+    };
+    let listing = Listing {
+        fingerprint: listing.fingerprint,
+        rules: listing.rules,
+        index: listing.index,
+        slots: listing.slots.into_iter().map(owned_slot).collect(),
+    };
+    Changed { path, listing, relisted, states, unread, rewritten_unread }
+}

@@ -1,0 +1,164 @@
+//! Adds a snapshot's differences to its workspace's timeline.
+
+use std::collections::BTreeSet;
+
+use super::compare::{Comparer, Difference};
+use crate::error::Result;
+use crate::locate;
+use crate::model::{LeftOut, Mark, RelPath, SnapshotId, State};
+use crate::ownership::{Happening, Ledger};
+use crate::store::snapshots::{self, Snapshot};
+use crate::store::{Db, Store, changes, checkpoints, listings, versions, workspaces};
+use crate::workspace::rebuildable;
+use crate::workspace::rules::Verdict;
+use crate::workspace::scan::Changed;
+
+/// About as many rows as one transaction writes in 100 ms.
+const ROWS_PER_TRANSACTION: usize = 20_000;
+
+/// One snapshot on its way into the store.
+pub struct Timeline<'a> {
+    pub store: &'a Store,
+    pub comparer: Comparer<'a>,
+    /// The paths that are captured although they are ignored.
+    pub wanted: &'a BTreeSet<RelPath>,
+}
+
+impl Timeline<'_> {
+    /// Commits each folder together with its listing, and at last the claims, if there is a `ledger`.
+    /// Returns the snapshot that is now current, which is the last one if nothing differs.
+    pub fn commit(
+        mut self,
+        changed: &[Changed],
+        mut ledger: Option<Ledger>,
+        is_complete: bool,
+    ) -> Result<SnapshotId> {
+        if is_complete && let Some(ledger) = &mut ledger {
+            ledger.apply(&Happening::SnapshotTaken);
+        }
+        let ledger = ledger.filter(Ledger::has_news);
+        let position = self.comparer.position;
+        let batches = in_batches(changed);
+        let mut unchanged = position.last_if_complete();
+        if position.next.moved_head || !is_complete || batches.len() > 1 {
+            unchanged = None;
+        }
+        if let Some(last) = unchanged
+            && changed.is_empty()
+            && ledger.is_none()
+        {
+            return Ok(last);
+        }
+        for (index, batch) in batches.iter().enumerate() {
+            let is_last_batch = index + 1 == batches.len();
+            self.store.write(|db| {
+                if index == 0 {
+                    self.mark_stale_checkpoints(db)?;
+                }
+                for folder in *batch {
+                    if self.add_folder(db, folder)? {
+                        unchanged = None;
+                    }
+                }
+                if unchanged.is_none() {
+                    let snapshot =
+                        Snapshot { complete: is_complete && is_last_batch, ..position.next.clone() };
+                    snapshots::save(db, self.comparer.workspace.id, &snapshot)?;
+                }
+                match &ledger {
+                    Some(ledger) if is_last_batch => ledger.save(db),
+                    _ => Ok(()),
+                }
+            })?;
+        }
+        Ok(unchanged.unwrap_or(position.next.id))
+    }
+
+    fn mark_stale_checkpoints(&self, db: &Db) -> Result<()> {
+        for missed in &self.comparer.missed_writes {
+            checkpoints::mark_stale(db, self.comparer.workspace.id, missed.since, &missed.problem())?;
+        }
+        Ok(())
+    }
+
+    /// Returns whether anything in the folder differs.
+    fn add_folder(&mut self, db: &Db, folder: &Changed) -> Result<bool> {
+        let workspace = self.comparer.workspace;
+        let listing = &folder.listing;
+        listings::put(db, workspace.id, &folder.path, &listing.to_bytes(), listing.is_unsettled())?;
+        // A folder that was only made again does not stand for the one that is gone.
+        if folder.path.is_root() && !locate::is_made_anew(db, workspace)? {
+            crate::snapshot::note_folder(db, workspace)?;
+        }
+        for slot in listing.slots.iter().filter(|slot| slot.verdict == Verdict::TakeIgnored) {
+            let path = folder.path.join(slot.name.to_bytes());
+            workspaces::mark(db, workspace.id, Mark::Ignored, &path)?;
+            if self.wanted.contains(&path) {
+                workspaces::mark(db, workspace.id, Mark::Wanted, &path)?;
+            }
+        }
+        let mut differs = false;
+        for (path, state) in &folder.states {
+            for difference in self.comparer.differences(path, *state)? {
+                self.add(db, &difference)?;
+                differs = true;
+            }
+        }
+        for (path, reason) in &folder.rewritten_unread {
+            if let Some(change) = self.comparer.unread_rewrite(path, *reason)? {
+                changes::insert(db, workspace.id, &change)?;
+                differs = true;
+            }
+        }
+        Ok(differs)
+    }
+
+    fn add(&self, db: &Db, difference: &Difference) -> Result<()> {
+        const IGNORED: Option<State> = Some(State::LeftOut(LeftOut::Ignored));
+        let Difference { path, recorded, row, change } = difference;
+        let workspace = self.comparer.workspace;
+        let snapshot = self.comparer.position.next.id;
+        if recorded.is_some() {
+            versions::close(db, workspace.id, path, snapshot)?;
+        }
+        if let Some(state) = row {
+            versions::open(db, workspace.id, path, snapshot, *state)?;
+        }
+        if let Some(change) = change {
+            changes::insert(db, workspace.id, change)?;
+        }
+        if recorded.is_some_and(State::is_folder) && !row.is_some_and(State::is_folder) {
+            listings::remove_tree(db, workspace.id, path)?;
+        }
+        // It is private from now on, even once the rule and these versions are gone.
+        let is_captured = |side: &Option<State>| side.and_then(State::mode).is_some();
+        if *recorded == IGNORED && is_captured(row) || is_captured(recorded) && *row == IGNORED {
+            workspaces::mark(db, workspace.id, Mark::Ignored, path)?;
+        }
+        // Once the folder is deleted, its marker is gone too.
+        if *row == IGNORED
+            && !rebuildable::has_known_name(path)
+            && rebuildable::has_marker(&workspace.path.join(path))
+        {
+            workspaces::mark(db, workspace.id, Mark::Rebuildable, path)?;
+        }
+        Ok(())
+    }
+}
+
+/// Splits folders into the runs that one transaction takes. There is at least one run.
+fn in_batches<'a>(folders: &'a [Changed<'a>]) -> Vec<&'a [Changed<'a>]> {
+    let mut batches = Vec::new();
+    let mut start = 0;
+    let mut rows = 0;
+    for (index, folder) in folders.iter().enumerate() {
+        if rows >= ROWS_PER_TRANSACTION {
+            batches.push(&folders[start..index]);
+            start = index;
+            rows = 0;
+        }
+        rows += folder.states.len() + 1;
+    }
+    batches.push(&folders[start..]);
+    batches
+}

@@ -1,0 +1,149 @@
+//! What each agent's settings and conversations say about its hooks, and the verdict on them all.
+
+use std::path::Path;
+
+use serde::Serialize;
+
+use super::Status;
+use super::evidence::{Evidence, Search};
+use crate::agents::setup::{Hooks, Problem};
+use crate::agents::{self, Agent};
+use crate::base::Ckpt;
+use crate::error::Result;
+use crate::model::{Time, Workspace};
+use crate::store::query::evidence::{self, LatestPrompts};
+use crate::store::sessions;
+use crate::sys;
+
+#[derive(Serialize)]
+pub struct AgentStatus {
+    pub agent: &'static str,
+    #[serde(skip)]
+    pub title: &'static str,
+    /// The user seems to have it.
+    pub found: bool,
+    pub installed: bool,
+    /// Its settings let the hooks run.
+    pub trusted: bool,
+    /// In this workspace.
+    pub last_event: Option<Time>,
+    pub evidence: Evidence,
+}
+
+impl AgentStatus {
+    /// Its hooks ran here last time, and nothing has turned them off.
+    pub fn is_confirmed(&self) -> bool {
+        self.trusted && matches!(self.evidence, Evidence::Recorded(_))
+    }
+
+    /// There is reason to think that its next prompt here will not be recorded.
+    pub fn is_failing(&self) -> bool {
+        self.found && !self.trusted || matches!(self.evidence, Evidence::Missed(_))
+    }
+}
+
+impl Ckpt {
+    /// Adds each agent to `status`, which so far is protected if snapshots work, and gives the verdict.
+    pub(super) fn inspect_agents(
+        &self,
+        dir: &Path,
+        known: Option<&Workspace>,
+        status: &mut Status,
+    ) -> Result<()> {
+        let db = &self.store.db;
+        let mut stored = Vec::new();
+        for agent in agents::ALL {
+            stored.push(match known {
+                Some(workspace) => evidence::latest_prompts(db, workspace.id, agent.name())?,
+                None => LatestPrompts::default(),
+            });
+        }
+        let last_recorded = stored.iter().filter_map(|prompts| prompts.by_hook).max();
+        for (&agent, stored) in agents::ALL.iter().zip(stored) {
+            let hooks = hooks_in(agent, &sys::resolve(dir), &status.workspace);
+            let mut report = AgentStatus {
+                agent: agent.name(),
+                title: agent.title(),
+                found: agent.is_present(),
+                installed: matches!(hooks, Ok(Some(_))),
+                trusted: matches!(&hooks, Ok(Some(hooks)) if hooks.obstacles.is_empty()),
+                last_event: None,
+                evidence: Evidence::None,
+            };
+            if let Some(workspace) = known
+                && stored.by_hook.is_some()
+            {
+                report.last_event = sessions::last_event(db, workspace.id, agent.name())?;
+            }
+            // Of an agent without hooks, it only matters whether it was used after those that have them.
+            let since = match &hooks {
+                Ok(Some(hooks)) => Some(hooks.installed_at),
+                _ => last_recorded,
+            };
+            if let Some(since) = since
+                && report.found
+            {
+                let search = Search { agent, top: &status.workspace, workspace: known, stored, since };
+                report.evidence = self.find_evidence(&search)?;
+            }
+            status.problems.extend(problems_of(agent, hooks, &report));
+            status.agents.push(report);
+        }
+        status.give_verdict();
+        Ok(())
+    }
+}
+
+/// An agent reads the settings of the folder that it starts in, which may be either of these.
+fn hooks_in(agent: &dyn Agent, dir: &Path, top: &Path) -> Result<Option<Hooks>> {
+    let Some(mut hooks) = agent.hooks(dir)? else { return Ok(None) };
+    if dir != top
+        && let Some(at_top) = agent.hooks(top)?
+    {
+        for obstacle in at_top.obstacles {
+            if !hooks.obstacles.contains(&obstacle) {
+                hooks.obstacles.push(obstacle);
+            }
+        }
+    }
+    Ok(Some(hooks))
+}
+
+fn problems_of(agent: &dyn Agent, hooks: Result<Option<Hooks>>, report: &AgentStatus) -> Vec<Problem> {
+    let title = agent.title();
+    let mut problems = match hooks {
+        Ok(Some(hooks)) => hooks.obstacles,
+        Ok(None) if report.found => {
+            return vec![Problem::needing_install(agent, format!("{title} has no hooks of ckpt"))];
+        }
+        Ok(None) => return Vec::new(),
+        Err(error) => return vec![Problem::from(&error)],
+    };
+    if let Evidence::Missed(_) = report.evidence {
+        let first = if problems.is_empty() { "" } else { "after the above, " };
+        problems.push(Problem::new(
+            format!("no hook recorded {title}'s latest prompt here, so it has no checkpoint"),
+            format!("{first}quit {title}, start {}, and send a prompt", agent.how_to_start()),
+        ));
+    }
+    problems
+}
+
+impl Status {
+    /// The agent that was used here last decides. An agent that is not used here puts nothing at risk.
+    fn give_verdict(&mut self) {
+        let snapshots_work = self.protected;
+        let used = self.agents.iter().filter(|agent| agent.evidence.time().is_some());
+        let used_last = used.max_by_key(|agent| agent.evidence.time());
+        let may_work = match used_last {
+            Some(agent) => !agent.is_failing(),
+            None => {
+                // Hooks that were installed and then turned off may be those that the user counts on.
+                let is_turned_off = |agent: &AgentStatus| agent.installed && !agent.trusted;
+                self.agents.iter().any(|agent| agent.trusted) && !self.agents.iter().any(is_turned_off)
+            }
+        };
+        self.protected = snapshots_work && used_last.is_some_and(AgentStatus::is_confirmed);
+        self.unconfirmed = snapshots_work && may_work && !self.protected;
+    }
+}
