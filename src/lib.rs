@@ -30,6 +30,7 @@
 
 mod agents;
 mod base;
+mod ckpt;
 #[doc(hidden)]
 pub mod cli;
 mod config;
@@ -51,7 +52,7 @@ mod tui;
 mod upkeep;
 mod workspace;
 
-pub use base::Ckpt;
+pub use ckpt::Ckpt;
 pub use config::Locations;
 pub use error::{Error, ErrorKind, Result};
 pub use model::{

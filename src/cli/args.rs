@@ -171,7 +171,7 @@ impl Command {
             Self::Summarize(command) => command.run(cx),
             Self::Completions(command) => command.run(cx),
             Self::Man(command) => command.run(cx),
-            Self::Background { job, workspace } => context::open()?.work(job, &workspace),
+            Self::Background { job, workspace } => context::open()?.run_job(job, &workspace),
         }
     }
 }

@@ -39,8 +39,8 @@ struct Line<'a> {
 impl Blame {
     pub fn run(self, cx: &mut Context) -> Result<()> {
         let ckpt = cx.ckpt()?;
-        let workspace = ckpt.workspace(&cx.dir)?;
-        let blame = ckpt.blame(&workspace, &workspace.path_of(&cx.dir, &self.path)?)?;
+        let workspace = ckpt.locator().workspace(&cx.dir)?;
+        let blame = ckpt.blamer().blame(&workspace, &workspace.path_of(&cx.dir, &self.path)?)?;
         if let Some(problem) = &blame.problem {
             cx.warn(format!("this is the file as it was last recorded: {problem}"))?;
         }
@@ -83,12 +83,13 @@ impl Blame {
 pub fn log_paths(cx: &mut Context, session: Option<&str>, paths: &[PathBuf]) -> Result<()> {
     let ckpt = cx.ckpt()?;
     let session = session.or(cx.session.as_deref()).map(|name| ckpt.session(&cx.dir, name)).transpose()?;
-    let workspace =
-        session.as_ref().map_or_else(|| ckpt.workspace(&cx.dir), |named| Ok(named.workspace.clone()))?;
+    let workspace = session
+        .as_ref()
+        .map_or_else(|| ckpt.locator().workspace(&cx.dir), |named| Ok(named.workspace.clone()))?;
     // For a session that works elsewhere, paths start at its top.
     let dir = if cx.dir.starts_with(&workspace.path) { &cx.dir } else { &workspace.path };
     let paths: Vec<RelPath> = paths.iter().map(|path| workspace.path_of(dir, path)).collect::<Result<_>>()?;
-    let entries = ckpt.log_of_paths(&workspace, session.as_ref(), &paths)?;
+    let entries = ckpt.blamer().log_of_paths(&workspace, session.as_ref(), &paths)?;
     if cx.json {
         return cx.print_json(&entries);
     }

@@ -7,9 +7,8 @@ use serde_json::json;
 
 use super::Context;
 use crate::error::{Error, Result};
-use crate::model::path_to_text;
+use crate::model::{path_to_text, some_of};
 use crate::render::text::{self, count, name};
-use crate::rewind::some_of;
 
 /// Verify the database and all stored content
 #[derive(Args)]
@@ -26,7 +25,7 @@ pub struct Backup {
 
 impl Check {
     pub fn run(self, cx: &mut Context) -> Result<()> {
-        let findings = cx.ckpt()?.check()?;
+        let findings = cx.ckpt()?.checker().check()?;
         if cx.json {
             cx.print_json(&findings)?;
         } else {
@@ -53,7 +52,7 @@ impl Backup {
     pub fn run(self, cx: &mut Context) -> Result<()> {
         let ckpt = cx.ckpt()?;
         let path = cx.dir.join(&self.file);
-        let bytes = ckpt.backup(&path)?;
+        let bytes = ckpt.checker().backup(&path)?;
         if cx.json {
             return cx.print_json(&json!({"path": path_to_text(&path), "bytes": bytes}));
         }

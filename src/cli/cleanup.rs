@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::Context;
 use super::args::Consent;
-use crate::base::Ckpt;
+use crate::ckpt::Ckpt;
 use crate::config::Span;
 use crate::error::Result;
 use crate::locate::Intent;
@@ -52,8 +52,11 @@ impl Cleanup {
     pub fn run(self, cx: &mut Context) -> Result<()> {
         // Opened in the usual way, it could start the daily cleanup in the middle of a dry run.
         let ckpt = cx.ckpt_quietly()?;
-        let plan =
-            ckpt.plan_cleanup(Options { ttl: self.ttl, empty_trash: self.empty_trash, unasked: false })?;
+        let plan = ckpt.cleaner().plan_cleanup(Options {
+            ttl: self.ttl,
+            empty_trash: self.empty_trash,
+            unasked: false,
+        })?;
         if !cx.json {
             show_plan(cx, &ckpt, &plan)?;
         } else if !cx.is_confirmed(self.consent) {
@@ -63,7 +66,7 @@ impl Cleanup {
             return Ok(());
         }
         cx.out.flush()?;
-        let done = ckpt.clean_up(plan)?;
+        let done = ckpt.cleaner().clean_up(plan)?;
         if cx.json {
             print_json(cx, &done, true)?;
         }
@@ -85,7 +88,7 @@ fn print_json(cx: &mut Context, cleanup: &cleanup::Cleanup, applied: bool) -> Re
 }
 
 fn show_plan(cx: &mut Context, ckpt: &Ckpt, plan: &cleanup::Cleanup) -> Result<()> {
-    let limit = ckpt.settings.retention.max_size;
+    let limit = ckpt.base.settings.retention.max_size;
     let groups = [
         (&plan.restored, "Take out of the trash, as retention.ttl has changed".to_owned()),
         (&plan.trashed, "Move to the trash".to_owned()),
@@ -116,7 +119,7 @@ fn show_plan(cx: &mut Context, ckpt: &Ckpt, plan: &cleanup::Cleanup) -> Result<(
 /// One line by which to recognise a session.
 pub fn show_session(cx: &mut Context, ckpt: &Ckpt, session: &Session) -> Result<()> {
     let first =
-        ckpt.overviews([session.clone()])?.pop().and_then(|only| only.first_prompt).unwrap_or_default();
+        ckpt.log().overviews([session.clone()])?.pop().and_then(|only| only.first_prompt).unwrap_or_default();
     let (label, active) = (name(session.label()), text::ago(session.last_active_at));
     let place = folder(&session.workspace.path);
     let room = text::width().saturating_sub(label.len() + place.len() + 17).max(20);
@@ -129,13 +132,14 @@ fn summarize(cx: &mut Context, ckpt: &Ckpt, done: &cleanup::Cleanup) -> Result<(
         cx.note(format!("Took {} out of the trash", sessions(&done.restored)))?;
     }
     if let Some(session) = done.trashed.last() {
-        let date = ckpt.expires_at(session).map(|time| format!(", to be deleted on {}", time.local_date()));
+        let date =
+            ckpt.expiry().expires_at(session).map(|time| format!(", to be deleted on {}", time.local_date()));
         cx.note(format!("Moved {} to the trash{}", sessions(&done.trashed), date.unwrap_or_default()))?;
     }
     if !done.deleted.is_empty() {
         cx.note(format!("Deleted {}", sessions(&done.deleted)))?;
     }
-    let limit = ckpt.settings.retention.max_size;
+    let limit = ckpt.base.settings.retention.max_size;
     if !done.over_limit.is_empty() {
         cx.note(format!(
             "Deleted {}, oldest first, for retention.max_size ({limit})",
@@ -172,8 +176,8 @@ fn set_pinned(cx: &mut Context, named: Option<&str>, pinned: bool) -> Result<()>
     cx.starts_cleanup = false;
     let before = cx.session(named, Intent::Change)?;
     let ckpt = cx.ckpt()?;
-    let session = ckpt.set_pinned(&before, pinned)?;
-    let expires_at = ckpt.expires_at(&session);
+    let session = ckpt.expiry().set_pinned(&before, pinned)?;
+    let expires_at = ckpt.expiry().expires_at(&session);
     if cx.json {
         return cx.print_json(&json!({"session": session.id, "pinned": pinned, "expires_at": expires_at}));
     }

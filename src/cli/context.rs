@@ -14,12 +14,11 @@ use serde::Serialize;
 
 use super::args::{Consent, Global};
 use crate::agents::{self, Agent};
-use crate::base::Ckpt;
+use crate::ckpt::Ckpt;
 use crate::error::{Error, ErrorKind, Result};
 use crate::locate::Intent;
-use crate::model::{Checkpoint, Session, Target, shell_path};
+use crate::model::{Checkpoint, Session, Target, UNFINISHED_REWIND, shell_path};
 use crate::render::text::{self, DIM, RED, YELLOW, paint, safe};
-use crate::rewind::UNFINISHED;
 use crate::sys;
 use crate::tui::{self, Menu};
 
@@ -31,7 +30,7 @@ const BUFFER_BYTES: usize = 64 << 10;
 /// Opens the user's store for this program, which may start itself for background work.
 pub fn open() -> Result<Ckpt> {
     let mut ckpt = Ckpt::open()?;
-    ckpt.program = std::env::current_exe().ok();
+    ckpt.base.program = std::env::current_exe().ok();
     Ok(ckpt)
 }
 
@@ -140,11 +139,11 @@ impl Context {
     pub fn ckpt(&mut self) -> Result<Rc<Ckpt>> {
         if self.ckpt.is_none() {
             let ckpt = self.ckpt_quietly()?;
-            if let Some(problem) = &ckpt.settings_problem {
+            if let Some(problem) = &ckpt.base.settings_problem {
                 self.warn(format!("some settings are not in force, because {problem}"))?;
             }
-            if ckpt.has_unfinished_rewind(&self.dir)? {
-                self.warn(UNFINISHED)?;
+            if ckpt.rewinder().has_unfinished_rewind(&self.dir)? {
+                self.warn(UNFINISHED_REWIND)?;
             }
             self.tell_news()?;
         }
@@ -154,7 +153,7 @@ impl Context {
     /// Prints what the user has yet to be told, such as which sessions have expired.
     pub fn tell_news(&mut self) -> Result<()> {
         let ckpt = self.ckpt_quietly()?;
-        let notices = if self.starts_cleanup { ckpt.tend() } else { ckpt.news() };
+        let notices = if self.starts_cleanup { ckpt.expiry().tend() } else { ckpt.expiry().news() };
         // Upkeep is no reason to fail a command, as it would on a read-only store.
         for notice in notices.unwrap_or_default() {
             self.note(safe(&self.adapt(&notice)))?;
@@ -170,9 +169,9 @@ impl Context {
         let mut ckpt = open()?;
         // The folder may be gone, if it is a workspace's.
         self.dir = sys::resolve(&self.dir);
-        ckpt.follow_move(&self.dir)?;
+        ckpt.registry().follow_move(&self.dir)?;
         if io::stderr().is_terminal() {
-            ckpt.progress = progress_bar();
+            ckpt.base.progress = progress_bar();
         }
         Ok(self.ckpt.insert(Rc::new(ckpt)).clone())
     }

@@ -14,9 +14,8 @@ use crate::error::{Error, Result};
 use crate::history::export::{Chapter, Document};
 use crate::history::privacy::{Policy, Withheld};
 use crate::locate::Intent;
-use crate::model::{Message, Role, Time, path_to_text};
+use crate::model::{Message, Role, Time, path_to_text, some_of};
 use crate::render::text::{self, count, name, one_line, safe};
-use crate::rewind::some_of;
 
 const CAUTION: &str = "Shell output and replies may still hold secrets.";
 
@@ -72,7 +71,7 @@ impl Export {
         let policy =
             Policy { hides_private: !self.everything, masks_tokens: !self.everything && !self.no_mask };
         let sessions = if self.all {
-            ckpt.live_sessions()?
+            ckpt.bundler().live_sessions()?
         } else {
             vec![cx.session(self.session.as_deref(), Intent::Look)?]
         };
@@ -81,10 +80,10 @@ impl Export {
                 .with_hint("`ckpt sessions --all --trashed` lists expired ones"));
         };
         let (mut content, withheld): (Box<dyn Read>, _) = if format == Format::Bundle {
-            let (file, withheld) = ckpt.bundle(&sessions, policy)?;
+            let (file, withheld) = ckpt.bundler().bundle(&sessions, policy)?;
             (Box::new(file), withheld)
         } else {
-            let document = ckpt.document(first, policy, self.abandoned)?;
+            let document = ckpt.exporter().document(first, policy, self.abandoned)?;
             let text = match format {
                 Format::Html => html::page(&document),
                 Format::Json => json_text(&document)?,
@@ -97,7 +96,7 @@ impl Export {
             copy(&mut cx.out)?;
             return report(cx, policy, &withheld);
         };
-        ckpt.write_export(&cx.dir.join(output), copy)?;
+        ckpt.exporter().write_export(&cx.dir.join(output), copy)?;
         if cx.json {
             let ids: Vec<&str> = sessions.iter().map(|session| session.id.as_str()).collect();
             cx.print_json(&json!({"path": path_to_text(output), "sessions": ids, "withheld": withheld}))?;

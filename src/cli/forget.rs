@@ -8,7 +8,7 @@ use serde_json::json;
 use super::Context;
 use super::args::Consent;
 use super::cleanup::show_session;
-use crate::base::Ckpt;
+use crate::ckpt::Ckpt;
 use crate::error::{Error, Result};
 use crate::render::text::{DIM, count, folder, name, paint};
 use crate::upkeep::forget::{Forgotten, Subject};
@@ -53,14 +53,14 @@ impl Forget {
         // Opened in the usual way, it could start the daily cleanup in the middle of a dry run.
         let ckpt = cx.ckpt_quietly()?;
         if let Some(typed) = &self.capture_again {
-            let glob = ckpt.capture_again(&cx.dir, typed)?;
+            let glob = ckpt.forgetter().capture_again(&cx.dir, typed)?;
             return match cx.json {
                 true => cx.print_json(&json!({"captured_again": glob})),
                 false => cx.note(format!("{} is captured again from the next checkpoint on", name(typed))),
             };
         }
         let mut subject = self.subject(cx, &ckpt)?;
-        let plan = ckpt.plan_forget(&mut subject)?;
+        let plan = ckpt.forgetter().plan_forget(&mut subject)?;
         if !cx.json {
             show_plan(cx, &ckpt, &subject, &plan)?;
         } else if !cx.is_confirmed(self.consent) {
@@ -71,7 +71,7 @@ impl Forget {
             return Ok(());
         }
         cx.out.flush()?;
-        let done = ckpt.forget(&mut subject)?;
+        let done = ckpt.forgetter().forget(&mut subject)?;
         if cx.json {
             print_json(cx, &done, true)?;
         }
@@ -84,7 +84,7 @@ impl Forget {
     fn subject(&self, cx: &mut Context, ckpt: &Ckpt) -> Result<Subject> {
         match (&self.path, self.text.as_deref()) {
             (Some(typed), _) => {
-                ckpt.glob(&cx.dir, typed).map(|(workspace, glob)| Subject::Path(workspace, glob))
+                ckpt.forgetter().glob(&cx.dir, typed).map(|(workspace, glob)| Subject::Path(workspace, glob))
             }
             (_, Some("-")) => Subject::text(&read_secret(cx)?),
             (_, Some(text)) => Subject::text(text),

@@ -8,10 +8,9 @@ use serde_json::json;
 
 use super::Context;
 use crate::error::Result;
-use crate::model::{LeftOut, Session, Target, path_to_text};
+use crate::model::{LeftOut, Session, Target, path_to_text, some_of};
 use crate::render::text::{folder, name, safe};
 use crate::rewind::fork::{ForkOptions, Lack, Place};
-use crate::rewind::some_of;
 
 /// How many paths are named for each reason that a new folder lacks them.
 const NAMED_LACKS: usize = 40;
@@ -55,7 +54,7 @@ impl ForkSession {
 /// Forks, and says how to go on.
 pub fn fork(cx: &mut Context, parent: &Session, options: &ForkOptions) -> Result<Session> {
     let ckpt = cx.ckpt()?;
-    let (fork, lacks) = ckpt.fork_with_lacks(parent, options)?;
+    let (fork, lacks) = ckpt.forker().fork_with_lacks(parent, options)?;
     if cx.json {
         cx.print_json(&json!({
             "session": fork.id,
@@ -79,8 +78,8 @@ pub fn fork(cx: &mut Context, parent: &Session, options: &ForkOptions) -> Result
         ))?;
     }
     if cx.typed_in.is_some() && in_place {
-        cx.note(safe(&ckpt.how_to_switch(&fork)?))?;
-    } else if ckpt.agent_of(&fork)?.is_some() {
+        cx.note(safe(&ckpt.resumer().how_to_switch(&fork)?))?;
+    } else if ckpt.resumer().agent_of(&fork)?.is_some() {
         cx.hint(format!("`ckpt resume {}` goes on in it", fork.id))?;
     }
     Ok(fork)

@@ -15,7 +15,7 @@ use clap::{Args, Parser};
 use super::args::{Cli, Command};
 use super::context::{self, Collected, Context};
 use crate::agents::{self, Agent, Reply};
-use crate::base::Ckpt;
+use crate::ckpt::Ckpt;
 use crate::error::{Error, Result};
 use crate::model::{Caller, Event, MAX_EVENT_BYTES};
 use crate::record::RecordOptions;

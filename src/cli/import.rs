@@ -33,7 +33,7 @@ impl Import {
             .workspace
             .map(|dir| cx.dir.join(&dir).canonicalize().cannot("import into", dir))
             .transpose()?;
-        let imported = ckpt.import(&paths, &cx.dir, workspace.as_deref())?;
+        let imported = ckpt.importer().import(&paths, &cx.dir, workspace.as_deref())?;
         for failure in &imported.failed {
             cx.warn(format!("skipped {}: {}", failure.path.display(), failure.error))?;
         }

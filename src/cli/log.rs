@@ -8,10 +8,9 @@ use super::Context;
 use crate::error::Result;
 use crate::history::log::{ChangedFile, LogEntry};
 use crate::locate::Intent;
-use crate::model::{CheckpointKind, Session};
+use crate::model::{CheckpointKind, Session, some_of};
 use crate::render::preview;
 use crate::render::text::{self, BOLD, CYAN, DIM, GREEN, RED, YELLOW, count, name, one_line, pad, paint};
-use crate::rewind::some_of;
 
 /// How many of a turn's files are named.
 const LISTED_FILES: usize = 5;
@@ -54,14 +53,14 @@ impl Log {
 
     pub fn print(&self, cx: &mut Context, session: &Session) -> Result<()> {
         let ckpt = cx.ckpt()?;
-        let mut entries = ckpt.log(session)?;
+        let mut entries = ckpt.log().log(session)?;
         let hidden = entries
             .extract_if(.., |entry| !self.abandoned && entry.is_abandoned())
             .filter(|entry| entry.text.is_some())
             .count();
         let earlier = if cx.typed_in.is_some() { entries.len().saturating_sub(LISTED_IN_AGENT) } else { 0 };
         let entries = &mut entries[earlier..];
-        ckpt.changed_files(session, entries)?;
+        ckpt.log().changed_files(session, entries)?;
         if cx.json {
             return cx.print_json(&entries);
         }

@@ -58,7 +58,7 @@ pub fn rewind(
         Action::Fork | Action::NeverMind => None,
     };
     let Some(session) = moved.filter(|_| !consent.dry_run) else { return Ok(()) };
-    match ckpt.agent_of(&session)? {
+    match ckpt.resumer().agent_of(&session)? {
         Some(agent) if cx.ask(&format!("Resume it in {} now?", agent.title()), !session.is_open())? => {
             Resume::default().resume(cx, session)
         }
@@ -78,7 +78,7 @@ pub fn session_to_resume(cx: &mut Context, name: Option<&str>) -> Result<Option<
             && (session.is_open() || session.last_active_at.plus(CLOSE_IN_TIME) > Some(latest.last_active_at))
     });
     // A conversation that was just rewound or forked has no transcript yet, and is what is meant.
-    let is_waiting = latest.transcript.is_none() && ckpt.agent_of(&latest)?.is_some();
+    let is_waiting = latest.transcript.is_none() && ckpt.resumer().agent_of(&latest)?.is_some();
     if likely.len() < 2 || is_waiting {
         return Ok(Some(latest));
     }

@@ -9,10 +9,9 @@ use super::Context;
 use super::install::agent_parser;
 use crate::agents::Agent;
 use crate::error::{Error, OnPath, Result};
-use crate::model::{Session, path_to_text};
+use crate::model::{Session, path_to_text, some_of};
 use crate::render::text::{self, count, name, safe};
 use crate::rewind::fork::ForkOptions;
-use crate::rewind::some_of;
 use crate::sys;
 
 /// Start the agent on a session's current conversation
@@ -55,7 +54,7 @@ impl Resume {
         let launches = !(self.no_launch || cx.json || cx.typed_in.is_some());
         let agent = match self.agent {
             Some(agent) => Some(agent),
-            None => ckpt.agent_of(&session)?,
+            None => ckpt.resumer().agent_of(&session)?,
         };
         if agent.is_none() && launches {
             return Err(Error::new(format!("session {} has no agent to start", session.label())).with_hint(
@@ -75,7 +74,7 @@ impl Resume {
         } else if session.is_open() && launches {
             cx.warn("this session may still be open in another terminal; if so, quit it there")?;
         }
-        let mut resumption = ckpt.resume(&session, agent)?;
+        let mut resumption = ckpt.resumer().resume(&session, agent)?;
         if let Some(command) = &mut resumption.command {
             command.extend(self.args);
         }

@@ -70,7 +70,7 @@ impl Search {
         let folder = self.workspace.or(self.here.then(PathBuf::new)).map(|folder| cx.dir.join(folder));
         let filter = Filter {
             workspace: folder
-                .map(|folder| ckpt.workspace(&folder))
+                .map(|folder| ckpt.locator().workspace(&folder))
                 .transpose()?
                 .map(|workspace| workspace.id),
             agent: self.agent.map(|agent| agent.to_lowercase()),
@@ -84,7 +84,7 @@ impl Search {
             before: self.until.map(|period| period.end),
         };
         let Results { hits, ranked, stopped_early, problem } =
-            ckpt.search(&words, &filter, self.limit as usize)?;
+            ckpt.searcher().search(&words, &filter, self.limit as usize)?;
         if let Some(problem) = problem {
             cx.warn(format!("searched without the index, which is slower: {problem}"))?;
         }

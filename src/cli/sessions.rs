@@ -49,7 +49,11 @@ struct Row {
 impl Sessions {
     pub fn run(self, cx: &mut Context) -> Result<()> {
         let ckpt = cx.ckpt()?;
-        let mut all = if self.all { ckpt.all_sessions()? } else { ckpt.sessions_in_and_below(&cx.dir)? };
+        let mut all = if self.all {
+            ckpt.log().all_sessions()?
+        } else {
+            ckpt.locator().sessions_in_and_below(&cx.dir)?
+        };
         let ids: HashSet<String> = all.iter().map(|session| session.id.clone()).collect();
         let others = all.extract_if(.., |session| session.trashed_at.is_some() != self.trashed).count();
         let (depths, listed): (Vec<usize>, Vec<Session>) = as_tree(all).into_iter().unzip();
@@ -57,11 +61,11 @@ impl Sessions {
             open: session.is_open(),
             prompts,
             first_prompt,
-            expires_at: ckpt.expires_at(&session),
+            expires_at: ckpt.expiry().expires_at(&session),
             depth,
             session,
         };
-        let rows: Vec<Row> = ckpt.overviews(listed)?.into_iter().zip(depths).map(row).collect();
+        let rows: Vec<Row> = ckpt.log().overviews(listed)?.into_iter().zip(depths).map(row).collect();
         if cx.json {
             return cx.print_json(&rows);
         }
@@ -72,7 +76,7 @@ impl Sessions {
             ))?;
         }
         if !self.all && !self.trashed {
-            let mut forks = ckpt.all_sessions()?;
+            let mut forks = ckpt.log().all_sessions()?;
             forks.retain(|fork| {
                 fork.trashed_at.is_none()
                     && !ids.contains(&fork.id)
@@ -130,7 +134,7 @@ impl Sessions {
             DIM,
             format!("{}  AGENT   PROMPTS  ACTIVE  {expiry:10}  FIRST PROMPT", pad("SESSION", width)),
         ))?;
-        let here = cx.ckpt()?.find_workspace(&cx.dir)?.1;
+        let here = cx.ckpt()?.locator().find_workspace(&cx.dir)?.1;
         let mut shown = if self.all { None } else { here.map(|workspace| workspace.id) };
         for row @ Row { session, .. } in rows {
             if shown.replace(session.workspace.id) != Some(session.workspace.id) {
@@ -191,7 +195,7 @@ fn as_tree(mut sessions: Vec<Session>) -> Vec<(usize, Session)> {
 impl Relink {
     pub fn run(self, cx: &mut Context) -> Result<()> {
         let ckpt = cx.ckpt()?;
-        let (workspace, displaced) = ckpt.relink(&cx.dir, &self.old_path)?;
+        let (workspace, displaced) = ckpt.registry().relink(&cx.dir, &self.old_path)?;
         let sessions = ckpt.sessions(&cx.dir)?.len();
         if displaced {
             cx.warn("the sessions that were recorded here meanwhile have a timeline of their own, and are now listed under the old path; the same command swaps them back")?;

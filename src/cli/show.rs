@@ -13,11 +13,11 @@ use super::Context;
 use super::log::{file_line, totals};
 use crate::error::{Error, Result};
 use crate::history::diff::{FileDiff, Moment, Rendering, TurnDetails};
+use crate::history::privacy::Privacy;
 use crate::locate::Intent;
-use crate::model::{Checkpoint, Point, RelPath, Session, Step, Target, Transition, Workspace};
+use crate::model::{Checkpoint, Point, RelPath, Session, Step, Target, Transition, Workspace, some_of};
 use crate::render::preview;
 use crate::render::text::{self, BOLD, CYAN, DIM, GREEN, RED, YELLOW, count, name, one_line, paint, safe};
-use crate::rewind::some_of;
 use crate::workspace::patch::{self, Form};
 use crate::workspace::text::is_binary;
 
@@ -82,7 +82,7 @@ impl Show {
         }
         let workspaces = [&session.workspace];
         let paths = self.view.paths_in(cx, &workspaces)?;
-        let mut turn = cx.ckpt()?.turn_after(&session, &checkpoint)?;
+        let mut turn = cx.ckpt()?.differ().turn_after(&session, &checkpoint)?;
         turn.changes.retain(|change| change.path.is_selected_by(&paths));
         cx.page();
         if !cx.json {
@@ -110,7 +110,7 @@ impl Diff {
         let to = moment(cx, &self.to, Some(&from.workspace).filter(|_| self.from.session.is_none()))?;
         let workspaces = [&from.workspace, &to.workspace];
         let paths = self.view.paths_in(cx, &workspaces)?;
-        let comparison = cx.ckpt()?.compare(&from, &to, &paths)?;
+        let comparison = cx.ckpt()?.differ().compare(&from, &to, &paths)?;
         if !comparison.uncompared.is_empty() {
             cx.note(format!(
                 "{} captured on one side only, and so not compared: {}",
@@ -146,8 +146,8 @@ fn moment(cx: &mut Context, target: &Target, here: Option<&Workspace>) -> Result
         return Ok(Moment { snapshot: checkpoint.files()?, workspace: session.workspace });
     }
     match here.filter(|_| target.session.is_none()) {
-        Some(workspace) => ckpt.present(workspace),
-        None => ckpt.present(&cx.session(target.session.as_deref(), Intent::Look)?.workspace),
+        Some(workspace) => ckpt.differ().present(workspace),
+        None => ckpt.differ().present(&cx.session(target.session.as_deref(), Intent::Look)?.workspace),
     }
 }
 
@@ -166,7 +166,7 @@ fn is_read(cx: &Context) -> bool {
 
 fn show_file(cx: &mut Context, session: &Session, checkpoint: &Checkpoint, path: &Path) -> Result<()> {
     let path = locate(cx, &[&session.workspace], path)?;
-    let (state, bytes) = cx.ckpt()?.file_at(session, checkpoint, &path)?;
+    let (state, bytes) = cx.ckpt()?.differ().file_at(session, checkpoint, &path)?;
     if cx.json {
         let text = str::from_utf8(&bytes).ok();
         return cx
@@ -272,24 +272,28 @@ impl View {
         let mut distinct = workspaces.to_vec();
         distinct.dedup();
         let rules: Vec<_> =
-            distinct.iter().map(|workspace| ckpt.privacy(workspace)).collect::<Result<_>>()?;
+            distinct.iter().map(|workspace| Privacy::new(&ckpt.base, workspace)).collect::<Result<_>>()?;
         let is_private = |path: &RelPath| rules.iter().any(|privacy| privacy.covers(path));
         // Naming a folder that merely holds a private file is not asking for it.
         let mut asked = self.paths_in(cx, workspaces)?;
         asked.retain(is_private);
         let rendering = Rendering {
-            form: if is_read(cx) && !cx.json { Form::Readable } else { ckpt.applicable_form(workspaces[0])? },
+            form: if is_read(cx) && !cx.json {
+                Form::Readable
+            } else {
+                ckpt.differ().applicable_form(workspaces[0])?
+            },
             hides: &|path| is_private(path) && !asked.iter().any(|named| path.below(named).is_some()),
             filter: &|bytes| Cow::Borrowed(bytes),
         };
         let mut files = Vec::new();
         if self.stat {
-            files = ckpt.stat(changes, &rendering)?;
+            files = ckpt.differ().stat(changes, &rendering)?;
             if !cx.json && !files.is_empty() {
                 print_stat(cx, &files)?;
             }
         } else {
-            ckpt.each_diff(changes, &rendering, |diff| {
+            ckpt.differ().each_diff(changes, &rendering, |diff| {
                 if !cx.json {
                     return print_patch(cx, &diff);
                 }

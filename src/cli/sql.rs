@@ -66,9 +66,9 @@ impl Sql {
         }
         let sql = self.text(cx)?;
         let ckpt = cx.ckpt()?;
-        let query = ckpt.prepare_query(sql.trim_start_matches('\u{feff}'))?;
+        let query = ckpt.querier().prepare_query(sql.trim_start_matches('\u{feff}'))?;
         let (values, columns) = (self.bind(cx, &query.parameters)?, query.columns.clone());
-        let mut running = ckpt.run_query(query, values)?;
+        let mut running = ckpt.querier().run_query(query, values)?;
         running.deadline = cx.typed_in.as_ref().map(|_| Instant::now() + TIME_IN_AGENT);
         let limit = if cx.typed_in.is_some() { ROWS_IN_AGENT } else { usize::MAX };
         // A query that fails at once prints nothing, not even a header.
@@ -123,7 +123,7 @@ impl Sql {
             match (self.params.iter().rfind(|(given, _)| given == name), name) {
                 (Some((_, text)), _) => Ok(typed(text)),
                 (None, "session") => Ok(Value::Text(cx.session(None, Intent::Look)?.id.into())),
-                (None, "workspace") => Ok(Value::Integer(cx.ckpt()?.workspace(&cx.dir)?.id)),
+                (None, "workspace") => Ok(Value::Integer(cx.ckpt()?.locator().workspace(&cx.dir)?.id)),
                 (None, _) => Err(Error::new(format!("the parameter :{name} has no value"))
                     .with_hint(format!("add -p {name}=VALUE"))),
             }
@@ -147,7 +147,7 @@ fn typed(text: &str) -> Value {
 }
 
 fn print_schema(cx: &mut Context) -> Result<()> {
-    let tables = cx.ckpt()?.public_schema()?;
+    let tables = cx.ckpt()?.querier().public_schema()?;
     if cx.json {
         return cx.print_json(&tables);
     }

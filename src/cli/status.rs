@@ -4,9 +4,8 @@ use clap::Args;
 
 use super::Context;
 use crate::error::Result;
-use crate::model::{LeftOut, RelPath};
+use crate::model::{LeftOut, RelPath, some_of};
 use crate::render::text::{self, DIM, GREEN, RED, YELLOW, count, folder, name, paint, safe};
-use crate::rewind::some_of;
 use crate::status::{self, AgentStatus, Evidence};
 use crate::workspace::rebuildable;
 
@@ -17,7 +16,7 @@ pub struct Status {}
 
 impl Status {
     pub fn run(self, cx: &mut Context) -> Result<()> {
-        let status = cx.ckpt_quietly()?.status(&cx.dir)?;
+        let status = cx.ckpt_quietly()?.inspector().status(&cx.dir)?;
         if cx.json {
             return cx.print_json(&status);
         }

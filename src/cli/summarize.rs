@@ -46,9 +46,10 @@ impl Summarize {
         let ckpt = cx.ckpt()?;
         let [from, up_to] =
             [&self.from, &self.up_to].map(|target| target.as_ref().map(|target| &target.point));
-        let selection = ckpt.select(session, from, up_to)?;
-        let writer =
-            self.summary.map_or_else(|| ckpt.summary_writer(session), |text| Ok(Writer::Given(text)))?;
+        let selection = ckpt.summarizer().select(session, from, up_to)?;
+        let writer = self
+            .summary
+            .map_or_else(|| ckpt.summarizer().summary_writer(session), |text| Ok(Writer::Given(text)))?;
         let (noun, by) = match &writer {
             Writer::Given(_) => ("summary", "Your text takes their place.".to_owned()),
             Writer::Command(command) => ("summary", format!("`{}` writes the summary.", name(command))),
@@ -75,7 +76,7 @@ impl Summarize {
         cx.note(format!("{by} Files stay."))?;
         let mut report = json!({"session": session.id, "prompts": selection.prompts, "messages": selection.messages, "tokens": selection.tokens, "kind": noun});
         if cx.confirm(self.consent, "Go ahead?")? {
-            let done = ckpt.summarize(&selection, &writer, self.instructions.as_deref())?;
+            let done = ckpt.summarizer().summarize(&selection, &writer, self.instructions.as_deref())?;
             if !cx.json {
                 cx.say(format!("\n{}\n", safe(&done.summary)))?;
                 cx.note(format!("Done: the {noun} frees about {}", count(done.tokens_freed, "token")))?;

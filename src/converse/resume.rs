@@ -9,10 +9,10 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 
 use crate::agents::{self, Agent, Seed};
-use crate::base::Ckpt;
+use crate::base::Base;
 use crate::error::{Error, Result};
 use crate::model::{Entry, Message, RelPath, Session, SnapshotId, Source, Transcript};
-use crate::snapshot::SnapshotOptions;
+use crate::snapshot::{LockedWorkspace, SnapshotOptions};
 use crate::store::{changes, checkpoints, entries, prompts, sessions, transcripts};
 
 /// Agents are slow to load a longer transcript, or fail to. Most of one is what compactions dropped.
@@ -48,20 +48,29 @@ impl Session {
     }
 }
 
-impl Ckpt {
+/// Hands a session's conversation to an agent, to go on with it.
+pub struct Resumer<'a> {
+    base: &'a Base,
+}
+
+impl<'a> Resumer<'a> {
+    pub fn new(base: &'a Base) -> Self {
+        Self { base }
+    }
+
     /// Returns a session's active conversation.
     pub fn messages(&self, session: &Session) -> Result<Vec<Message>> {
-        let head = sessions::get(&self.store.db, &session.id)?.head;
-        let conversation = entries::path_to(&self.store.db, &session.id, head.seq, false)?;
+        let head = sessions::get(&self.base.store.db, &session.id)?.head;
+        let conversation = entries::path_to(&self.base.store.db, &session.id, head.seq, false)?;
         Ok(conversation.into_iter().filter_map(|entry| entry.message).collect())
     }
 
     /// Gets a session ready for `agent`, if there is one.
-    pub(crate) fn resume(&self, session: &Session, agent: Option<&'static dyn Agent>) -> Result<Resumption> {
+    pub fn resume(&self, session: &Session, agent: Option<&'static dyn Agent>) -> Result<Resumption> {
         let transcript = agent.map(|agent| self.transcript_for(session, agent)).transpose()?;
-        let session = self.store.write(|db| {
+        let session = self.base.store.write(|db| {
             let mut session = sessions::get(db, &session.id)?;
-            session.touch();
+            session.touch(self.base.now());
             sessions::save(db, &session)?;
             Ok(session)
         })?;
@@ -79,8 +88,8 @@ impl Ckpt {
     }
 
     /// Returns the agent that a session was last used with.
-    pub(crate) fn agent_of(&self, session: &Session) -> Result<Option<&'static dyn Agent>> {
-        for transcript in transcripts::of_session(&self.store.db, &session.id)? {
+    pub fn agent_of(&self, session: &Session) -> Result<Option<&'static dyn Agent>> {
+        for transcript in transcripts::of_session(&self.base.store.db, &session.id)? {
             let was_used = transcript.tip.is_some() || transcript.path.is_some();
             if was_used && let Some(agent) = agents::named(&transcript.agent) {
                 return Ok(Some(agent));
@@ -90,14 +99,14 @@ impl Ckpt {
     }
 
     /// Whether the transcript that an agent calls `key` holds the session's current conversation.
-    pub(crate) fn is_current_transcript(&self, session: &Session, key: &str) -> Result<bool> {
-        let db = &self.store.db;
+    pub fn is_current_transcript(&self, session: &Session, key: &str) -> Result<bool> {
+        let db = &self.base.store.db;
         let Some(current) = sessions::get(db, &session.id)?.transcript else { return Ok(false) };
         Ok(transcripts::get(db, current)?.is_some_and(|transcript| transcript.key == key))
     }
 
     /// Says how to get to the session's current conversation from inside its agent.
-    pub(crate) fn how_to_switch(&self, session: &Session) -> Result<String> {
+    pub fn how_to_switch(&self, session: &Session) -> Result<String> {
         let outside = format!("quit and run `ckpt resume {}`", session.id);
         let inside = match self.agent_of(session)? {
             Some(agent) if session.workspace.path.is_dir() => {
@@ -113,7 +122,7 @@ impl Ckpt {
 
     /// Returns a transcript of the session's conversation for `agent`, and makes the head follow it.
     fn transcript_for(&self, session: &Session, agent: &dyn Agent) -> Result<Transcript> {
-        let session = sessions::get(&self.store.db, &session.id)?;
+        let session = sessions::get(&self.base.store.db, &session.id)?;
         if !session.workspace.path.is_dir() {
             let hint = format!(
                 "if it was moved, run ckpt in its new place; if it was deleted, `ckpt fork-session {} --into DIR` rebuilds it",
@@ -126,7 +135,7 @@ impl Ckpt {
             Some(transcript) => transcript,
             None => self.write_transcript(&session, agent)?,
         };
-        self.store.write(|db| {
+        self.base.store.write(|db| {
             let now = sessions::get(db, &session.id)?;
             if now.head == session.head {
                 sessions::save(db, &Session { transcript: Some(transcript.id), ..now })?;
@@ -138,7 +147,7 @@ impl Ckpt {
 
     /// Returns a transcript that ends at the session's head, and is sound and small.
     fn reusable_transcript(&self, session: &Session, agent: &dyn Agent) -> Result<Option<Transcript>> {
-        for transcript in transcripts::of_session(&self.store.db, &session.id)? {
+        for transcript in transcripts::of_session(&self.base.store.db, &session.id)? {
             let ends_at_head = transcript.tip.is_some() && transcript.tip == session.head.seq;
             if transcript.agent == agent.name()
                 && ends_at_head
@@ -154,7 +163,7 @@ impl Ckpt {
 
     /// Of two copies of an agent that shared a transcript, the one that quit last chooses the branch.
     fn opens_on_another_branch(&self, transcript: &Transcript, agent: &dyn Agent) -> Result<bool> {
-        let db = &self.store.db;
+        let db = &self.base.store.db;
         let Some(key) = agent.chosen_line(transcript) else { return Ok(false) };
         let Some(seq) = transcripts::entry_of(db, transcript.id, &key)? else { return Ok(false) };
         let Some(turn) = entries::head_at(db, &transcript.session, Some(seq))?.prompt else {
@@ -177,7 +186,7 @@ impl Ckpt {
     }
 
     fn conversation_with_originals(&self, session: &Session) -> Result<Vec<Entry>> {
-        self.store.read(|db| entries::path_to(db, &session.id, session.head.seq, true))
+        self.base.store.read(|db| entries::path_to(db, &session.id, session.head.seq, true))
     }
 
     fn write_transcript(&self, session: &Session, agent: &dyn Agent) -> Result<Transcript> {
@@ -192,7 +201,7 @@ impl Ckpt {
             is_titled: given_title.is_some(),
             entries: &self.conversation_with_originals(session)?,
         })?;
-        self.store.write(|db| {
+        self.base.store.write(|db| {
             let transcript = Transcript {
                 path: Some(written.path),
                 cursor: written.cursor,
@@ -210,7 +219,7 @@ impl Ckpt {
 
     /// Returns the title that the agent or the user gave a session, or else the one that it was forked from.
     fn given_title(&self, session: &Session) -> Result<Option<String>> {
-        let db = &self.store.db;
+        let db = &self.base.store.db;
         let mut seen = BTreeSet::new();
         let mut next = Some(session.clone());
         while let Some(session) = next.filter(|session| seen.insert(session.id.clone())) {
@@ -229,14 +238,14 @@ impl Ckpt {
     }
 
     fn stand_in_title(&self, session: &Session) -> Result<String> {
-        let (_, first_prompt) = prompts::overview(&self.store.db, &session.id)?;
+        let (_, first_prompt) = prompts::overview(&self.base.store.db, &session.id)?;
         let first_line = first_prompt.as_deref().and_then(|prompt| prompt.lines().next()).unwrap_or_default();
         let room = STAND_IN_TITLE_CHARS.saturating_sub(session.label().chars().count() + 2);
         Ok(format!("{}: {first_line:.room$}", session.label()))
     }
 
     fn changed_since_last_turn(&self, session: &Session) -> Result<BTreeSet<RelPath>> {
-        let db = &self.store.db;
+        let db = &self.base.store.db;
         let latest = checkpoints::list(db, &session.id)?
             .into_iter()
             .filter_map(|checkpoint| checkpoint.snapshot)
@@ -245,9 +254,8 @@ impl Ckpt {
         let Some(since) = latest else { return Ok(BTreeSet::new()) };
         // This is only a courtesy, so it must not keep a conversation from being resumed.
         let deadline = Some(Instant::now() + SNAPSHOT_TIME);
-        let _ = self
-            .lock(&session.workspace, deadline)
-            .and_then(|lock| self.snapshot(&lock, &SnapshotOptions { deadline, ..Default::default() }));
+        let _ = LockedWorkspace::new(self.base, &session.workspace, deadline)
+            .and_then(|lock| lock.snapshot(&SnapshotOptions { deadline, ..Default::default() }));
         let inherited = changes::inherited(db, &session.id, since)?;
         let mut changes = changes::between(db, session.workspace.id, since, SnapshotId::LATEST)?;
         changes.retain(|change| {

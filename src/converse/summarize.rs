@@ -7,14 +7,18 @@ use std::fs::{self, File};
 use std::process::Command;
 use std::time::{Duration, Instant};
 
+use super::resume::Resumer;
 use crate::agents::{self, Agent};
-use crate::base::Ckpt;
+use crate::base::Base;
 use crate::error::{Error, OnPath, Result};
-use crate::history::privacy::Policy;
+use crate::history::privacy::{Policy, Screen};
+use crate::locate::Locator;
 use crate::model::{
-    Checkpoint, Entry, Head, HeadMove, Message, Point, RewindKind, Role, SHELL, Session, Time, excerpt,
+    Checkpoint, Entry, Head, HeadMove, Message, Point, RewindKind, Role, SHELL, Session, excerpt, some_of,
 };
+use crate::record::catch_up::TranscriptReader;
 use crate::rewind::plan::Plan;
+use crate::snapshot::LockedWorkspace;
 use crate::store::entries::{self, NewEntry};
 use crate::store::{changes, prompts, sessions, steps};
 use crate::sys::lock::has_passed;
@@ -81,16 +85,26 @@ impl Selection {
     }
 }
 
-impl Ckpt {
+/// Replaces part of a conversation by a summary.
+pub struct Summarizer<'a> {
+    base: &'a Base,
+}
+
+impl<'a> Summarizer<'a> {
+    pub fn new(base: &'a Base) -> Self {
+        Self { base }
+    }
+
     /// Returns who would write the session's summaries.
-    pub(crate) fn summary_writer(&self, session: &Session) -> Result<Writer> {
+    pub fn summary_writer(&self, session: &Session) -> Result<Writer> {
         // The user may have set a command so that the conversation does not go to the agent's vendor.
-        if let Some(problem) = &self.settings_problem {
+        if let Some(problem) = &self.base.settings_problem {
             return Err(Error::new(format!("nothing was changed, because {problem}"))
                 .with_hint("correct the settings, or give --summary"));
         }
-        let agent = self.agent_of(session)?.map_or(Writer::Digest, Writer::Agent);
+        let agent = Resumer::new(self.base).agent_of(session)?.map_or(Writer::Digest, Writer::Agent);
         Ok(self
+            .base
             .settings
             .summarizer
             .command
@@ -100,21 +114,23 @@ impl Ckpt {
     }
 
     /// Selects the active conversation from one checkpoint up to another. `None` is its start, or its end.
-    pub(crate) fn select(
+    pub fn select(
         &self,
         session: &Session,
         from: Option<&Point>,
         up_to: Option<&Point>,
     ) -> Result<Selection> {
-        let session = sessions::get(&self.store.db, &session.id)?;
-        if let Some(running) = rewind::running_turn(&self.store.db, &session)? {
+        let session = sessions::get(&self.base.store.db, &session.id)?;
+        if let Some(running) = rewind::running_turn(&self.base.store.db, &session)? {
             return Err(Error::new(running).with_hint("wait for its end, or interrupt it"));
         }
-        let conversation = self.store.read(|db| entries::path_to(db, &session.id, session.head.seq, true))?;
+        let conversation =
+            self.base.store.read(|db| entries::path_to(db, &session.id, session.head.seq, true))?;
         let find = |point: Option<&Point>| {
             point
                 .map(|point| {
-                    self.checkpoint(&session, point)
+                    Locator::new(self.base)
+                        .checkpoint(&session, point)
                         .and_then(|found| Ok((position(&conversation, &found)?, found)))
                 })
                 .transpose()
@@ -142,7 +158,7 @@ impl Ckpt {
     }
 
     /// Has a summary written, and puts it in place of the selection.
-    pub(crate) fn summarize(
+    pub fn summarize(
         &self,
         selection: &Selection,
         writer: &Writer,
@@ -160,10 +176,10 @@ impl Ckpt {
         .and_then(not_empty)
         .map_err(|error| error.context("nothing was changed"))?;
 
-        let lock = self.lock(&selection.session.workspace, None)?;
-        let snapshot = self.snapshot(&lock, &Default::default()).ok();
-        let session = self.caught_up(&selection.session)?;
-        let now = entries::path_to(&self.store.db, &session.id, session.head.seq, false)?;
+        let lock = LockedWorkspace::new(self.base, &selection.session.workspace, None)?;
+        let snapshot = lock.snapshot(&Default::default()).ok();
+        let session = TranscriptReader::new(self.base).caught_up(&selection.session)?;
+        let now = entries::path_to(&self.base.store.db, &session.id, session.head.seq, false)?;
         let messages = |entries: &[Entry]| {
             entries.iter().filter(|entry| entry.message.is_some()).map(|entry| entry.seq).collect::<Vec<_>>()
         };
@@ -173,7 +189,7 @@ impl Ckpt {
             )
             .with_hint("run it again"));
         }
-        let head = self.store.write(|db| {
+        let head = self.base.store.write(|db| {
             let before = selection.range.start.checked_sub(1).map(|index| selection.conversation[index].seq);
             // The summarized prompts stay in the session's history, as their files stay on disk.
             let after = Head { seq: before, prompt: session.head.prompt };
@@ -182,7 +198,7 @@ impl Ckpt {
             let head = entries::add(
                 db,
                 &session.id,
-                &NewEntry { seq, after, message: Some(&message), original: None, time: Time::now() },
+                &NewEntry { seq, after, message: Some(&message), original: None, time: self.base.now() },
             )?;
             selection.conversation[selection.range.end..]
                 .iter()
@@ -190,7 +206,7 @@ impl Ckpt {
         })?;
         let mut plan = Plan::new(session, RewindKind::Summary, selection.label.clone());
         (plan.snapshot, plan.head) = (snapshot, Some(HeadMove { seq: head.seq, ..HeadMove::default() }));
-        rewind::move_only_head(&self.store, &mut plan)?;
+        rewind::move_only_head(&self.base.store, &mut plan)?;
         Ok(Summarized {
             plan,
             tokens_freed: selection.tokens.saturating_sub(summary.len() / BYTES_PER_TOKEN),
@@ -204,7 +220,7 @@ impl Ckpt {
             let parts = in_parts(pieces);
             let total = parts.len();
             let ask = |(index, part): (usize, String)| {
-                (self.progress)(index as u64, total as u64);
+                (self.base.progress)(index as u64, total as u64);
                 // The fixed start also keeps a leading slash from running a command.
                 let answer = self.ask(
                     writer,
@@ -214,7 +230,7 @@ impl Ckpt {
                 answer.and_then(not_empty).map(|answer| answer + "\n\n")
             };
             pieces = parts.into_iter().enumerate().map(ask).collect::<Result<_>>()?;
-            (self.progress)(1, 1);
+            (self.base.progress)(1, 1);
             let remaining = in_parts(pieces.clone()).len();
             if remaining == 1 || remaining >= total {
                 return Ok(pieces.concat().trim().to_owned());
@@ -246,7 +262,7 @@ impl Ckpt {
         let mut child =
             command.spawn().cannot("start", command.get_program()).map_err(|error| error.with_hint(hint))?;
         let deadline =
-            self.settings.summarizer.timeout.0.and_then(|timeout| Instant::now().checked_add(timeout));
+            self.base.settings.summarizer.timeout.0.and_then(|timeout| Instant::now().checked_add(timeout));
         let status = loop {
             match child.try_wait()? {
                 Some(status) => break status,
@@ -275,7 +291,7 @@ impl Ckpt {
 
     /// Lists the prompts, commands, files and last answer.
     fn digest(&self, selection: &Selection) -> Result<String> {
-        let (db, session) = (&self.store.db, &selection.session);
+        let (db, session) = (&self.base.store.db, &selection.session);
         let mut lines = vec!["This is a digest, not a summary: a list of what happened.".to_owned()];
         let of_role = |role| {
             selection
@@ -285,7 +301,8 @@ impl Ckpt {
         };
         lines.extend(of_role(Role::Summary).map(|earlier| format!("\nEarlier: {}", earlier.text)));
         // Exports leave out a call that names a private path, and could not tell it in here.
-        let screen = self.screen(&session.workspace, Policy { hides_private: true, masks_tokens: false })?;
+        let screen =
+            Screen::new(self.base, &session.workspace, Policy { hides_private: true, masks_tokens: false })?;
         let quote = |command: &str| {
             if screen.is_named_in(command) { "(names a private path)" } else { excerpt(command) }.to_owned()
         };
@@ -306,7 +323,7 @@ impl Ckpt {
             let files = crate::history::log::net(changes::of_turns(db, session, number, number)?);
             lines.extend(
                 (!files.is_empty())
-                    .then(|| format!("- Changed: {}", rewind::some_of(files.iter().map(|file| &file.path)))),
+                    .then(|| format!("- Changed: {}", some_of(files.iter().map(|file| &file.path)))),
             );
         }
         lines.extend(

@@ -10,11 +10,11 @@ use std::rc::Rc;
 
 use serde::Serialize;
 
-use super::log::{ChangedFile, net};
-use crate::base::Ckpt;
+use super::log::{ChangedFile, Log, net};
+use crate::base::Base;
 use crate::error::{Error, Result};
 use crate::model::*;
-use crate::snapshot::SnapshotOptions;
+use crate::snapshot::{LockedWorkspace, SnapshotOptions};
 use crate::store::query::paths;
 use crate::store::reader::{self, Cache};
 use crate::store::{Db, changes, prompts, versions};
@@ -56,15 +56,24 @@ pub struct PathEntry {
 /// A change, with the path that its content was moved from.
 type Logged = (Change, Option<RelPath>);
 
-impl Ckpt {
+/// Finds the prompt behind each line of a file.
+pub struct Blamer<'a> {
+    base: &'a Base,
+}
+
+impl<'a> Blamer<'a> {
+    pub fn new(base: &'a Base) -> Self {
+        Self { base }
+    }
+
     /// Returns who wrote each line of the file as it is now.
-    pub(crate) fn blame(&self, workspace: &Workspace, path: &RelPath) -> Result<Blame> {
-        let lock = self.lock(workspace, None);
+    pub fn blame(&self, workspace: &Workspace, path: &RelPath) -> Result<Blame> {
+        let lock = LockedWorkspace::new(self.base, workspace, None);
         let problem = match lock {
-            Ok(ref lock) => self.snapshot(lock, &SnapshotOptions::looking()).err(),
+            Ok(ref lock) => lock.snapshot(&SnapshotOptions::looking()).err(),
             Err(error) => Some(error),
         };
-        self.store.read(|db| {
+        self.base.store.read(|db| {
             let blob = text_file(db, workspace, path)?;
             let log = log_through_moves(db, workspace.id, path)?;
             let mut cache = Cache::default();
@@ -85,13 +94,13 @@ impl Ckpt {
     }
 
     /// Returns what changed `paths` or anything below them, oldest first; with a session, only its turns.
-    pub(crate) fn log_of_paths(
+    pub fn log_of_paths(
         &self,
         workspace: &Workspace,
         session: Option<&Session>,
         paths: &[RelPath],
     ) -> Result<Vec<PathEntry>> {
-        let entries: Vec<(Origin, Vec<Transition>)> = self.store.read(|db| {
+        let entries: Vec<(Origin, Vec<Transition>)> = self.base.store.read(|db| {
             let mut log = Vec::new();
             if let Some(session) = session {
                 log = changes::of_turns(db, session, 0, u32::MAX)?;
@@ -110,7 +119,7 @@ impl Ckpt {
             by_owner(log).into_iter().map(entry).collect()
         })?;
         let all: Vec<Transition> = entries.iter().flat_map(|(_, files)| files).cloned().collect();
-        let mut counted = self.count_lines(&all)?.into_iter();
+        let mut counted = Log::new(self.base).count_lines(&all)?.into_iter();
         let changed = entries.into_iter().filter(|(_, files)| !files.is_empty());
         Ok(changed
             .map(|(origin, files)| PathEntry { origin, files: counted.by_ref().take(files.len()).collect() })

@@ -6,12 +6,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::log::{ChangedFile, net};
-use crate::base::Ckpt;
+use super::log::{ChangedFile, Log, net};
+use crate::base::Base;
 use crate::error::{Error, Result};
 use crate::model::*;
 use crate::record::losses::{LossFinder, Losses};
-use crate::snapshot::SnapshotOptions;
+use crate::snapshot::{LockedWorkspace, SnapshotOptions};
 use crate::store::{changes, entries, prompts, reader, snapshots, steps, versions};
 use crate::workspace::patch::{self, Form, Side};
 
@@ -89,20 +89,30 @@ pub(super) fn state_in(tree: &BTreeMap<RelPath, State>, path: &RelPath) -> State
     })
 }
 
-impl Ckpt {
+/// Compares a workspace's states.
+pub struct Differ<'a> {
+    base: &'a Base,
+}
+
+impl<'a> Differ<'a> {
+    pub fn new(base: &'a Base) -> Self {
+        Self { base }
+    }
+
     /// Returns the workspace as it is now.
-    pub(crate) fn present(&self, workspace: &Workspace) -> Result<Moment> {
-        let snapshot = self.snapshot(&self.lock(workspace, None)?, &SnapshotOptions::looking())?;
+    pub fn present(&self, workspace: &Workspace) -> Result<Moment> {
+        let snapshot =
+            LockedWorkspace::new(self.base, workspace, None)?.snapshot(&SnapshotOptions::looking())?;
         Ok(Moment { workspace: workspace.clone(), snapshot })
     }
 
     /// Returns what leads from one moment to another, at or below `paths` if any are given.
-    pub(crate) fn compare(&self, from: &Moment, to: &Moment, paths: &[RelPath]) -> Result<Comparison> {
+    pub fn compare(&self, from: &Moment, to: &Moment, paths: &[RelPath]) -> Result<Comparison> {
         let mut sides = if from.workspace.id == to.workspace.id {
             self.sides_in_timeline(from.workspace.id, from.snapshot, to.snapshot)?
         } else {
             let tree = |moment: &Moment| {
-                versions::below(&self.store.db, moment.workspace.id, &RelPath::ROOT, moment.snapshot)
+                versions::below(&self.base.store.db, moment.workspace.id, &RelPath::ROOT, moment.snapshot)
                     .map(BTreeMap::from_iter)
             };
             let (old, new) = (tree(from)?, tree(to)?);
@@ -133,7 +143,7 @@ impl Ckpt {
 
     /// Returns both sides of each path that changed between two snapshots, in either order.
     fn sides_in_timeline(&self, workspace: i64, from: SnapshotId, to: SnapshotId) -> Result<Vec<Transition>> {
-        let log = changes::between(&self.store.db, workspace, from.min(to), from.max(to))?;
+        let log = changes::between(&self.base.store.db, workspace, from.min(to), from.max(to))?;
         let mut by_path: BTreeMap<RelPath, (State, State)> = BTreeMap::new();
         for change in &log {
             by_path.entry(change.path.clone()).or_insert((change.old, change.new)).1 = change.new;
@@ -147,42 +157,44 @@ impl Ckpt {
     }
 
     fn state_of(&self, moment: &Moment, path: &RelPath) -> Result<State> {
-        versions::state_at(&self.store.db, moment.workspace.id, path, moment.snapshot)
+        versions::state_at(&self.base.store.db, moment.workspace.id, path, moment.snapshot)
     }
 
     /// Returns what was at `path` at a checkpoint, with its bytes or the link's target.
-    pub(crate) fn file_at(
+    pub fn file_at(
         &self,
         session: &Session,
         checkpoint: &Checkpoint,
         path: &RelPath,
     ) -> Result<(State, Vec<u8>)> {
-        self.store.read(|db| match versions::state_at(db, session.workspace.id, path, checkpoint.files()?)? {
-            state @ (State::File(_, blob) | State::Link(blob)) => Ok((state, reader::get(db, blob)?)),
-            State::LeftOut(reason) => Err(Error::new(format!(
-                "{path} was not captured at checkpoint {checkpoint}, as it was {}",
-                reason.describe()
-            ))
-            .with_hint("`ckpt status` lists what is left out")),
-            State::Absent if !path.is_root() => {
-                Err(Error::new(format!("{path} did not exist at checkpoint {checkpoint}")).with_hint(
-                    "a checkpoint holds the files from just before its prompt; \
-                     paths are relative to the current folder",
+        self.base.store.read(|db| {
+            match versions::state_at(db, session.workspace.id, path, checkpoint.files()?)? {
+                state @ (State::File(_, blob) | State::Link(blob)) => Ok((state, reader::get(db, blob)?)),
+                State::LeftOut(reason) => Err(Error::new(format!(
+                    "{path} was not captured at checkpoint {checkpoint}, as it was {}",
+                    reason.describe()
                 ))
+                .with_hint("`ckpt status` lists what is left out")),
+                State::Absent if !path.is_root() => {
+                    Err(Error::new(format!("{path} did not exist at checkpoint {checkpoint}")).with_hint(
+                        "a checkpoint holds the files from just before its prompt; \
+                     paths are relative to the current folder",
+                    ))
+                }
+                _ => Err(Error::new(format!("{path}/ was a folder at checkpoint {checkpoint}"))
+                    .with_hint("name a file in it")),
             }
-            _ => Err(Error::new(format!("{path}/ was a folder at checkpoint {checkpoint}"))
-                .with_hint("name a file in it")),
         })
     }
 
     /// Returns the turn, or the step, that follows a checkpoint.
-    pub(crate) fn turn_after(&self, session: &Session, checkpoint: &Checkpoint) -> Result<TurnDetails> {
+    pub fn turn_after(&self, session: &Session, checkpoint: &Checkpoint) -> Result<TurnDetails> {
         if checkpoint.kind == CheckpointKind::TurnEnd {
             return Ok(TurnDetails::default());
         }
         let (id, number) = (&session.id, checkpoint.number);
         let is_shown = |step: Option<u32>| checkpoint.step.is_none() || checkpoint.step == step;
-        self.store.read(|db| {
+        self.base.store.read(|db| {
             let (mut steps, mut changes) =
                 (steps::of_turn(db, id, number)?, changes::of_turns(db, session, number, number)?);
             steps.retain(|step| is_shown(Some(step.step)));
@@ -202,14 +214,14 @@ impl Ckpt {
     }
 
     /// The form of patch that `git apply` takes in `workspace`.
-    pub(crate) fn applicable_form(&self, workspace: &Workspace) -> Result<Form> {
-        let latest = snapshots::at(&self.store.db, workspace.id, SnapshotId::LATEST)?;
+    pub fn applicable_form(&self, workspace: &Workspace) -> Result<Form> {
+        let latest = snapshots::at(&self.base.store.db, workspace.id, SnapshotId::LATEST)?;
         let hash = latest.and_then(|latest| gix_hash::Kind::from_hex_len(latest.head.commit?.len()));
         Ok(Form::Applicable(hash.unwrap_or(gix_hash::Kind::Sha1)))
     }
 
     /// Describes each of `changes`, which all change a file, without its patch.
-    pub(crate) fn stat(&self, changes: &[Transition], rendering: &Rendering) -> Result<Vec<FileDiff>> {
+    pub fn stat(&self, changes: &[Transition], rendering: &Rendering) -> Result<Vec<FileDiff>> {
         let describe = |(file, change): (ChangedFile, &Transition)| {
             let private = (rendering.hides)(&file.path);
             FileDiff {
@@ -220,11 +232,11 @@ impl Ckpt {
                 patch: Vec::new(),
             }
         };
-        Ok(self.count_lines(changes)?.into_iter().zip(changes).map(describe).collect())
+        Ok(Log::new(self.base).count_lines(changes)?.into_iter().zip(changes).map(describe).collect())
     }
 
     /// Hands each of `changes` to `visit` with its patch, holding only a few in memory at a time.
-    pub(crate) fn each_diff(
+    pub fn each_diff(
         &self,
         changes: &[Transition],
         rendering: &Rendering,
@@ -235,7 +247,7 @@ impl Ckpt {
         let blobs = |(diff, change): &(FileDiff, &Transition)| {
             [change.old, change.new].map(|state| state.blob().filter(|_| !diff.private))
         };
-        self.store.with_contents(all, blobs, |round| {
+        self.base.store.with_contents(all, blobs, |round| {
             let with_patch = |((diff, change), [old, new]): ((FileDiff, &Transition), [Vec<u8>; 2])| {
                 if diff.private {
                     return diff;

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use crate::base::Ckpt;
+use super::privacy::Privacy;
+use crate::base::Base;
 use crate::error::Result;
 use crate::model::*;
 use crate::record::losses::{Loss, LossFinder};
@@ -31,7 +32,7 @@ pub struct LogEntry {
     /// What was done just after a `before_rewind` checkpoint, such as "rewind 2".
     #[serde(skip_serializing_if = "Option::is_none")]
     pub before: Option<String>,
-    /// What the turn changed; `None` until [`Ckpt::changed_files`] has been asked.
+    /// What the turn changed; `None` until [`Base::changed_files`] has been asked.
     pub files: Option<Vec<ChangedFile>>,
     /// What it changed or deleted that cannot be brought back; filled in with `files`.
     pub lost: Vec<Loss>,
@@ -70,14 +71,23 @@ pub struct Overview {
     pub first_prompt: Option<String>,
 }
 
-impl Ckpt {
-    /// Returns the sessions of every workspace, most recently active first.
-    pub(crate) fn all_sessions(&self) -> Result<Vec<Session>> {
-        sessions::list(&self.store.db, None)
+/// Lists sessions, their turns and what each changed.
+pub struct Log<'a> {
+    base: &'a Base,
+}
+
+impl<'a> Log<'a> {
+    pub fn new(base: &'a Base) -> Self {
+        Self { base }
     }
 
-    pub(crate) fn overviews(&self, sessions: impl IntoIterator<Item = Session>) -> Result<Vec<Overview>> {
-        self.store.read(|db| {
+    /// Returns the sessions of every workspace, most recently active first.
+    pub fn all_sessions(&self) -> Result<Vec<Session>> {
+        sessions::list(&self.base.store.db, None)
+    }
+
+    pub fn overviews(&self, sessions: impl IntoIterator<Item = Session>) -> Result<Vec<Overview>> {
+        self.base.store.read(|db| {
             let overview = |session: Session| {
                 let (prompts, first_prompt) = prompts::overview(db, &session.id)?;
                 Ok(Overview { session, prompts, first_prompt })
@@ -87,13 +97,13 @@ impl Ckpt {
     }
 
     /// Returns a turn's steps in order.
-    pub(crate) fn steps(&self, session: &Session, prompt: u32) -> Result<Vec<Step>> {
-        steps::of_turn(&self.store.db, &session.id, prompt)
+    pub fn steps(&self, session: &Session, prompt: u32) -> Result<Vec<Step>> {
+        steps::of_turn(&self.base.store.db, &session.id, prompt)
     }
 
     /// Returns a session's checkpoints, oldest first, without their files.
-    pub(crate) fn log(&self, session: &Session) -> Result<Vec<LogEntry>> {
-        self.store.read(|db| {
+    pub fn log(&self, session: &Session) -> Result<Vec<LogEntry>> {
+        self.base.store.read(|db| {
             let mut prompts: BTreeMap<u32, Prompt> =
                 prompts::list(db, &session.id)?.into_iter().map(|prompt| (prompt.number, prompt)).collect();
             let own = rewinds::list(db, session.workspace.id)?
@@ -123,15 +133,15 @@ impl Ckpt {
     }
 
     /// Fills in what each of `entries` changed.
-    pub(crate) fn changed_files(&self, session: &Session, entries: &mut [LogEntry]) -> Result<()> {
+    pub fn changed_files(&self, session: &Session, entries: &mut [LogEntry]) -> Result<()> {
         let numbers = || entries.iter().map(|entry| entry.checkpoint.number);
         let (Some(first), Some(last)) = (numbers().min(), numbers().max()) else { return Ok(()) };
         let mut by_turn: BTreeMap<Option<u32>, Vec<Change>> = BTreeMap::new();
-        for change in changes::of_turns(&self.store.db, session, first, last)? {
+        for change in changes::of_turns(&self.base.store.db, session, first, last)? {
             by_turn.entry(change.owner.prompt).or_default().push(change);
         }
-        let finder = LossFinder::new(&self.store.db, &session.workspace)?;
-        let outside = steps::that_wrote_outside(&self.store.db, &session.id, first, last)?;
+        let finder = LossFinder::new(&self.base.store.db, &session.workspace)?;
+        let outside = steps::that_wrote_outside(&self.base.store.db, &session.id, first, last)?;
         let mut turns = Vec::new();
         for entry in entries.iter_mut() {
             let number = entry.checkpoint.number;
@@ -148,14 +158,15 @@ impl Ckpt {
     }
 
     /// Counts the lines that each of `changes`, which all change a file, adds and removes.
-    pub(crate) fn count_lines(&self, changes: &[Transition]) -> Result<Vec<ChangedFile>> {
+    pub fn count_lines(&self, changes: &[Transition]) -> Result<Vec<ChangedFile>> {
         let sides = |change: &Transition| (change.old.blob(), change.new.blob());
         let mut counts: Vec<Option<(u32, u32)>> = self
+            .base
             .store
             .read(|db| changes.iter().map(|change| changes::line_count(db, sides(change))).collect())?;
         let missing: Vec<usize> = (0..changes.len()).filter(|&index| counts[index].is_none()).collect();
         for round in missing.chunks(FILES_PER_ROUND) {
-            let pairs = self.store.read(|db| {
+            let pairs = self.base.store.read(|db| {
                 let pairs = round.iter().map(|&index| sides(&changes[index]));
                 let pairs: Vec<_> = pairs
                     .map(|(old, new)| {
@@ -179,7 +190,7 @@ impl Ckpt {
         }
         for batch in missing.chunks(10_000) {
             // Only a cache, which a read-only store does without.
-            let _ = self.store.write(|db| {
+            let _ = self.base.store.write(|db| {
                 batch.iter().try_for_each(|&index| {
                     counts[index]
                         .map_or(Ok(()), |count| changes::save_line_count(db, sides(&changes[index]), count))
@@ -199,11 +210,12 @@ impl Ckpt {
     }
 }
 
-impl Ckpt {
+impl Log<'_> {
     /// Returns the first lines that a plan would change. A file starts with its path after a `:`.
-    pub(crate) fn patch_of(&self, plan: &crate::rewind::plan::Plan) -> Result<Vec<String>> {
+    pub fn patch_of(&self, plan: &crate::rewind::plan::Plan) -> Result<Vec<String>> {
         const MAX_LINES: usize = 300;
-        let (db, privacy, mut lines) = (&self.store.db, self.privacy(&plan.session.workspace)?, Vec::new());
+        let (db, privacy, mut lines) =
+            (&self.base.store.db, Privacy::new(self.base, &plan.session.workspace)?, Vec::new());
         let writes = plan
             .files
             .changes

@@ -6,6 +6,7 @@ pub mod diff;
 pub mod export;
 pub mod import;
 pub mod log;
+pub mod output;
 pub mod privacy;
 pub mod query;
 pub mod search;

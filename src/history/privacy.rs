@@ -9,9 +9,9 @@ use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 
-pub use screen::{Policy, Withheld};
+pub use screen::{Policy, Screen, Withheld};
 
-use crate::base::Ckpt;
+use crate::base::Base;
 use crate::error::Result;
 use crate::model::{Mark, RelPath, Workspace};
 use crate::store::{bundle, workspaces};
@@ -28,21 +28,19 @@ pub struct Privacy {
     repositories: RefCell<HashMap<RelPath, Option<Git>>>,
 }
 
-impl Ckpt {
+impl Privacy {
     /// Returns what is private in `workspace`.
-    pub(crate) fn privacy(&self, workspace: &Workspace) -> Result<Privacy> {
-        let mut ignored = workspaces::marked(&self.store.db, workspace.id, Mark::Ignored)?;
-        ignored.extend(bundle::left_out_as_ignored(&self.store.db, workspace.id)?);
+    pub fn new(base: &Base, workspace: &Workspace) -> Result<Privacy> {
+        let mut ignored = workspaces::marked(&base.store.db, workspace.id, Mark::Ignored)?;
+        ignored.extend(bundle::left_out_as_ignored(&base.store.db, workspace.id)?);
         Ok(Privacy {
             root: workspace.path.clone(),
-            include: Patterns::from_lines(&self.settings.capture.include),
+            include: Patterns::from_lines(&base.settings.capture.include),
             ignored,
             repositories: RefCell::default(),
         })
     }
-}
 
-impl Privacy {
     /// Whether the content at `path` is kept out of diffs and exports.
     pub fn covers(&self, path: &RelPath) -> bool {
         let was_ignored =

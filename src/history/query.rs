@@ -4,28 +4,38 @@ mod spool;
 
 pub use spool::Rows;
 
-use crate::base::Ckpt;
+use crate::base::Base;
 use crate::error::Result;
+use crate::record::catch_up::TranscriptReader;
 use crate::store::query::schema::{self, Table};
 use crate::store::query::{Query, Value};
 use crate::workspace::text;
 
-impl Ckpt {
+/// Runs people's SQL, which can only read.
+pub struct Querier<'a> {
+    base: &'a Base,
+}
+
+impl<'a> Querier<'a> {
+    pub fn new(base: &'a Base) -> Self {
+        Self { base }
+    }
+
     /// Checks a query, which can then say what parameters it needs.
-    pub(crate) fn prepare_query(&self, sql: &str) -> Result<Query> {
+    pub fn prepare_query(&self, sql: &str) -> Result<Query> {
         // What is stored can be asked about even if nothing can be added to it.
-        let _ = self.catch_up_on_all();
-        Query::new(&self.store.dir, sql, diff)
+        let _ = TranscriptReader::new(self.base).catch_up_on_all();
+        Query::new(&self.base.store.dir, sql, diff)
     }
 
     /// Starts a query, with a value for each of its parameters.
-    pub(crate) fn run_query(&self, query: Query, values: Vec<Value>) -> Result<Rows> {
-        Rows::start(query, values, self.store.dir.clone())
+    pub fn run_query(&self, query: Query, values: Vec<Value>) -> Result<Rows> {
+        Rows::start(query, values, self.base.store.dir.clone())
     }
 
     /// Describes the tables that queries may rely on.
-    pub(crate) fn public_schema(&self) -> Result<Vec<Table>> {
-        schema::public(&self.store.db)
+    pub fn public_schema(&self) -> Result<Vec<Table>> {
+        schema::public(&self.base.store.db)
     }
 }
 

@@ -10,9 +10,10 @@ use serde::Serialize;
 
 pub use words::Words;
 
-use crate::base::Ckpt;
+use crate::base::Base;
 use crate::error::{Error, Result};
 use crate::model::{Session, Time};
+use crate::record::catch_up::TranscriptReader;
 use crate::store::search::{self, Filter, Found, Index, Kind};
 use crate::store::{Db, prompts, sessions};
 use crate::sys::lock::{self, Access};
@@ -85,26 +86,35 @@ pub struct Results {
     pub problem: Option<Error>,
 }
 
-impl Ckpt {
+/// Finds words in conversations.
+pub struct Searcher<'a> {
+    base: &'a Base,
+}
+
+impl<'a> Searcher<'a> {
+    pub fn new(base: &'a Base) -> Self {
+        Self { base }
+    }
+
     /// Returns the best `limit` texts that hold all of `words`.
-    pub(crate) fn search(&self, words: &Words, filter: &Filter, limit: usize) -> Result<Results> {
+    pub fn search(&self, words: &Words, filter: &Filter, limit: usize) -> Result<Results> {
         // What is stored can be searched even if nothing can be added to it.
-        let _ = self.catch_up_on_all();
+        let _ = TranscriptReader::new(self.base).catch_up_on_all();
         self.search_with_index(words, filter, limit).or_else(|problem| {
             Ok(Results { problem: Some(problem), ..self.best_matches(None, words, filter, limit)? })
         })
     }
 
     fn search_with_index(&self, words: &Words, filter: &Filter, limit: usize) -> Result<Results> {
-        let dir = &self.store.dir;
+        let dir = &self.base.store.dir;
         if sys::free_bytes(dir)? < ROOM_TO_INDEX {
             return Err(Error::new("the store's disk is nearly full"));
         }
         let _lock = self.lock_search_index()?;
         let attempt = || {
             sys::open_private(&Index::file_in(dir))?;
-            let index = Index::open(dir, &self.store.db)?;
-            index.catch_up(&self.store.db, &self.progress)?;
+            let index = Index::open(dir, &self.base.store.db)?;
+            index.catch_up(&self.base.store.db, &self.base.progress)?;
             self.best_matches(Some(&index), words, filter, limit)
         };
         if let Ok(results) = attempt() {
@@ -120,8 +130,11 @@ impl Ckpt {
     }
 
     fn lock_search_index(&self) -> Result<File> {
-        let lock =
-            lock::acquire(&self.lock_file("search"), Access::Exclusive, Some(Instant::now() + INDEX_TIME))?;
+        let lock = lock::acquire(
+            &self.base.lock_file("search"),
+            Access::Exclusive,
+            Some(Instant::now() + INDEX_TIME),
+        )?;
         lock.ok_or_else(|| {
             Error::new("another search is still building its index")
                 .with_hint("once it is done, run `ckpt cleanup`")
@@ -129,19 +142,19 @@ impl Ckpt {
     }
 
     /// Deletes the search index, with all pieces of what it was built from.
-    pub(crate) fn discard_search_index(&self) -> Result<()> {
+    pub fn discard_search_index(&self) -> Result<()> {
         let _lock = self.lock_search_index()?;
-        Index::remove(&self.store.dir)
+        Index::remove(&self.base.store.dir)
     }
 
     /// Deletes the search index if much of it is of deleted sessions, or if it is of no use.
-    pub(crate) fn prune_search_index(&self) -> Result<()> {
-        let dir = &self.store.dir;
-        let lock = lock::acquire(&self.lock_file("search"), Access::Exclusive, Some(Instant::now()))?;
+    pub fn prune_search_index(&self) -> Result<()> {
+        let dir = &self.base.store.dir;
+        let lock = lock::acquire(&self.base.lock_file("search"), Access::Exclusive, Some(Instant::now()))?;
         if lock.is_none() || !Index::file_in(dir).exists() {
             return Ok(());
         }
-        let db = &self.store.db;
+        let db = &self.base.store.db;
         if Index::open(dir, db).and_then(|index| index.has_many_deleted(db)).unwrap_or(true) {
             Index::remove(dir)?;
         }
@@ -155,7 +168,7 @@ impl Ckpt {
         filter: &Filter,
         limit: usize,
     ) -> Result<Results> {
-        self.store.read(|db| {
+        self.base.store.read(|db| {
             let mut matches: HashMap<Identity, Match> = HashMap::new();
             let mut room = RANKED_MATCHES.max(limit) as f32;
             let visit = |found: Found| {

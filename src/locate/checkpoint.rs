@@ -1,15 +1,14 @@
 //! Finds the checkpoint that someone means.
 
-use super::LocateError;
-use crate::base::Ckpt;
+use super::{LocateError, Locator};
 use crate::error::Result;
 use crate::model::{Checkpoint, CheckpointKind, Point, Session, SnapshotId, Step};
 use crate::store::{Db, changes, checkpoints, prompts, steps};
 
-impl Ckpt {
+impl Locator<'_> {
     /// Returns one of a session's checkpoints.
     pub fn checkpoint(&self, session: &Session, point: &Point) -> Result<Checkpoint> {
-        let db = &self.store.db;
+        let db = &self.base.store.db;
         let id = &session.id;
         let found = match point {
             Point::Number(number, None) => checkpoints::get(db, id, *number)?,

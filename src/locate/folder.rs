@@ -8,8 +8,7 @@ use std::io::{self, Read};
 use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
-use super::{LocateError, is_off_limits};
-use crate::base::Ckpt;
+use super::{LocateError, Locator, is_off_limits};
 use crate::error::{Error, OnPath, Result};
 use crate::model::{BlobId, RelPath, Session, SnapshotId, Time, Workspace};
 use crate::ownership::Ledger;
@@ -44,17 +43,17 @@ impl Standing {
     }
 }
 
-impl Ckpt {
+impl Locator<'_> {
     /// Returns the top of the workspace that holds `dir`, and its row if it has one.
     /// `dir` need not exist if it is in a workspace that is gone.
-    pub(crate) fn find_workspace(&self, dir: &Path) -> Result<(PathBuf, Option<Workspace>)> {
-        let (top, standing) = find_top(&self.store.db, dir)?;
+    pub fn find_workspace(&self, dir: &Path) -> Result<(PathBuf, Option<Workspace>)> {
+        let (top, standing) = find_top(&self.base.store.db, dir)?;
         let workspace = standing.into_workspace(&top);
         Ok((top, workspace))
     }
 
     /// Returns the workspace that holds `dir`, which must have a history.
-    pub(crate) fn workspace(&self, dir: &Path) -> Result<Workspace> {
+    pub fn workspace(&self, dir: &Path) -> Result<Workspace> {
         match self.find_workspace(dir)? {
             (_, Some(workspace)) => Ok(workspace),
             _ => Err(self.nothing_recorded(dir)),
@@ -62,9 +61,9 @@ impl Ckpt {
     }
 
     /// Says why `dir` has no history.
-    pub(super) fn nothing_recorded(&self, dir: &Path) -> Error {
-        match find_top(&self.store.db, dir) {
-            Ok((_, Standing::InPlaceOf(former))) => another_folder(&self.store.db, &former),
+    pub fn nothing_recorded(&self, dir: &Path) -> Error {
+        match find_top(&self.base.store.db, dir) {
+            Ok((_, Standing::InPlaceOf(former))) => another_folder(&self.base.store.db, &former),
             Ok((top, _)) => LocateError::NothingRecorded(top).into(),
             Err(error) => error,
         }

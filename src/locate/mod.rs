@@ -9,6 +9,7 @@ use std::sync::LazyLock;
 
 pub use folder::{Standing, check_is_own_folder, find_top, is_made_anew};
 
+use crate::base::Base;
 use crate::error::{Cause, ErrorKind, Result};
 use crate::model::{Point, RelPath, Workspace, shell_path};
 use crate::sys;
@@ -79,6 +80,17 @@ impl Cause for LocateError {
             }
             Self::Unprotected { .. } => "`ckpt log` marks the checkpoints that are unprotected".into(),
         })
+    }
+}
+
+/// Finds the workspace, session and checkpoint that someone means. It never writes.
+pub struct Locator<'a> {
+    base: &'a Base,
+}
+
+impl<'a> Locator<'a> {
+    pub fn new(base: &'a Base) -> Self {
+        Self { base }
     }
 }
 

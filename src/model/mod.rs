@@ -38,6 +38,7 @@ mod path;
 mod rewind;
 mod session;
 mod time;
+mod wording;
 
 pub use claim::*;
 pub use conversation::*;
@@ -48,3 +49,4 @@ pub use path::*;
 pub use rewind::*;
 pub use session::*;
 pub use time::*;
+pub use wording::*;

@@ -72,6 +72,13 @@ impl Session {
     pub fn label(&self) -> &str {
         self.name.as_deref().unwrap_or(&self.id)
     }
+
+    /// Notes that it is in use, which also takes it out of the trash.
+    pub(crate) fn touch(&mut self, now: Time) {
+        self.last_active_at = now;
+        self.trashed_at = None;
+        self.announced_at = None;
+    }
 }
 
 /// The end of a conversation.

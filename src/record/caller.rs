@@ -3,14 +3,17 @@
 use std::collections::BTreeSet;
 
 use super::Recorder;
+use super::workspaces::Registry;
+use crate::converse::resume::Resumer;
 use crate::error::Result;
+use crate::locate::{self, Locator};
 use crate::model::{
     Call, Event, OutsideFile, RECORD, RelPath, Session, Transcript, Workspace, Writes, path_to_text,
 };
 use crate::ownership::Reporter;
 use crate::store::{Db, sessions, transcripts};
 use crate::workspace::git;
-use crate::{agents, locate, sys};
+use crate::{agents, sys};
 
 /// The paths that a call says it writes.
 #[derive(Default)]
@@ -24,9 +27,11 @@ impl Recorder<'_> {
     /// Returns the transcript by which the caller knows its session, starting one if the events do.
     pub(super) fn transcript(&self) -> Result<Option<Transcript>> {
         let caller = self.caller;
-        let db = &self.ckpt.store.db;
+        let db = &self.base.store.db;
         let latest = transcripts::find(db, caller.agent, &caller.key, None)?;
-        let found = self.ckpt.follow_move(&caller.dir).and_then(|()| self.ckpt.find_workspace(&caller.dir));
+        let found = Registry::new(self.base)
+            .follow_move(&caller.dir)
+            .and_then(|()| Locator::new(self.base).find_workspace(&caller.dir));
         let (top, workspace) = match found {
             // The agent has deleted the folder that it was in.
             Err(_) if latest.is_some() && caller.transcript.is_some() => return Ok(latest),
@@ -50,8 +55,8 @@ impl Recorder<'_> {
         if !self.has(|event| matches!(event, Event::Prompt(_) | Event::ToolStart(_) | Event::Message(..))) {
             return Ok(None);
         }
-        let workspace = self.ckpt.ensure_workspace(&top)?;
-        self.ckpt.store.write(|db| self.start_session(db, &workspace)).map(Some)
+        let workspace = Registry::new(self.base).ensure_workspace(&top)?;
+        self.base.store.write(|db| self.start_session(db, &workspace)).map(Some)
     }
 
     fn start_session(&self, db: &Db, workspace: &Workspace) -> Result<Transcript> {
@@ -83,8 +88,8 @@ impl Recorder<'_> {
             return Ok(None);
         }
         transcript.held_back = true;
-        self.ckpt.store.write(|db| transcripts::save(db, transcript))?;
-        let how = self.ckpt.how_to_switch(session)?;
+        self.base.store.write(|db| transcripts::save(db, transcript))?;
+        let how = Resumer::new(self.base).how_to_switch(session)?;
         Ok(Some(format!(
             "This conversation was rewound or continued elsewhere, so the prompt was not sent.\n{how}\n\
              To stay on this branch instead, send the prompt again."

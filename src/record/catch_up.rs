@@ -14,7 +14,7 @@ use std::time::Instant;
 use growth::Growth;
 
 use crate::agents::{self, Batch};
-use crate::base::Ckpt;
+use crate::base::Base;
 use crate::error::{Error, Result};
 use crate::model::{Item, Session, Transcript};
 use crate::store::content::Packed;
@@ -24,26 +24,35 @@ use crate::sys::lock::{Access, has_passed};
 /// How many of a new transcript's last lines are looked for in other transcripts.
 const TELLING_LINES: usize = 8;
 
-impl Ckpt {
+/// Reads what agents' transcripts have gained into the store.
+pub struct TranscriptReader<'a> {
+    base: &'a Base,
+}
+
+impl<'a> TranscriptReader<'a> {
+    pub fn new(base: &'a Base) -> Self {
+        Self { base }
+    }
+
     /// Returns the session as it is once its transcripts have been read to their ends.
-    pub(crate) fn caught_up(&self, session: &Session) -> Result<Session> {
-        for mut transcript in transcripts::of_session(&self.store.db, &session.id)? {
+    pub fn caught_up(&self, session: &Session) -> Result<Session> {
+        for mut transcript in transcripts::of_session(&self.base.store.db, &session.id)? {
             // What is stored stays usable if the agent's file cannot be read. Hooks report that.
             let _ = self.catch_up(&mut transcript, None, None);
         }
-        sessions::get(&self.store.db, &session.id)
+        sessions::get(&self.base.store.db, &session.id)
     }
 
     /// Catches up on every session that may have lines waiting.
-    pub(crate) fn catch_up_on_all(&self) -> Result<()> {
-        for session in sessions::recently_active(&self.store.db)? {
+    pub fn catch_up_on_all(&self) -> Result<()> {
+        for session in sessions::recently_active(&self.base.store.db)? {
             self.caught_up(&session)?;
         }
         Ok(())
     }
 
     /// Reads a transcript to its end. `path` is where the agent says that it is now.
-    pub(crate) fn catch_up(
+    pub fn catch_up(
         &self,
         transcript: &mut Transcript,
         path: Option<&Path>,
@@ -73,15 +82,15 @@ impl Ckpt {
 
     /// Stores what was read from `transcript`'s cursor on, and returns how many lines were new.
     /// Returns `None` if another process got there first.
-    pub(crate) fn add_batch(
+    pub fn add_batch(
         &self,
         transcript: &mut Transcript,
         path: &Path,
         batch: Option<(Batch, Packed)>,
         deadline: Option<Instant>,
     ) -> Result<Option<usize>> {
-        let _content = self.lock_content(Access::Shared, deadline)?;
-        self.store.write(|db| {
+        let _content = self.base.lock_content(Access::Shared, deadline)?;
+        self.base.store.write(|db| {
             let stored = transcripts::get(db, transcript.id)?
                 .ok_or_else(|| Error::new("the session was removed meanwhile"))?;
             let lost_race = stored.cursor != transcript.cursor;
@@ -106,10 +115,11 @@ impl Ckpt {
         let keys: Vec<&str> = first.lines().filter_map(|line| line.key.as_deref()).collect();
         // The last lines tell it from its relatives, and the first is shared with them all.
         let telling = keys.iter().rev().take(TELLING_LINES).chain(keys.first()).copied();
-        let workspace = sessions::get(&self.store.db, &transcript.session)?.workspace.id;
-        let original = transcripts::sharing_lines(&self.store.db, workspace, &transcript.agent, telling)?;
+        let workspace = sessions::get(&self.base.store.db, &transcript.session)?.workspace.id;
+        let original =
+            transcripts::sharing_lines(&self.base.store.db, workspace, &transcript.agent, telling)?;
         let Some(original) = original else { return Ok(()) };
-        self.store.write(|db| {
+        self.base.store.write(|db| {
             let mut session = sessions::get(db, &transcript.session)?;
             let parent = sessions::get(db, &original.session)?;
             let has_own_history = checkpoints::next_number(db, &session.id)? > 2;

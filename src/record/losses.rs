@@ -6,8 +6,7 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use crate::error::Result;
-use crate::model::{Change, Effect, LeftOut, Mark, RelPath, State, Step, Workspace, path_from_text};
-use crate::rewind::some_of;
+use crate::model::{Change, Effect, LeftOut, Mark, RelPath, State, Step, Workspace, path_from_text, some_of};
 use crate::store::{Db, workspaces};
 use crate::workspace::rebuildable;
 use crate::{agents, sys};

@@ -17,12 +17,13 @@ use std::time::{Duration, Instant};
 use needs::Needs;
 use turn::Turns;
 
-use crate::base::Ckpt;
+use crate::base::Base;
 use crate::base::jobs::Job;
 use crate::error::{Cause, Error, ErrorKind, Result};
 use crate::locate;
-use crate::model::{Audience, Caller, Event, Session, SnapshotId, Time, Transcript};
+use crate::model::{Audience, Caller, Event, Session, SnapshotId, Time, Transcript, UNFINISHED_REWIND};
 use crate::ownership::Ledger;
+use crate::record::catch_up::TranscriptReader;
 use crate::snapshot::{Claims, LockedWorkspace, SnapshotOptions};
 use crate::store::{rewinds, sessions};
 
@@ -59,6 +60,8 @@ pub struct Recorded {
     pub notices: Vec<String>,
     /// What the model should be told with this prompt.
     pub context: Vec<String>,
+    /// A prompt has been recorded.
+    pub(crate) took_prompt: bool,
     /// Why this prompt should not be sent.
     pub(crate) held_back: Option<String>,
 }
@@ -71,33 +74,21 @@ pub(crate) struct RecordOptions<'a> {
     pub deadline: Option<Instant>,
 }
 
-impl Ckpt {
-    /// Records something that happened in the caller's session, which its first prompt starts.
-    pub fn record(&self, caller: &Caller, event: Event) -> Result<Recorded> {
-        self.record_all(caller, &[event], RecordOptions::default())
+/// Records events that happened at one moment, and so share a snapshot.
+pub fn record(base: &Base, caller: &Caller, events: &[Event], options: RecordOptions) -> Result<Recorded> {
+    let mut recorder = Recorder { base, caller, events, options, now: base.now() };
+    if recorder.is_start() {
+        base.start(Job::Scan, &caller.dir);
     }
-
-    /// Records events that happened at one moment, and so share a snapshot.
-    pub(crate) fn record_all(
-        &self,
-        caller: &Caller,
-        events: &[Event],
-        options: RecordOptions,
-    ) -> Result<Recorded> {
-        let mut recorder = Recorder { ckpt: self, caller, events, options, now: Time::now() };
-        if recorder.is_start() {
-            self.start(Job::Scan, &caller.dir);
-        }
-        let Some(transcript) = recorder.transcript()? else { return Ok(Recorded::default()) };
-        // No event is older than its session.
-        recorder.now = Time::now();
-        recorder.record(transcript)
-    }
+    let Some(transcript) = recorder.transcript()? else { return Ok(Recorded::default()) };
+    // No event is older than its session.
+    recorder.now = base.now();
+    recorder.record(transcript)
 }
 
 /// The events of one moment on their way into the store.
 struct Recorder<'a> {
-    ckpt: &'a Ckpt,
+    base: &'a Base,
     caller: &'a Caller,
     events: &'a [Event],
     options: RecordOptions<'a>,
@@ -118,8 +109,8 @@ impl<'a> Recorder<'a> {
     }
 
     fn record(&self, mut transcript: Transcript) -> Result<Recorded> {
-        let ckpt = self.ckpt;
-        let db = &ckpt.store.db;
+        let base = self.base;
+        let db = &base.store.db;
         let mut recorded = Recorded { session: Some(transcript.session.clone()), ..Recorded::default() };
         if let Some(id) = self.options.id
             && let Some(checkpoint) = sessions::seen_event(db, &transcript.session, id)?
@@ -128,7 +119,8 @@ impl<'a> Recorder<'a> {
         }
         // The path that comes with a start can be wrong.
         let path = if self.is_start() { None } else { self.caller.transcript.as_deref() };
-        if let Err(error) = ckpt.catch_up(&mut transcript, path, self.options.deadline) {
+        if let Err(error) = TranscriptReader::new(base).catch_up(&mut transcript, path, self.options.deadline)
+        {
             recorded.notices.push(format!("the conversation is not being recorded: {error}"));
         }
 
@@ -146,7 +138,7 @@ impl<'a> Recorder<'a> {
         let mut lock = None;
         let snapshot =
             if needs.snapshot { Some(self.take_snapshot(&session, &needs, &mut lock)) } else { None };
-        ckpt.store.write(|db| {
+        base.store.write(|db| {
             let mut turns = Turns::new(db, self, transcript.id, &session.id, snapshot.as_ref())?;
             // A snapshot has seen to these itself.
             if !matches!(snapshot, Some(Ok(_))) {
@@ -165,7 +157,7 @@ impl<'a> Recorder<'a> {
             if self.has_prompt() {
                 recorded.context = sessions::take_notices(db, &session.id, Audience::Model)?;
                 if lock.is_some() && rewinds::unfinished(db, session.workspace.id)?.is_some() {
-                    recorded.notices.push(super::rewind::UNFINISHED.to_owned());
+                    recorded.notices.push(UNFINISHED_REWIND.to_owned());
                 }
             }
             Ok(())
@@ -174,14 +166,13 @@ impl<'a> Recorder<'a> {
 
         if self.has(|event| matches!(event, Event::TurnEnd(_))) {
             // The user is reading now, so this is when to wait for the disk. The turn is recorded either way.
-            let _ = ckpt.store.settle();
+            let _ = base.store.settle();
         }
         if self.has_prompt() {
-            if let Some(problem) = &ckpt.settings_problem {
+            if let Some(problem) = &base.settings_problem {
                 recorded.notices.push(format!("some settings are not in force, because {problem}"));
             }
-            // Upkeep is no reason to fail a prompt that has been recorded.
-            recorded.notices.extend(ckpt.tend().unwrap_or_default());
+            recorded.took_prompt = true;
         }
         if self.is_failure_news(&session, &needs, recorded.checkpoint) {
             recorded.unprotected = snapshot.and_then(Result::err);
@@ -200,8 +191,8 @@ impl<'a> Recorder<'a> {
         if needs.failed_before && !self.has_prompt() {
             deadline = deadline.map(|deadline| deadline.min(Instant::now() + RETRY_TIME));
         }
-        let locked = lock.insert(LockedWorkspace::new(self.ckpt, &session.workspace, deadline)?);
-        let mut ledger = Ledger::load_checked(&self.ckpt.store.db, &session.workspace, self.now)?;
+        let locked = lock.insert(LockedWorkspace::new(self.base, &session.workspace, deadline)?);
+        let mut ledger = Ledger::load_checked(&self.base.store.db, &session.workspace, self.now)?;
         for happening in &needs.happenings {
             ledger.apply(happening);
         }

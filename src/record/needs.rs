@@ -19,7 +19,7 @@ pub struct Needs {
 
 impl Needs {
     pub fn of(recorder: &Recorder, session: &Session, mid_turn: bool) -> Result<Self> {
-        let db = &recorder.ckpt.store.db;
+        let db = &recorder.base.store.db;
         let reporter = recorder.reporter(session);
         let by = || reporter.clone();
         let mut own: Vec<Claim> = claims::on(db, session.workspace.id)?;

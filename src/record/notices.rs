@@ -2,8 +2,7 @@
 
 use super::losses::LossFinder;
 use crate::error::Result;
-use crate::model::{Session, SnapshotId, path_to_text, shell_path};
-use crate::rewind::some_of;
+use crate::model::{Session, SnapshotId, path_to_text, shell_path, some_of};
 use crate::store::{Db, changes, steps};
 
 /// Names what a turn has lost for good. `told_up_to` is the snapshot at which it ended before, if it did.

@@ -2,20 +2,30 @@
 
 use std::path::Path;
 
-use crate::base::Ckpt;
+use super::workspaces::Registry;
+use crate::base::Base;
 use crate::error::{Error, Result};
 use crate::model::{Checkpoint, CheckpointKind, Point, SHELL, Session, SnapshotId, Target, Time};
-use crate::snapshot::SnapshotOptions;
+use crate::snapshot::{LockedWorkspace, SnapshotOptions};
 use crate::store::{Db, checkpoints, sessions, transcripts};
 
-impl Ckpt {
+/// Takes the checkpoints that the user asks for.
+pub struct Saver<'a> {
+    base: &'a Base,
+}
+
+impl<'a> Saver<'a> {
+    pub fn new(base: &'a Base) -> Self {
+        Self { base }
+    }
+
     /// Takes a checkpoint now. A name also pins the session.
     pub fn save(&self, session: &Session, name: Option<&str>) -> Result<Checkpoint> {
         name.map(check_name).transpose()?;
-        let time = Time::now();
-        let lock = self.lock(&session.workspace, None)?;
-        let snapshot = self.snapshot(&lock, &SnapshotOptions::default())?;
-        self.store.write(|db| {
+        let time = self.base.now();
+        let lock = LockedWorkspace::new(self.base, &session.workspace, None)?;
+        let snapshot = lock.snapshot(&SnapshotOptions::default())?;
+        self.base.store.write(|db| {
             if let Some(taken) =
                 name.map(|name| checkpoints::named(db, &session.id, name)).transpose()?.flatten()
             {
@@ -29,12 +39,12 @@ impl Ckpt {
     }
 
     /// Returns the session that `ckpt run` uses in the workspace that holds `dir`, starting it if need be.
-    pub fn shell_session(&self, dir: impl AsRef<Path>) -> Result<Session> {
-        let workspace = self.ensure_workspace(dir.as_ref())?;
-        self.store.write(|db| match transcripts::find(db, SHELL, SHELL, Some(workspace.id))? {
+    pub fn shell_session(&self, dir: &Path) -> Result<Session> {
+        let workspace = Registry::new(self.base).ensure_workspace(dir)?;
+        self.base.store.write(|db| match transcripts::find(db, SHELL, SHELL, Some(workspace.id))? {
             Some(transcript) => sessions::get(db, &transcript.session),
             None => {
-                let session = sessions::create(db, SHELL, &workspace, Time::now())?;
+                let session = sessions::create(db, SHELL, &workspace, self.base.now())?;
                 transcripts::create(db, &session.id, SHELL, SHELL).map(|_| session)
             }
         })
@@ -61,7 +71,7 @@ pub(crate) fn add_checkpoint(
         created_at: time,
     };
     checkpoints::save(db, &session.id, &checkpoint)?;
-    session.touch();
+    session.touch(time);
     sessions::save(db, session).map(|()| checkpoint)
 }
 

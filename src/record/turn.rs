@@ -31,7 +31,7 @@ impl<'a> Turns<'a> {
         snapshot: Option<&'a Result<SnapshotId>>,
     ) -> Result<Self> {
         let mut session = sessions::get(db, session)?;
-        session.touch();
+        session.touch(recorder.now);
         // Commands share the shell session, which stays open for the one that began first.
         if !(recorder.caller.agent == SHELL && session.is_open()) {
             session.process = recorder.caller.pid.and_then(sys::process_name);

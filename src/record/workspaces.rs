@@ -2,30 +2,39 @@
 
 use std::path::Path;
 
-use crate::base::Ckpt;
+use crate::base::Base;
 use crate::error::Result;
-use crate::locate::LocateError;
-use crate::locate::{Standing, find_top};
+use crate::locate::{LocateError, Locator, Standing, find_top};
 use crate::model::{Workspace, shell_path};
+use crate::snapshot::LockedWorkspace;
 use crate::store::upkeep::Memo;
 use crate::store::{Db, workspaces};
 use crate::sys;
 
-impl Ckpt {
+/// Gives each folder its workspace in the store, also after a move.
+pub struct Registry<'a> {
+    base: &'a Base,
+}
+
+impl<'a> Registry<'a> {
+    pub fn new(base: &'a Base) -> Self {
+        Self { base }
+    }
+
     /// Notes the new path of the workspace that holds `dir`, if it has moved.
-    pub(crate) fn follow_move(&self, dir: &Path) -> Result<()> {
-        if let (_, Standing::MovedHere { .. }) = find_top(&self.store.db, dir)? {
+    pub fn follow_move(&self, dir: &Path) -> Result<()> {
+        if let (_, Standing::MovedHere { .. }) = find_top(&self.base.store.db, dir)? {
             self.ensure_workspace(dir)?;
         }
         Ok(())
     }
 
     /// Returns the workspace that holds `dir`, adding it to the store if it is new.
-    pub(crate) fn ensure_workspace(&self, dir: &Path) -> Result<Workspace> {
-        if let (_, Standing::Known(workspace)) = find_top(&self.store.db, dir)? {
+    pub fn ensure_workspace(&self, dir: &Path) -> Result<Workspace> {
+        if let (_, Standing::Known(workspace)) = find_top(&self.base.store.db, dir)? {
             return Ok(workspace);
         }
-        self.store.write(|db| {
+        self.base.store.write(|db| {
             // Another process may have got here first.
             let (top, standing) = find_top(db, dir)?;
             let identity = sys::identity(&top);
@@ -48,14 +57,14 @@ impl Ckpt {
 
     /// Gives the history of a folder that was at `old` to the workspace that holds `dir`.
     /// Also returns whether that displaced sessions.
-    pub(crate) fn relink(&self, dir: &Path, old: &Path) -> Result<(Workspace, bool)> {
+    pub fn relink(&self, dir: &Path, old: &Path) -> Result<(Workspace, bool)> {
         let old = sys::resolve(&dir.join(old));
-        let (top, here) = self.find_workspace(dir)?;
-        let Some((workspace, _)) = workspaces::at(&self.store.db, &old)? else {
+        let (top, here) = Locator::new(self.base).find_workspace(dir)?;
+        let Some((workspace, _)) = workspaces::at(&self.base.store.db, &old)? else {
             return Err(LocateError::NoHistoryAt(old).into());
         };
-        let _lock = self.lock(&workspace, None)?;
-        self.store.write(|db| {
+        let _lock = LockedWorkspace::new(self.base, &workspace, None)?;
+        self.base.store.write(|db| {
             let mut displaced = false;
             if let Some(here) = here.filter(|here| here.id != workspace.id)
                 && !workspaces::remove_if_unused(db, here.id)?

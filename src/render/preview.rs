@@ -3,10 +3,9 @@
 use anstyle::Style;
 
 use super::text::{self, BOLD, DIM, GREEN, RED, YELLOW, count, name, one_line};
-use crate::model::{Effect, LeftOut, Point, RelPath, RewindKind, Source, State};
+use crate::model::{Effect, LeftOut, Point, RelPath, RewindKind, Source, State, some_of};
 use crate::record::losses::Loss;
 use crate::rewind::plan::{Author, Files, Kept, OnConflict, Plan, Restored, Why};
-use crate::rewind::some_of;
 
 /// One line of a preview, in styled pieces.
 pub type Line = Vec<(Style, String)>;

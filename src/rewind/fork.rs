@@ -9,8 +9,10 @@ use std::process::{Command, Stdio};
 
 use serde::Serialize;
 
-use crate::base::Ckpt;
+use crate::base::Base;
 use crate::error::{Error, OnPath, Result};
+use crate::history::output::Output;
+use crate::locate::{self, Locator};
 use crate::model::{
     BlobId, Checkpoint, CheckpointKind, GitHead, LeftOut, Point, RelPath, Session, SnapshotId, State, Time,
     Transition, Workspace,
@@ -19,11 +21,11 @@ use crate::record::save::check_name;
 use crate::snapshot::{LockedWorkspace, SnapshotError, SnapshotOptions};
 use crate::store::fork::{self, Extent};
 use crate::store::{Db, checkpoints, entries, prompts, reader, sessions, snapshots, versions, workspaces};
+use crate::sys;
 use crate::sys::lock::Access;
 use crate::workspace::apply::Applier;
 use crate::workspace::unfinished::Unfinished;
 use crate::workspace::{git, rebuildable};
-use crate::{locate, sys};
 
 /// Where a fork works.
 #[derive(Clone, Debug, Default)]
@@ -58,7 +60,16 @@ pub(crate) struct Lack {
     pub rebuildable: bool,
 }
 
-impl Ckpt {
+/// Starts a session from a checkpoint of another.
+pub struct Forker<'a> {
+    base: &'a Base,
+}
+
+impl<'a> Forker<'a> {
+    pub fn new(base: &'a Base) -> Self {
+        Self { base }
+    }
+
     /// Copies `parent`, which stays as it is.
     pub fn fork(&self, parent: &Session, options: &ForkOptions) -> Result<Session> {
         let (fork, _) = self.fork_with_lacks(parent, options)?;
@@ -66,23 +77,22 @@ impl Ckpt {
     }
 
     /// Forks, and also returns what the new folder lacks.
-    pub(crate) fn fork_with_lacks(
-        &self,
-        parent: &Session,
-        options: &ForkOptions,
-    ) -> Result<(Session, Vec<Lack>)> {
+    pub fn fork_with_lacks(&self, parent: &Session, options: &ForkOptions) -> Result<(Session, Vec<Lack>)> {
         let name = options.name.as_deref();
         if let Some(name) = name {
             check_name(name)?;
-            if !sessions::called(&self.store.db, name)?.is_empty() {
+            if !sessions::called(&self.base.store.db, name)?.is_empty() {
                 return Err(Error::new(format!("a session is called \"{name}\" already"))
                     .with_hint("choose another name"));
             }
         }
-        let at = options.at.as_ref().map(|point| self.checkpoint(parent, point)).transpose()?;
+        let at =
+            options.at.as_ref().map(|point| Locator::new(self.base).checkpoint(parent, point)).transpose()?;
         let (Place::Folder(folder) | Place::Worktree(folder)) = &options.place else {
-            let fork =
-                self.store.write(|db| in_place(db, &sessions::get(db, &parent.id)?, at.as_ref(), name))?;
+            let fork = self
+                .base
+                .store
+                .write(|db| in_place(db, &sessions::get(db, &parent.id)?, at.as_ref(), name))?;
             return Ok((fork, Vec::new()));
         };
         let is_worktree = matches!(options.place, Place::Worktree(_));
@@ -91,19 +101,22 @@ impl Ckpt {
         let mut lock = None;
         let snapshot = match &at {
             Some(checkpoint) => checkpoint.files()?,
-            None => self.latest_files(parent, lock.insert(self.lock(&parent.workspace, None)?))?,
+            None => self.latest_files(
+                parent,
+                lock.insert(LockedWorkspace::new(self.base, &parent.workspace, None)?),
+            )?,
         };
-        let _content = self.lock_content(Access::Shared, None)?;
+        let _content = self.base.lock_content(Access::Shared, None)?;
         let source = &parent.workspace;
-        let head = snapshots::at(&self.store.db, source.id, snapshot)?.map(|found| found.head);
+        let head = snapshots::at(&self.base.store.db, source.id, snapshot)?.map(|found| found.head);
         let commit = is_worktree.then(|| commit_of(source, head.unwrap_or_default())).transpose()?;
         let (writes, lacks) = contents(
             source,
-            versions::below(&self.store.db, source.id, &RelPath::ROOT, snapshot)?,
+            versions::below(&self.base.store.db, source.id, &RelPath::ROOT, snapshot)?,
             is_worktree,
         );
 
-        self.tidy_up_on_signals();
+        Output::new(self.base).tidy_up_on_signals();
         let staged = Unfinished::inside(nearest_above(&folder)).cannot("create", &folder)?;
         self.write_content(&writes, staged.path())?;
         let add_session = |db: &Db| {
@@ -121,14 +134,14 @@ impl Ckpt {
         };
         let fork = staged.finish(|staged| {
             move_into_place(staged, &folder, source, commit.as_deref(), &writes)?;
-            self.store.write(add_session)
+            self.base.store.write(add_session)
         })?;
         Ok((fork, lacks))
     }
 
     /// Returns a snapshot of a session's folder or, if that is gone, the last one with files that it knew.
     fn latest_files(&self, session: &Session, locked: &LockedWorkspace) -> Result<SnapshotId> {
-        let db = &self.store.db;
+        let db = &self.base.store.db;
         let workspace = &session.workspace;
         if !locate::is_made_anew(db, workspace)? && locate::check_is_own_folder(db, workspace).is_ok() {
             return locked.snapshot(&SnapshotOptions::default());
@@ -146,7 +159,7 @@ impl Ckpt {
             return Err(Error::new(format!("{} exists and is not an empty folder", folder.display()))
                 .with_hint("name a new folder"));
         }
-        let (top, known) = self.find_workspace(nearest_above(&folder))?;
+        let (top, known) = Locator::new(self.base).find_workspace(nearest_above(&folder))?;
         if !is_worktree && !locate::is_off_limits(&top) && (known.is_some() || git::is_top(&top)) {
             return Err(Error::new(format!(
                 "{} is inside the workspace {}",
@@ -163,8 +176,8 @@ impl Ckpt {
         applier.create_folders()?;
         let (indexes, blobs): (Vec<usize>, Vec<BlobId>) =
             writes.iter().enumerate().filter_map(|(index, write)| Some((index, write.new.blob()?))).unzip();
-        let (done, progress) = (std::sync::atomic::AtomicU64::new(0), &self.progress);
-        self.store.read(|db| {
+        let (done, progress) = (std::sync::atomic::AtomicU64::new(0), &self.base.progress);
+        self.base.store.read(|db| {
             reader::each(db, &blobs, |last, at, bytes| {
                 progress(done.fetch_add(1, std::sync::atomic::Ordering::Relaxed) + 1, blobs.len() as u64);
                 applier.create_file(last, indexes[at], bytes?)

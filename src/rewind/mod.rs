@@ -18,7 +18,6 @@ mod verify;
 mod warnings;
 
 use std::collections::HashSet;
-use std::fmt::Display;
 use std::path::Path;
 use std::time::Instant;
 
@@ -29,23 +28,29 @@ pub use warnings::running_turn;
 
 use planner::Planner;
 
-use crate::base::Ckpt;
+use crate::base::Base;
 use crate::error::{Error, ErrorKind, Result};
-use crate::locate;
-use crate::model::{RelPath, Time, Transition, Workspace};
+use crate::locate::{self, Locator};
+use crate::model::{RelPath, Time, Transition, Workspace, some_of};
 use crate::ownership::{Happening, Ledger, Reporter};
+use crate::record::workspaces::Registry;
 use crate::rewind::plan::{OnConflict, Plan};
 use crate::snapshot::{Claims, LockedWorkspace, SnapshotOptions, Survey, View};
 use crate::store::{Db, rewinds, sessions};
 
-/// What every command says while a rewind is half done.
-pub const UNFINISHED: &str = "a rewind was interrupted, so only some of its files are restored. \
-    `ckpt rewind --continue` finishes it, and `ckpt undo` takes it back";
-
 /// How often a plan is made anew because its files changed under it.
 const ATTEMPTS: usize = 3;
 
-impl Ckpt {
+/// Plans and applies every way back.
+pub struct Rewinder<'a> {
+    base: &'a Base,
+}
+
+impl<'a> Rewinder<'a> {
+    pub fn new(base: &'a Base) -> Self {
+        Self { base }
+    }
+
     /// Works out what `request` would do now, and changes nothing.
     pub fn plan(&self, request: &Request) -> Result<Plan> {
         self.apply_if(request, |_| false)
@@ -58,22 +63,24 @@ impl Ckpt {
     }
 
     /// Plans `request`, and applies it if it has no obstacle and `approve` agrees. The plan says whether it was.
-    pub(crate) fn apply_if(&self, request: &Request, approve: impl Fn(&Plan) -> bool) -> Result<Plan> {
-        let locked = self.lock(&self.workspace_for(request)?, None)?;
-        Rewinder { ckpt: self, locked: &locked }.apply_if(request, &approve)
+    pub fn apply_if(&self, request: &Request, approve: impl Fn(&Plan) -> bool) -> Result<Plan> {
+        let locked = LockedWorkspace::new(self.base, &self.workspace_for(request)?, None)?;
+        LockedRewinder { base: self.base, locked: &locked }.apply_if(request, &approve)
     }
 
     /// Returns the workspace that a request is about. Files are only ever written where the command
     /// runs, or where there is nothing.
     fn workspace_for(&self, request: &Request) -> Result<Workspace> {
-        self.follow_move(&request.dir)?;
-        let Some(session) = request.way.session() else { return self.workspace(&request.dir) };
-        let workspace = sessions::get(&self.store.db, &session.id)?.workspace;
+        Registry::new(self.base).follow_move(&request.dir)?;
+        let Some(session) = request.way.session() else {
+            return Locator::new(self.base).workspace(&request.dir);
+        };
+        let workspace = sessions::get(&self.base.store.db, &session.id)?.workspace;
         if !request.writes_files() {
             return Ok(workspace);
         }
-        locate::check_is_own_folder(&self.store.db, &workspace)?;
-        let (here, known) = self.find_workspace(&request.dir)?;
+        locate::check_is_own_folder(&self.base.store.db, &workspace)?;
+        let (here, known) = Locator::new(self.base).find_workspace(&request.dir)?;
         if known.is_some_and(|known| known.id == workspace.id) || workspace.is_gone() {
             return Ok(workspace);
         }
@@ -82,20 +89,20 @@ impl Ckpt {
     }
 
     /// Whether a rewind crashed in the workspace that holds `dir`. One that is still running has not.
-    pub(crate) fn has_unfinished_rewind(&self, dir: &Path) -> Result<bool> {
-        let Some(workspace) = self.find_workspace(dir)?.1 else { return Ok(false) };
-        Ok(rewinds::unfinished(&self.store.db, workspace.id)?.is_some()
-            && self.lock(&workspace, Some(Instant::now())).is_ok())
+    pub fn has_unfinished_rewind(&self, dir: &Path) -> Result<bool> {
+        let Some(workspace) = Locator::new(self.base).find_workspace(dir)?.1 else { return Ok(false) };
+        Ok(rewinds::unfinished(&self.base.store.db, workspace.id)?.is_some()
+            && LockedWorkspace::new(self.base, &workspace, Some(Instant::now())).is_ok())
     }
 }
 
 /// Plans and applies the ways back in one workspace.
-struct Rewinder<'a> {
-    ckpt: &'a Ckpt,
+struct LockedRewinder<'a> {
+    base: &'a Base,
     locked: &'a LockedWorkspace<'a>,
 }
 
-impl<'a> Rewinder<'a> {
+impl<'a> LockedRewinder<'a> {
     fn apply_if(&self, request: &Request, approve: &dyn Fn(&Plan) -> bool) -> Result<Plan> {
         let mut stale = HashSet::new();
         for attempt in 1..=ATTEMPTS {
@@ -127,7 +134,7 @@ impl<'a> Rewinder<'a> {
 
     /// Returns a plan, and the survey of the present that it starts from.
     fn plan(&self, request: &Request, reread: HashSet<RelPath>) -> Result<(Plan, Option<Survey<'a>>)> {
-        let db = &self.ckpt.store.db;
+        let db = &self.base.store.db;
         let workspace = &self.locked.workspace;
         let mut wanted: Vec<RelPath> = reread.iter().cloned().collect();
         // A rewind that crashed may have restored a rule that hides its other files.
@@ -139,14 +146,14 @@ impl<'a> Rewinder<'a> {
         let (survey, view) = match self.look(&options) {
             Ok(looked) => looked,
             Err(error) => {
-                return match Planner::new(self.ckpt, request, View::of_stored(db, workspace))?.plan() {
+                return match Planner::new(self.base, request, View::of_stored(db, workspace))?.plan() {
                     Ok(plan) if !plan.reads_files => Ok((plan, None)),
                     Err(unprotected) if unprotected.kind() == ErrorKind::Unprotected => Err(unprotected),
                     _ => Err(present_not_saved(error)),
                 };
             }
         };
-        let mut plan = Planner::new(self.ckpt, request, view)?.plan()?;
+        let mut plan = Planner::new(self.base, request, view)?.plan()?;
 
         // An ignored path can be written once the store holds it, or knows it to be absent.
         let may_overwrite = request.on_conflict == OnConflict::Overwrite || request.way.session().is_none();
@@ -158,7 +165,7 @@ impl<'a> Rewinder<'a> {
         drop(survey);
         options.wanted.append(&mut plan.files.ignored);
         let (survey, view) = self.look(&options).map_err(present_not_saved)?;
-        Ok((Planner::new(self.ckpt, request, view)?.plan()?, Some(survey)))
+        Ok((Planner::new(self.base, request, view)?.plan()?, Some(survey)))
     }
 
     fn look(&self, options: &SnapshotOptions) -> Result<(Survey<'a>, View<'a>)> {
@@ -169,7 +176,7 @@ impl<'a> Rewinder<'a> {
 
     /// A session that is not open will never end the turn that it is in.
     fn ledger_for(&self, request: &Request) -> Result<Ledger> {
-        let db = &self.ckpt.store.db;
+        let db = &self.base.store.db;
         let mut ledger = Ledger::load_checked(db, &self.locked.workspace, Time::now())?;
         if let Some(session) = request.way.session()
             && !sessions::get(db, &session.id)?.is_open()
@@ -192,12 +199,4 @@ fn unfinished_writes(db: &Db, workspace: &Workspace) -> Result<Vec<Transition>> 
     let mut writes = rewinds::journaled(db, workspace.id, rewind.id)?;
     writes.sort_by(|a, b| a.path.cmp(&b.path));
     Ok(writes)
-}
-
-/// Names the first few of a list, and counts the rest.
-pub fn some_of(items: impl ExactSizeIterator<Item = impl Display>) -> String {
-    const SHOWN: usize = 5;
-    let rest = items.len().saturating_sub(SHOWN);
-    let shown = items.take(SHOWN).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
-    if rest == 0 { shown } else { format!("{shown} and {rest} more") }
 }

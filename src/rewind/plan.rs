@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use serde::{Serialize, ser::SerializeMap};
 
-use super::{Obstacle, Stopped, some_of};
+use super::{Obstacle, Stopped};
 use crate::error::Error;
 use crate::model::{
     Effect, HeadMove, LeftOut, Owner, RelPath, Rewind, RewindKind, RewindState, Session, SnapshotId, Source,
-    State, Transition,
+    State, Transition, some_of,
 };
 use crate::record::losses::Loss;
 use crate::snapshot::Unsaved;

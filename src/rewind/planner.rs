@@ -2,7 +2,7 @@
 
 use super::plan::Plan;
 use super::{Request, RewindError, Way};
-use crate::base::Ckpt;
+use crate::base::Base;
 use crate::error::Result;
 use crate::locate;
 use crate::model::RewindKind;
@@ -10,7 +10,7 @@ use crate::snapshot::View;
 use crate::store::{Db, rewinds};
 
 pub struct Planner<'a> {
-    pub ckpt: &'a Ckpt,
+    pub base: &'a Base,
     pub db: &'a Db,
     pub request: &'a Request,
     pub view: View<'a>,
@@ -19,9 +19,9 @@ pub struct Planner<'a> {
 }
 
 impl<'a> Planner<'a> {
-    pub fn new(ckpt: &'a Ckpt, request: &'a Request, view: View<'a>) -> Result<Self> {
+    pub fn new(base: &'a Base, request: &'a Request, view: View<'a>) -> Result<Self> {
         let folder_is_gone = locate::is_made_anew(view.db, view.workspace)?;
-        Ok(Self { ckpt, db: view.db, request, view, folder_is_gone })
+        Ok(Self { base, db: view.db, request, view, folder_is_gone })
     }
 
     pub fn plan(self) -> Result<Plan> {

@@ -8,11 +8,11 @@
 use std::collections::{BTreeSet, HashSet};
 
 use super::plan::Plan;
-use super::{Request, Rewinder, Way, some_of, unfinished_writes};
+use super::{LockedRewinder, Request, Way, unfinished_writes};
 use crate::error::{Error, Result};
 use crate::model::{
     Audience, BlobId, CheckpointKind, HeadMove, RelPath, Rewind, RewindKind, RewindState, Session,
-    SnapshotId, Time, Transition, Workspace,
+    SnapshotId, Time, Transition, Workspace, some_of,
 };
 use crate::record::save::add_checkpoint;
 use crate::snapshot::{Reach, SnapshotOptions};
@@ -22,11 +22,11 @@ use crate::workspace::apply::Applier;
 /// How many rewound files the model is told by name.
 const NAMED_FILES: usize = 50;
 
-impl Rewinder<'_> {
+impl LockedRewinder<'_> {
     /// Applies a plan whose snapshot has been committed. Returns the files that have changed since it
     /// was made; if there are any, nothing was done.
     pub(super) fn restore(&self, plan: &mut Plan) -> Result<HashSet<RelPath>> {
-        let store = &self.ckpt.store;
+        let store = &self.base.store;
         let workspace = &self.locked.workspace;
         let mut writes = plan.files.writes();
         if writes.is_empty() && plan.continues.is_none() && !plan.is_rescue() {
@@ -61,7 +61,7 @@ impl Rewinder<'_> {
         writes: &[Transition],
         fingerprints: &[Option<u64>],
     ) -> Result<()> {
-        let store = &self.ckpt.store;
+        let store = &self.base.store;
         let workspace = &self.locked.workspace;
         Applier::new(&workspace.path, &unfinished_writes(&store.db, workspace)?)?.unstage();
         let read_only = applier.read_only_folders().map_err(nothing_changed)?;

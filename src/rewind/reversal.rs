@@ -7,9 +7,11 @@ use super::files::Selection;
 use super::plan::Plan;
 use super::planner::Planner;
 use crate::error::Result;
+use crate::locate::Locator;
 use crate::model::{
     Change, Checkpoint, HeadMove, Point, RelPath, Rewind, RewindKind, RewindState, SnapshotId, Source,
 };
+use crate::record::catch_up::TranscriptReader;
 use crate::store::{prompts, rewinds, sessions, transcripts};
 
 impl Planner<'_> {
@@ -34,8 +36,9 @@ impl Planner<'_> {
     }
 
     pub(super) fn plan_reversal(&self, kind: RewindKind, rewind: Rewind) -> Result<Plan> {
-        let session = self.ckpt.caught_up(&sessions::get(self.db, &rewind.session)?)?;
-        let before = self.ckpt.checkpoint(&session, &Point::Number(rewind.before, None))?;
+        let session =
+            TranscriptReader::new(self.base).caught_up(&sessions::get(self.db, &rewind.session)?)?;
+        let before = Locator::new(self.base).checkpoint(&session, &Point::Number(rewind.before, None))?;
         let mut plan = Plan::new(session, kind, rewind.target.clone());
         plan.prompt_has_followed = self.prompt_has_followed(&rewind)?;
         if let Some(since) = before.snapshot {
@@ -97,7 +100,9 @@ impl Planner<'_> {
     pub(super) fn plan_continue(&self, rewind: Rewind) -> Result<Plan> {
         let mut plan =
             Plan::new(sessions::get(self.db, &rewind.session)?, rewind.kind, rewind.target.clone());
-        let since = self.ckpt.checkpoint(&plan.session, &Point::Number(rewind.before, None))?.files()?;
+        let since = Locator::new(self.base)
+            .checkpoint(&plan.session, &Point::Number(rewind.before, None))?
+            .files()?;
         let journal = rewinds::journaled(self.db, self.view.workspace.id, rewind.id)?;
         plan.files = self.writable(self.take_back(since), |take_back| take_back.remainder(&journal))?;
         plan.reads_files = true;

@@ -7,6 +7,7 @@ use super::plan::{Plan, Why};
 use super::planner::Planner;
 use super::{Restore, RewindError};
 use crate::error::Result;
+use crate::locate::Locator;
 use crate::model::{
     Change, Checkpoint, CheckpointKind, HeadMove, Owner, Point, Prompt, RelPath, RewindKind, Session,
     SnapshotId, Source, Step,
@@ -46,14 +47,14 @@ impl Planner<'_> {
         point: &Point,
         moves_conversation: bool,
     ) -> Result<Checkpoint> {
-        let checkpoint = self.ckpt.checkpoint(session, point)?;
+        let checkpoint = Locator::new(self.base).checkpoint(session, point)?;
         if *point != Point::Last || moves_conversation || !self.request.is_from_turn_of(session) {
             return Ok(checkpoint);
         }
         let has_changed_files = !self.changes_of_turn(session, checkpoint.number)?.is_empty();
         match prompts::get(self.db, &session.id, checkpoint.number)?.and_then(|prompt| prompt.parent) {
             Some(earlier) if !has_changed_files => {
-                self.ckpt.checkpoint(session, &Point::Number(earlier, None))
+                Locator::new(self.base).checkpoint(session, &Point::Number(earlier, None))
             }
             _ => Ok(checkpoint),
         }

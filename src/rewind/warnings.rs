@@ -2,9 +2,8 @@
 
 use super::plan::Plan;
 use super::planner::Planner;
-use super::some_of;
 use crate::error::Result;
-use crate::model::{Claim, LeftOut, Mark, RelPath, Session, State, Transition};
+use crate::model::{Claim, LeftOut, Mark, RelPath, Session, State, Transition, some_of};
 use crate::store::{Db, claims, sessions, workspaces};
 use crate::sys;
 use crate::workspace::rules::Patterns;
@@ -58,7 +57,7 @@ impl Planner<'_> {
     pub(super) fn check_room(&self, plan: &mut Plan) -> Result<()> {
         let unsaved = self.view.unsaved.borrow();
         let room_for = |bytes: u64| bytes + bytes.min(LOG_BYTES);
-        let free = sys::free_bytes(&self.ckpt.store.dir)?;
+        let free = sys::free_bytes(&self.base.store.dir)?;
         if unsaved.total_bytes() < SMALL_BYTES || room_for(unsaved.total_bytes()) < free {
             return Ok(());
         }

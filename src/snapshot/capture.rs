@@ -12,7 +12,7 @@ use rayon::prelude::*;
 
 use super::SnapshotError;
 use super::compare::WrittenInPlace;
-use crate::base::Ckpt;
+use crate::base::Base;
 use crate::error::{OnPath, Result};
 use crate::fail_point;
 use crate::model::{BlobId, Hashed, RelPath, State};
@@ -38,7 +38,7 @@ const FILE_COST: u64 = 2 << 10;
 const SPARE_BYTES: u64 = 1 << 30;
 
 pub struct Capture<'a> {
-    pub ckpt: &'a Ckpt,
+    pub base: &'a Base,
     pub root: BorrowedFd<'a>,
     pub start: ScanStart,
     pub deadline: Option<Instant>,
@@ -88,7 +88,7 @@ impl Capture<'_> {
             };
             folder.states.push((file.path.clone(), state));
             done_bytes += file.size;
-            (self.ckpt.progress)(done_bytes, total_bytes);
+            (self.base.progress)(done_bytes, total_bytes);
         };
         let complete = self.store_small(&small, &mut note)? && self.store_big(&big, &mut note)?;
         Ok(Captured { complete, written_in_place })
@@ -122,7 +122,7 @@ impl Capture<'_> {
             };
             rounds_done += 1;
             let is_time_to_fold = rounds_done % ROUNDS_PER_FOLD == 0;
-            let blobs = if is_time_to_fold { self.ckpt.store.while_folding(work)? } else { work()? };
+            let blobs = if is_time_to_fold { self.base.store.while_folding(work)? } else { work()? };
             note_round(current, blobs, &mut note);
             if has_passed(self.deadline) || fail_point::pretend("slow") {
                 return Ok(false);
@@ -171,15 +171,15 @@ impl Capture<'_> {
                 hashes.into_iter().zip(round).map(|(hash, bytes)| Hashed { hash, bytes }).collect();
             chunks.extend(self.insert(self.new_content(&pieces)?.pack()?)?);
         }
-        self.ckpt.store.write(|db| content::put_chunked(db, &whole.finalize(), whole.count(), &chunks))
+        self.base.store.write(|db| content::put_chunked(db, &whole.finalize(), whole.count(), &chunks))
     }
 
     fn new_content<'p>(&self, pieces: impl IntoIterator<Item = &'p Hashed>) -> Result<Unpacked<'p>> {
-        self.ckpt.store.read(|db| Unpacked::new(db, pieces))
+        self.base.store.read(|db| Unpacked::new(db, pieces))
     }
 
     fn insert(&self, packed: Packed) -> Result<Vec<BlobId>> {
-        let store = &self.ckpt.store;
+        let store = &self.base.store;
         if packed.is_all_known() {
             return packed.insert(&store.db);
         }

@@ -24,7 +24,7 @@ pub use survey::Survey;
 pub use unsaved::Unsaved;
 pub use view::View;
 
-use crate::base::Ckpt;
+use crate::base::Base;
 use crate::error::{Cause, ErrorKind, Result};
 use crate::model::{RelPath, SnapshotId, Workspace};
 use crate::ownership::Ledger;
@@ -114,7 +114,7 @@ impl SnapshotOptions {
 
 /// The right to scan and to write one workspace.
 pub struct LockedWorkspace<'a> {
-    ckpt: &'a Ckpt,
+    base: &'a Base,
     pub workspace: Workspace,
     file: File,
     _content: File,
@@ -122,17 +122,17 @@ pub struct LockedWorkspace<'a> {
 
 impl<'a> LockedWorkspace<'a> {
     /// Waits until no other scan or rewind is at work in `workspace`.
-    pub fn new(ckpt: &'a Ckpt, workspace: &Workspace, deadline: Option<Instant>) -> Result<Self> {
-        let path = ckpt.workspace_lock_file(workspace);
+    pub fn new(base: &'a Base, workspace: &Workspace, deadline: Option<Instant>) -> Result<Self> {
+        let path = base.workspace_lock_file(workspace);
         let file = lock::acquire(&path, Access::Exclusive, deadline)?.ok_or(SnapshotError::Locked)?;
-        let content = ckpt.lock_content(Access::Shared, deadline)?;
-        Ok(Self { ckpt, workspace: workspace.clone(), file, _content: content })
+        let content = base.lock_content(Access::Shared, deadline)?;
+        Ok(Self { base, workspace: workspace.clone(), file, _content: content })
     }
 
     /// Fails as storing a snapshot would, if the store cannot be written or its disk is nearly full.
     pub fn check_store_takes_more(&self) -> Result<()> {
-        capture::check_spare_room(&self.ckpt.store)?;
-        self.ckpt.store.write(|_| Ok(()))
+        capture::check_spare_room(&self.base.store)?;
+        self.base.store.write(|_| Ok(()))
     }
 
     /// Finds what differs from the last snapshot.

@@ -46,8 +46,8 @@ pub struct Survey<'a> {
 
 impl<'a> Survey<'a> {
     pub(super) fn new(locked: &'a LockedWorkspace<'a>, options: &SnapshotOptions) -> Result<Self> {
-        let ckpt = locked.ckpt;
-        let db = &ckpt.store.db;
+        let base = locked.base;
+        let db = &base.store.db;
         let workspace = &locked.workspace;
         if locate::is_off_limits(&workspace.path) {
             return Err(SnapshotError::OffLimits.into());
@@ -63,7 +63,7 @@ impl<'a> Survey<'a> {
             wanted.extend(call.paths.iter().flatten().cloned());
         }
         let mut exceptions = Exceptions {
-            include: Patterns::from_lines(&ckpt.settings.capture.include),
+            include: Patterns::from_lines(&base.settings.capture.include),
             forgotten: Patterns::from_lines(workspaces::marked(db, workspace.id, Mark::Forgotten)?),
             wanted: workspaces::marked(db, workspace.id, Mark::Wanted)?,
         };
@@ -73,7 +73,7 @@ impl<'a> Survey<'a> {
         let mut survey = Self {
             locked,
             root: None,
-            start: ScanStart::now(&locked.file).cannot("write in", &ckpt.store.dir)?,
+            start: ScanStart::now(&locked.file).cannot("write in", &base.store.dir)?,
             deadline: options.deadline,
             for_rewind: options.for_rewind,
             exceptions,
@@ -101,7 +101,7 @@ impl<'a> Survey<'a> {
     /// it back. Otherwise it was more likely moved, or its disk unplugged.
     fn find_all_gone(&mut self) -> Result<()> {
         let workspace = &self.locked.workspace;
-        let db = &self.locked.ckpt.store.db;
+        let db = &self.locked.base.store.db;
         let mut states = versions::below(db, workspace.id, &RelPath::ROOT, SnapshotId::LATEST)?;
         states.retain(|(path, _)| path.parent().is_root());
         let is_expected =
@@ -127,12 +127,12 @@ impl<'a> Survey<'a> {
         reach: Reach,
         wanted: &[RelPath],
     ) -> Result<Option<Hints>> {
-        let ckpt = self.locked.ckpt;
+        let base = self.locked.base;
         let workspace = &self.locked.workspace;
         let settled = self.position.last_if_complete();
-        if ckpt.settings.capture.watcher {
+        if base.settings.capture.watcher {
             let inode = rustix::fs::fstat(root)?.st_ino;
-            self.watcher = Watcher::ask(&ckpt.watcher_address(workspace), inode, settled);
+            self.watcher = Watcher::ask(&base.watcher_address(workspace), inode, settled);
         }
         let reported = self.watcher.as_mut().and_then(|watcher| watcher.dirty.take());
         let mut dirty = match (reach, reported) {
@@ -141,7 +141,7 @@ impl<'a> Survey<'a> {
             _ => return Ok(None),
         };
         dirty.extend(wanted.iter().flat_map(|path| [path.parent(), path.clone()]));
-        dirty.extend(listings::unsettled(&ckpt.store.db, workspace.id)?);
+        dirty.extend(listings::unsettled(&base.store.db, workspace.id)?);
         Ok(Some(dirty.into_iter().collect()))
     }
 
@@ -152,7 +152,7 @@ impl<'a> Survey<'a> {
         mut hints: Option<Hints>,
         options: &SnapshotOptions,
     ) -> Result<()> {
-        let store = &self.locked.ckpt.store;
+        let store = &self.locked.base.store;
         let workspace = &self.locked.workspace;
         let rules = Rules::new(git, &self.exceptions);
         let store_folder = rustix::fs::stat(&store.dir)?;
@@ -194,7 +194,7 @@ impl<'a> Survey<'a> {
 
     fn load_listings(&self, hints: Option<&Hints>) -> Result<HashMap<RelPath, Vec<u8>>> {
         let workspace = self.locked.workspace.id;
-        self.locked.ckpt.store.read(|db| {
+        self.locked.base.store.read(|db| {
             let Some(hints) = hints else { return listings::all(db, workspace) };
             let mut loaded = HashMap::new();
             for folder in hints.folders() {
@@ -208,7 +208,7 @@ impl<'a> Survey<'a> {
 
     /// Makes the cache of listings anew, from the names that the last snapshot holds.
     fn rebuild_listings(&self) -> Result<HashMap<RelPath, Vec<u8>>> {
-        let store = &self.locked.ckpt.store;
+        let store = &self.locked.base.store;
         let workspace = self.locked.workspace.id;
         let mut folders: HashMap<RelPath, Listing> = HashMap::new();
         for (path, state) in versions::below(&store.db, workspace, &RelPath::ROOT, SnapshotId::LATEST)? {
@@ -226,18 +226,18 @@ impl<'a> Survey<'a> {
     }
 
     fn out_of_time(&self) -> Error {
-        self.locked.ckpt.start(Job::Scan, &self.locked.workspace.path);
+        self.locked.base.start(Job::Scan, &self.locked.workspace.path);
         SnapshotError::OutOfTime.into()
     }
 
     fn comparer(&self) -> Result<Comparer<'_>> {
-        let db = &self.locked.ckpt.store.db;
+        let db = &self.locked.base.store.db;
         Comparer::new(db, &self.locked.workspace, &self.position, self.ledger.claims())
     }
 
     /// Returns the workspace as it is now, and stores nothing.
     pub fn look(&self) -> Result<View<'a>> {
-        let mut view = View::of_stored(&self.locked.ckpt.store.db, &self.locked.workspace);
+        let mut view = View::of_stored(&self.locked.base.store.db, &self.locked.workspace);
         let mut comparer = self.comparer()?;
         let mut files = Vec::new();
         if let Some(root) = &self.root {
@@ -255,14 +255,14 @@ impl<'a> Survey<'a> {
 
     /// Stores the new content and the differences, and returns the snapshot that holds them.
     pub fn commit(mut self) -> Result<SnapshotId> {
-        let ckpt = self.locked.ckpt;
+        let base = self.locked.base;
         let workspace = &self.locked.workspace;
         let mut changed = std::mem::take(&mut self.changed);
         let mut comparer = self.comparer()?;
         let mut is_complete = true;
         if let Some(root) = &self.root {
             let capture = Capture {
-                ckpt,
+                base,
                 root: root.as_fd(),
                 start: self.start,
                 deadline: self.deadline,
@@ -275,18 +275,18 @@ impl<'a> Survey<'a> {
             }
         }
         let ledger = if self.settles_claims { Some(self.ledger.clone()) } else { None };
-        let timeline = Timeline { store: &ckpt.store, comparer, wanted: &self.exceptions.wanted };
+        let timeline = Timeline { store: &base.store, comparer, wanted: &self.exceptions.wanted };
         let snapshot = timeline.commit(&changed, ledger, is_complete)?;
         if !is_complete {
             return Err(self.out_of_time());
         }
         if let Some(watcher) = self.watcher {
             watcher.confirm(snapshot, &self.visited, self.looked_everywhere);
-        } else if ckpt.settings.capture.watcher
+        } else if base.settings.capture.watcher
             && self.file_count >= watcher::WORTHWHILE_FILES
             && watcher::can_watch(&workspace.path)
         {
-            ckpt.start(Job::Watch, &workspace.path);
+            base.start(Job::Watch, &workspace.path);
         }
         Ok(snapshot)
     }

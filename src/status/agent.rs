@@ -4,11 +4,10 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use super::Status;
 use super::evidence::{Evidence, Search};
+use super::{Inspector, Status};
 use crate::agents::setup::{Hooks, Problem};
 use crate::agents::{self, Agent};
-use crate::base::Ckpt;
 use crate::error::Result;
 use crate::model::{Time, Workspace};
 use crate::store::query::evidence::{self, LatestPrompts};
@@ -42,7 +41,7 @@ impl AgentStatus {
     }
 }
 
-impl Ckpt {
+impl Inspector<'_> {
     /// Adds each agent to `status`, which so far is protected if snapshots work, and gives the verdict.
     pub(super) fn inspect_agents(
         &self,
@@ -50,7 +49,7 @@ impl Ckpt {
         known: Option<&Workspace>,
         status: &mut Status,
     ) -> Result<()> {
-        let db = &self.store.db;
+        let db = &self.base.store.db;
         let mut stored = Vec::new();
         for agent in agents::ALL {
             stored.push(match known {

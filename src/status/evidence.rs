@@ -10,9 +10,10 @@ use chrono::{DateTime, Utc};
 use rayon::prelude::{IntoParallelRefIterator, ParallelIterator};
 use serde::{Serialize, Serializer};
 
+use super::Inspector;
 use crate::agents::{Agent, Identity};
-use crate::base::Ckpt;
 use crate::error::Result;
+use crate::locate::Locator;
 use crate::model::{Item, Line, Prompt, Time, Workspace};
 use crate::store::query::evidence::{self, LatestPrompts};
 use crate::store::{prompts, transcripts};
@@ -79,7 +80,7 @@ struct PromptsRead {
     is_partial: bool,
 }
 
-impl Ckpt {
+impl Inspector<'_> {
     pub(super) fn find_evidence(&self, search: &Search) -> Result<Evidence> {
         let mut latest = search.stored.by_hook.map_or(Evidence::None, Evidence::Recorded);
         if let Some(time) = search.stored.by_transcript_only
@@ -116,13 +117,14 @@ impl Ckpt {
     /// A repository inside the workspace is a workspace of its own.
     fn began_in(&self, identity: &Identity, top: &Path) -> bool {
         let Some(dir) = identity.dir.as_deref().map(sys::resolve) else { return false };
-        dir.starts_with(top) && self.find_workspace(&dir).is_ok_and(|(its_top, _)| its_top == top)
+        dir.starts_with(top)
+            && Locator::new(self.base).find_workspace(&dir).is_ok_and(|(its_top, _)| its_top == top)
     }
 
     /// Judges the last prompt in the part of `file` that the store has not read.
     fn evidence_in(&self, file: &TranscriptFile, identity: &Identity, search: &Search) -> Result<Evidence> {
         let agent = search.agent;
-        let (known, awaited) = self.store.read(|db| {
+        let (known, awaited) = self.base.store.read(|db| {
             let Some(known) = transcripts::find(db, agent.name(), &identity.key, None)? else {
                 return Ok((None, Vec::new()));
             };
@@ -150,7 +152,9 @@ impl Ckpt {
                 return Ok(Evidence::None);
             }
         }
-        if known.is_none() && evidence::may_have_removed(&self.store.db, read.first_time.unwrap_or(time))? {
+        if known.is_none()
+            && evidence::may_have_removed(&self.base.store.db, read.first_time.unwrap_or(time))?
+        {
             return Ok(Evidence::Unknown(time));
         }
         Ok(Evidence::Missed(time))
@@ -160,7 +164,7 @@ impl Ckpt {
     fn is_stored(&self, line: &Line, search: &Search) -> Result<bool> {
         let Some(workspace) = search.workspace else { return Ok(false) };
         let key = line.key.as_deref().into_iter();
-        Ok(transcripts::sharing_lines(&self.store.db, workspace.id, search.agent.name(), key)?.is_some())
+        Ok(transcripts::sharing_lines(&self.base.store.db, workspace.id, search.agent.name(), key)?.is_some())
     }
 }
 

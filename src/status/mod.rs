@@ -13,11 +13,11 @@ pub use agent::AgentStatus;
 pub use evidence::Evidence;
 
 use crate::agents::setup::Problem;
-use crate::base::Ckpt;
+use crate::base::Base;
 use crate::error::Result;
-use crate::locate;
-use crate::model::{LeftOut, RelPath, State, Workspace, serialize_path};
-use crate::snapshot::{SnapshotError, SnapshotOptions, View};
+use crate::locate::{self, Locator};
+use crate::model::{LeftOut, RelPath, State, Workspace, serialize_path, some_of};
+use crate::snapshot::{LockedWorkspace, SnapshotError, SnapshotOptions, View};
 use crate::store::{Store, rewinds, snapshots};
 
 /// How long the trial snapshot may take.
@@ -46,23 +46,32 @@ pub struct Status {
     pub problems: Vec<Problem>,
 }
 
-impl Ckpt {
+/// Finds out whether a folder is protected. It never writes.
+pub struct Inspector<'a> {
+    base: &'a Base,
+}
+
+impl<'a> Inspector<'a> {
+    pub fn new(base: &'a Base) -> Self {
+        Self { base }
+    }
+
     /// Reports on the workspace that holds `dir`. One that has a history gets a trial snapshot.
-    pub(crate) fn status(&self, dir: &Path) -> Result<Status> {
-        let (top, known) = self.find_workspace(dir)?;
-        let file = Store::file_in(&self.store.dir);
+    pub fn status(&self, dir: &Path) -> Result<Status> {
+        let (top, known) = Locator::new(self.base).find_workspace(dir)?;
+        let file = Store::file_in(&self.base.store.dir);
         let mut status = Status {
             protected: !locate::is_off_limits(&top),
             unconfirmed: false,
             workspace: top,
-            sessions: self.sessions(dir)?.len(),
+            sessions: Locator::new(self.base).sessions(dir)?.len(),
             files: None,
             left_out: BTreeMap::new(),
-            watcher: if self.settings.capture.watcher { "not running" } else { "off" },
+            watcher: if self.base.settings.capture.watcher { "not running" } else { "off" },
             agents: Vec::new(),
-            store_bytes: file.metadata().map_or(0, |file| file.len()) + self.store.wal_bytes(),
+            store_bytes: file.metadata().map_or(0, |file| file.len()) + self.base.store.wal_bytes(),
             store: file,
-            problems: self.settings_problem.iter().map(Problem::from).collect(),
+            problems: self.base.settings_problem.iter().map(Problem::from).collect(),
         };
         if !status.protected {
             status.problem(
@@ -79,7 +88,7 @@ impl Ckpt {
                 "`ckpt install AGENT` sets one up; `ckpt run -- COMMAND` and `ckpt save` need none",
             );
         }
-        if self.store.wal_bytes() > SWOLLEN_WAL_BYTES {
+        if self.base.store.wal_bytes() > SWOLLEN_WAL_BYTES {
             status.problem(
                 "the store's write-ahead log cannot shrink",
                 "close the program that keeps a query on the store open",
@@ -94,14 +103,14 @@ impl Ckpt {
             return Err(SnapshotError::FolderGone(workspace.path.clone()).into());
         }
         let deadline = Some(Instant::now() + TRIAL_TIME);
-        let locked = self.lock(workspace, deadline)?;
+        let locked = LockedWorkspace::new(self.base, workspace, deadline)?;
         locked.check_store_takes_more()?;
         let survey = locked.survey(&SnapshotOptions { deadline, ..SnapshotOptions::looking() })?;
         survey.look()?.below(&RelPath::ROOT)
     }
 
     fn inspect_workspace(&self, workspace: &Workspace, status: &mut Status) -> Result<()> {
-        let db = &self.store.db;
+        let db = &self.base.store.db;
         let all = match self.try_snapshot(workspace) {
             Ok(all) => all,
             Err(error) => {
@@ -116,7 +125,7 @@ impl Ckpt {
                 "`ckpt rewind --continue` finishes it, and `ckpt undo` takes it back",
             );
         }
-        if self.is_watched(workspace) && self.settings.capture.watcher {
+        if self.base.is_watched(workspace) && self.base.settings.capture.watcher {
             status.watcher = "running";
         }
         if all.is_empty() && snapshots::last_complete(db, workspace.id)?.is_none() {
@@ -129,7 +138,7 @@ impl Ckpt {
             }
         }
         if let Some(paths) = status.left_out.get(&LeftOut::Unreadable) {
-            let problem = format!("cannot read {}", super::rewind::some_of(paths.iter()));
+            let problem = format!("cannot read {}", some_of(paths.iter()));
             status.problem(problem, "make it readable, or name it in a .ckptignore");
         }
         Ok(())

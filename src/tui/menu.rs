@@ -8,7 +8,7 @@ use std::rc::Rc;
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui::widgets::ListState;
 
-use crate::base::Ckpt;
+use crate::ckpt::Ckpt;
 use crate::error::Result;
 use crate::history::log::{LogEntry, Overview};
 use crate::model::{Point, Session, Step};
@@ -159,14 +159,16 @@ impl Menu {
         {
             let plan = self.ckpt.plan(&requests(&self.session, self.point(row), Restore::Both));
             self.patch =
-                plan.as_ref().ok().and_then(|plan| self.ckpt.patch_of(plan).ok()).unwrap_or_default();
+                plan.as_ref().ok().and_then(|plan| self.ckpt.log().patch_of(plan).ok()).unwrap_or_default();
             self.preview = Some(plan);
             return Ok(true);
         }
         let Some(entries) = self.lacking() else { return Ok(false) };
         entries
             .into_iter()
-            .try_for_each(|entry| self.ckpt.changed_files(&self.session, &mut self.entries[entry..=entry]))
+            .try_for_each(|entry| {
+                self.ckpt.log().changed_files(&self.session, &mut self.entries[entry..=entry])
+            })
             .map(|()| true)
     }
 
@@ -226,7 +228,7 @@ impl Menu {
                     .selected()
                     .and_then(|index| self.sessions.get(index))
                     .map_or(&self.session, |chosen| &chosen.session);
-                let session = self.ckpt.caught_up(session)?;
+                let session = self.ckpt.transcript_reader().caught_up(session)?;
                 if self.requests.is_none() {
                     return Ok(Flow::Break(Some(Choice { session, action: None })));
                 }
@@ -269,7 +271,7 @@ impl Menu {
     }
 
     fn open(&mut self, session: Session) -> Result<()> {
-        self.entries = self.ckpt.log(&session)?;
+        self.entries = self.ckpt.log().log(&session)?;
         // A session that was rewound to its start has nothing else to show.
         self.abandoned = self.entries.iter().all(LogEntry::is_abandoned);
         (self.session, self.page, self.preview) = (session, Page::Checkpoints, None);
@@ -284,7 +286,7 @@ impl Menu {
             .sessions(&self.dir)?
             .into_iter()
             .filter(|session| session.trashed_at.is_none() || session.id == self.session.id);
-        self.sessions = self.ckpt.overviews(live)?;
+        self.sessions = self.ckpt.log().overviews(live)?;
         self.session_list.select(Some(
             self.sessions.iter().position(|each| each.session.id == self.session.id).unwrap_or(0),
         ));
@@ -294,7 +296,7 @@ impl Menu {
 
     fn unfold(&mut self, open: bool) -> Result<()> {
         let Some(Row { entry, .. }) = self.selected() else { return Ok(()) };
-        let steps = self.ckpt.steps(&self.session, self.entries[entry].checkpoint.number)?;
+        let steps = self.ckpt.log().steps(&self.session, self.entries[entry].checkpoint.number)?;
         self.refresh(|menu| {
             _ = if open { menu.steps.insert(entry, steps) } else { menu.steps.remove(&entry) }
         });

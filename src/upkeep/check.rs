@@ -5,10 +5,12 @@ use std::sync::mpsc;
 
 use serde::Serialize;
 
-use crate::base::Ckpt;
+use crate::base::Base;
 use crate::error::{Error, OnPath, Result};
 use crate::history::bundle;
+use crate::history::output::Output;
 use crate::model::BlobId;
+use crate::record::catch_up::TranscriptReader;
 use crate::store::{Store, check, reader};
 use crate::sys;
 
@@ -33,16 +35,26 @@ pub struct Damaged {
     pub used_by: Vec<String>,
 }
 
-impl Ckpt {
+/// Verifies the store, and copies it.
+pub struct Checker<'a> {
+    base: &'a Base,
+}
+
+impl<'a> Checker<'a> {
+    pub fn new(base: &'a Base) -> Self {
+        Self { base }
+    }
+
     /// Verifies the database and the hash of every blob.
-    pub(crate) fn check(&self) -> Result<Findings> {
+    pub fn check(&self) -> Result<Findings> {
         let (faults, mut bad, total) = self
+            .base
             .store
             .read(|db| Ok((check::faults(db)?, check::missing_blobs(db)?, check::blob_count(db)?)))?;
         let (mut last, mut blobs) = (Some(BlobId(0)), 0);
         let (report, reported) = mpsc::channel();
         while let Some(after) = last {
-            last = self.store.read(|db| {
+            last = self.base.store.read(|db| {
                 let page = check::blobs_after(db, after, BLOBS_PER_READ)?;
                 reader::each(db, &page, |(), index, bytes| {
                     let _ = bytes.map_err(|_| report.send(page[index]));
@@ -51,19 +63,20 @@ impl Ckpt {
                 blobs += page.len() as u64;
                 Ok(page.last().copied())
             })?;
-            (self.progress)(if last.is_some() { blobs } else { total }, total);
+            (self.base.progress)(if last.is_some() { blobs } else { total }, total);
         }
         bad.extend(reported.try_iter());
         bad.sort();
-        let damaged =
-            bad.into_iter().map(|blob| Ok(Damaged { blob, used_by: check::users_of(&self.store.db, blob)? }));
+        let damaged = bad
+            .into_iter()
+            .map(|blob| Ok(Damaged { blob, used_by: check::users_of(&self.base.store.db, blob)? }));
         Ok(Findings { blobs, faults, damaged: damaged.collect::<Result<_>>()? })
     }
 
     /// Writes a consistent, owner-only copy of the store to `path`, and returns its size.
-    pub(crate) fn backup(&self, path: &Path) -> Result<u64> {
+    pub fn backup(&self, path: &Path) -> Result<u64> {
         let path = &sys::resolve(path);
-        if *path == sys::resolve(&Store::file_in(&self.store.dir))
+        if *path == sys::resolve(&Store::file_in(&self.base.store.dir))
             || path.exists() && !bundle::is_bundle(path)
         {
             return Err(Error::new(format!("{} exists, and is not an earlier backup", path.display()))
@@ -77,13 +90,13 @@ impl Ckpt {
             ))
             .with_hint("name a new file, or delete it together with its -wal and -shm files"));
         }
-        self.catch_up_on_all()?;
+        TranscriptReader::new(self.base).catch_up_on_all()?;
         let copy = |staged: &Path| {
             let file = sys::open_private(staged)?;
-            check::copy_to(&self.store.db, staged)?;
+            check::copy_to(&self.base.store.db, staged)?;
             Ok(file)
         };
-        self.write_staged(path, copy).cannot("write", path)?;
+        Output::new(self.base).write_staged(path, copy).cannot("write", path)?;
         Ok(path.metadata()?.len())
     }
 }

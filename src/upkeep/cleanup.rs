@@ -5,12 +5,12 @@
 
 use std::collections::HashSet;
 
-use super::steps::Guard;
-use crate::base::Ckpt;
+use super::compact::Compactor;
+use super::steps::{Guard, Pacer};
+use crate::base::Base;
 use crate::config::{Retention, Span};
 use crate::error::{Error, Result};
-use crate::model::{Session, Time};
-use crate::rewind::some_of;
+use crate::model::{Session, Time, some_of};
 use crate::store::upkeep::{Memo, removal, space};
 use crate::store::{Db, sessions};
 
@@ -46,17 +46,26 @@ pub struct Cleanup {
     unasked: bool,
 }
 
-impl Ckpt {
+/// Moves idle sessions to the trash, and deletes them later.
+pub struct Cleaner<'a> {
+    base: &'a Base,
+}
+
+impl<'a> Cleaner<'a> {
+    pub fn new(base: &'a Base) -> Self {
+        Self { base }
+    }
+
     /// Works out what a cleanup would do now.
-    pub(crate) fn plan_cleanup(&self, options: Options) -> Result<Cleanup> {
-        if let Some(problem) = &self.settings_problem {
+    pub fn plan_cleanup(&self, options: Options) -> Result<Cleanup> {
+        if let Some(problem) = &self.base.settings_problem {
             return Err(Error::new(format!("nothing is cleaned up while {problem}"))
                 .with_hint(problem.hint().unwrap_or("correct the settings file")));
         }
-        let settings = &self.settings.retention;
+        let settings = &self.base.settings.retention;
         let retention = Retention { ttl: options.ttl.unwrap_or(settings.ttl), ..settings.clone() };
         let is_over = |since: Time, span: Span| span.0.is_some_and(|span| since.age() >= span);
-        self.store.read(|db| {
+        self.base.store.read(|db| {
             let limits_changed =
                 Memo::Limits.get(db)?.unwrap_or_else(|| limits(&Retention::default())) != limits(settings);
             let mut plan = Cleanup { unasked: options.unasked, ..Cleanup::default() };
@@ -98,7 +107,7 @@ impl Ckpt {
 
     /// Returns as few of the first `candidates` as have to go for the store to fit its limit.
     fn over_limit(&self, db: &Db, going: &[Session], mut candidates: Vec<Session>) -> Result<Vec<Session>> {
-        let limit = self.settings.retention.max_size.0.unwrap_or(u64::MAX);
+        let limit = self.base.settings.retention.max_size.0.unwrap_or(u64::MAX);
         let excess = space::size(db)?.saturating_sub(limit);
         let (mut low, mut high) = (0, if excess == 0 { 0 } else { candidates.len() });
         while low < high {
@@ -114,39 +123,39 @@ impl Ckpt {
     }
 
     /// Carries out a plan, and returns what was done.
-    pub(crate) fn clean_up(&self, plan: Cleanup) -> Result<Cleanup> {
-        let _upkeep = self.lock_upkeep()?;
-        self.with_room_to_work(|| self.carry_out(plan))
+    pub fn clean_up(&self, plan: Cleanup) -> Result<Cleanup> {
+        let _upkeep = self.base.lock_upkeep()?;
+        Pacer::new(self.base).with_room_to_work(|| self.carry_out(plan))
     }
 
     fn carry_out(&self, plan: Cleanup) -> Result<Cleanup> {
-        let before = space::size(&self.store.db)?;
+        let before = space::size(&self.base.store.db)?;
         let mut done = Cleanup::default();
-        self.in_steps(Guard::Nobody, plan.restored, |db, planned| {
+        Pacer::new(self.base).in_steps(Guard::Nobody, plan.restored, |db, planned| {
             let Some(session) = if_unchanged(db, &planned)? else { return Ok(()) };
             let session = Session { trashed_at: None, announced_at: None, ..session };
             sessions::save(db, &session).map(|()| done.restored.push(session))
         })?;
-        self.store.write(|db| {
-            Memo::CleanedAt.set(db, Time::now())?;
-            Memo::Limits.set(db, limits(&self.settings.retention))
+        self.base.store.write(|db| {
+            Memo::CleanedAt.set(db, self.base.now())?;
+            Memo::Limits.set(db, limits(&self.base.settings.retention))
         })?;
-        self.in_steps(Guard::Nobody, plan.trashed, |db, planned| {
+        Pacer::new(self.base).in_steps(Guard::Nobody, plan.trashed, |db, planned| {
             let Some(mut session) = if_unchanged(db, &planned)? else { return Ok(()) };
             session.trashed_at.get_or_insert_with(Time::now);
             if plan.unasked {
                 Memo::Untold.set(db, true)?;
             } else {
-                session.announced_at = Some(Time::now());
+                session.announced_at = Some(self.base.now());
             }
             sessions::save(db, &session).map(|()| done.trashed.push(session))
         })?;
         let deleted = self.delete_sessions(plan.deleted, &mut done.deleted, |_, _| Ok(()));
-        let reclaimed = self.reclaim();
+        let reclaimed = Compactor::new(self.base).reclaim();
         // A store that could not be compacted looks larger than it is.
         let limited = reclaimed.and_then(|()| self.enforce_limit(plan.over_limit, plan.unasked, &mut done));
         done.problem = deleted.and(limited).err();
-        done.size = space::size(&self.store.db)?;
+        done.size = space::size(&self.base.store.db)?;
         done.freed = before.saturating_sub(done.size);
         Ok(done)
     }
@@ -159,9 +168,10 @@ impl Ckpt {
                 session.trashed_at = moved.trashed_at;
             }
         }
-        let earlier = Memo::Notice.get::<String>(&self.store.db)?.map(|text| text + "\n").unwrap_or_default();
+        let earlier =
+            Memo::Notice.get::<String>(&self.base.store.db)?.map(|text| text + "\n").unwrap_or_default();
         loop {
-            let going = self.store.read(|db| self.over_limit(db, &[], planned.clone()))?;
+            let going = self.base.store.read(|db| self.over_limit(db, &[], planned.clone()))?;
             if going.is_empty() {
                 return Ok(());
             }
@@ -173,7 +183,7 @@ impl Ckpt {
             })?;
             let gone: HashSet<&String> = done.over_limit.iter().map(|session| &session.id).collect();
             done.trashed.retain(|session| !gone.contains(&session.id));
-            self.reclaim()?;
+            Compactor::new(self.base).reclaim()?;
         }
     }
 
@@ -181,7 +191,7 @@ impl Ckpt {
         format!(
             "The store was over retention.max_size ({}), so its oldest sessions were deleted: {}. \
              `ckpt pin SESSION` keeps a session.",
-            self.settings.retention.max_size,
+            self.base.settings.retention.max_size,
             some_of(gone.iter().map(Session::label))
         )
     }
@@ -197,15 +207,16 @@ impl Ckpt {
         let mut result = Ok(());
         for neighbours in planned.chunk_by(|a, b| a.workspace.id == b.workspace.id) {
             let guard = Guard::Timeline(&neighbours[0].workspace);
-            let deleted = self.in_steps(guard, neighbours.iter().collect(), |db, planned| {
-                let Some(session) = if_unchanged(db, planned)? else { return Ok(()) };
-                removal::delete_session(db, &session)?;
-                gone.push(session);
-                note(db, gone)
-            });
+            let deleted =
+                Pacer::new(self.base).in_steps(guard, neighbours.iter().collect(), |db, planned| {
+                    let Some(session) = if_unchanged(db, planned)? else { return Ok(()) };
+                    removal::delete_session(db, &session)?;
+                    gone.push(session);
+                    note(db, gone)
+                });
             if deleted.is_err() {
                 // The step that failed was rolled back.
-                gone.retain(|session| matches!(sessions::find(&self.store.db, &session.id), Ok(None)));
+                gone.retain(|session| matches!(sessions::find(&self.base.store.db, &session.id), Ok(None)));
             }
             result = result.and(deleted);
         }

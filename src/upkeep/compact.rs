@@ -3,9 +3,11 @@
 use std::sync::OnceLock;
 
 use super::room;
-use super::steps::Guard;
-use crate::base::Ckpt;
+use super::steps::{Guard, Pacer};
+use crate::base::Base;
 use crate::error::{Error, Result};
+use crate::history::bundle::Bundler;
+use crate::history::search::Searcher;
 use crate::model::{BlobId, SnapshotId};
 use crate::store::content::FRAME_BYTES;
 use crate::store::upkeep::content::{self, Frame, Freed};
@@ -19,31 +21,44 @@ const ROUND_BYTES: usize = 8 << 20;
 /// Packing needs room before it gives any back, so it waits for this much free disk.
 const ROOM_TO_PACK: u64 = 64 << 20;
 
-impl Ckpt {
+/// Frees what no session needs, and packs the rest more tightly.
+pub struct Compactor<'a> {
+    pub(super) base: &'a Base,
+}
+
+impl<'a> Compactor<'a> {
+    pub fn new(base: &'a Base) -> Self {
+        Self { base }
+    }
+
     /// Frees all that no session uses, and finishes a `forget`. The caller holds the upkeep lock.
     pub(super) fn reclaim(&self) -> Result<()> {
-        let db = &self.store.db;
-        self.remove_stale_scratch()?;
+        let db = &self.base.store.db;
+        Bundler::new(self.base).remove_stale_scratch()?;
         let forgetting = Memo::Forgetting.is_set(db)?;
         // One busy workspace is no reason to leave the others as they are.
         let trimmed: Vec<_> = removal::workspaces(db)?.iter().map(|workspace| self.trim(workspace)).collect();
         let mut damaged = self.free_unused()?;
-        self.in_steps(Guard::Nobody, content::stale_line_counts(db)?, content::delete_line_count)?;
-        self.repeat(Guard::Nobody, space::shrink)?;
+        Pacer::new(self.base).in_steps(
+            Guard::Nobody,
+            content::stale_line_counts(db)?,
+            content::delete_line_count,
+        )?;
+        Pacer::new(self.base).repeat(Guard::Nobody, space::shrink)?;
 
-        let has_room = sys::free_bytes(&self.store.dir)? > ROOM_TO_PACK;
+        let has_room = sys::free_bytes(&self.base.store.dir)? > ROOM_TO_PACK;
         if has_room && !forgetting {
             removal::workspaces(db)?.iter().try_for_each(|workspace| self.make_deltas(workspace.id))?;
         }
         if has_room || forgetting {
             damaged += self.repack(forgetting)?;
-            self.repeat(Guard::Nobody, space::shrink)?;
+            Pacer::new(self.base).repeat(Guard::Nobody, space::shrink)?;
         }
-        self.fold_log()?;
+        Pacer::new(self.base).fold_log()?;
         if forgetting {
-            self.discard_search_index()?;
+            Searcher::new(self.base).discard_search_index()?;
         } else {
-            self.prune_search_index()?;
+            Searcher::new(self.base).prune_search_index()?;
         }
         trimmed.into_iter().collect::<Result<()>>()?;
         if forgetting {
@@ -57,9 +72,9 @@ impl Ckpt {
 
     /// Returns how many blobs have to stay because of damage.
     fn free_unused(&self) -> Result<usize> {
-        let (mut blobs, mut damaged) = (content::unused(&self.store.db)?, 0);
+        let (mut blobs, mut damaged) = (content::unused(&self.base.store.db)?, 0);
         while !blobs.is_empty() {
-            self.in_steps(Guard::Content, std::mem::take(&mut blobs), |db, blob| {
+            Pacer::new(self.base).in_steps(Guard::Content, std::mem::take(&mut blobs), |db, blob| {
                 match content::free(db, blob)? {
                     Freed::Done(chunks) => blobs.extend(chunks),
                     Freed::Damaged => damaged += 1,
@@ -72,7 +87,7 @@ impl Ckpt {
 
     /// Turns each version that was replaced since the last time into a delta against its successor.
     fn make_deltas(&self, workspace: i64) -> Result<()> {
-        let (db, memo) = (&self.store.db, Memo::Compacted(workspace));
+        let (db, memo) = (&self.base.store.db, Memo::Compacted(workspace));
         let since = memo.get(db)?.unwrap_or(SnapshotId(i64::MIN));
         let Some(until) = snapshots::last_complete(db, workspace)?.filter(|until| *until > since) else {
             return Ok(());
@@ -87,14 +102,14 @@ impl Ckpt {
                     deltas.push(Frame::new(vec![pair.old], old, Some(pair.new), new)?);
                 }
             }
-            self.in_steps(Guard::Content, deltas, |db, delta| delta.store_if_better(db))?;
+            Pacer::new(self.base).in_steps(Guard::Content, deltas, |db, delta| delta.store_if_better(db))?;
         }
-        self.store.write(|db| memo.set(db, until))
+        self.base.store.write(|db| memo.set(db, until))
     }
 
     /// Joins small frames, and leaves dead bytes behind. Returns how many blobs cannot be read.
     fn repack(&self, any_dead: bool) -> Result<usize> {
-        let (db, mut damaged) = (&self.store.db, 0);
+        let (db, mut damaged) = (&self.base.store.db, 0);
         let loose = content::loosely_packed(db, any_dead)?;
         let groups = batches(&loose, FRAME_BYTES, |(_, size)| *size);
         for round in self.rounds(&groups, |group| group.iter().map(|(_, size)| size).sum()) {
@@ -110,7 +125,7 @@ impl Ckpt {
                     packed.push(Frame::new(members, &plain.concat(), None, &[])?);
                 }
             }
-            self.in_steps(Guard::Content, packed, |db, frame| frame.store(db))?;
+            Pacer::new(self.base).in_steps(Guard::Content, packed, |db, frame| frame.store(db))?;
         }
         Ok(damaged)
     }
@@ -118,7 +133,7 @@ impl Ckpt {
     /// Returns the bytes of each blob, or `None` for one that is damaged.
     fn read_readable(&self, blobs: &[BlobId]) -> Result<Vec<Option<Vec<u8>>>> {
         let slots: Vec<_> = blobs.iter().map(|_| OnceLock::new()).collect();
-        self.store.read(|db| {
+        self.base.store.read(|db| {
             reader::each(db, blobs, |(), index, bytes| {
                 let _ = bytes.map(|bytes| slots[index].set(bytes.to_vec()));
                 Ok(())
@@ -128,31 +143,31 @@ impl Ckpt {
     }
 
     /// Splits work into rounds, and reports progress as each is taken.
-    fn rounds<'a, T>(&self, items: &'a [T], bytes: impl Fn(&T) -> usize) -> impl Iterator<Item = &'a [T]> {
+    fn rounds<'b, T>(&self, items: &'b [T], bytes: impl Fn(&T) -> usize) -> impl Iterator<Item = &'b [T]> {
         let rounds = batches(items, ROUND_BYTES, bytes);
         let total = rounds.len() as u64;
         rounds.into_iter().zip(1..).map(move |(round, done)| {
-            (self.progress)(done, total);
+            (self.base.progress)(done, total);
             round
         })
     }
 
     /// Leaves no trace of deleted rows in the database's pages or in its log.
     fn wipe(&self) -> Result<()> {
-        let db = &self.store.db;
+        let db = &self.base.store.db;
         let needed = 2 * space::size(db)?;
-        if sys::free_bytes(&self.store.dir)? < needed {
+        if sys::free_bytes(&self.base.store.dir)? < needed {
             return Err(Error::new(format!(
                 "traces may be left in the store's file, as rewriting it takes {} of free disk",
                 indicatif::DecimalBytes(needed)
             ))
             .with_hint("free that much, then run `ckpt cleanup`"));
         }
-        self.store.as_long_write(|| space::rewrite(db))?;
-        if !self.store.truncate_wal()? {
+        self.base.store.as_long_write(|| space::rewrite(db))?;
+        if !self.base.store.truncate_wal()? {
             return Err(room::held_by_reader());
         }
-        self.store.write(|db| Memo::Forgetting.clear(db))
+        self.base.store.write(|db| Memo::Forgetting.clear(db))
     }
 }
 

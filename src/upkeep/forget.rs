@@ -15,13 +15,15 @@ use std::time::Instant;
 
 use serde::Serialize;
 
+use super::compact::Compactor;
 use super::glob;
 use super::secret::Secret;
-use super::steps::PATIENCE;
-use crate::base::Ckpt;
+use super::steps::{PATIENCE, Pacer};
+use crate::base::Base;
 use crate::error::{Error, Result};
-use crate::model::{BlobId, Mark, RelPath, Session, Workspace, path_to_text};
-use crate::snapshot::SnapshotOptions;
+use crate::model::{BlobId, Mark, RelPath, Session, Workspace, path_to_text, some_of};
+use crate::record::catch_up::TranscriptReader;
+use crate::snapshot::{LockedWorkspace, SnapshotOptions};
 use crate::store::upkeep::{Memo, forget, removal};
 use crate::store::{Db, check, content, listings, reader, rewinds, sessions, transcripts, workspaces};
 use crate::sys;
@@ -117,9 +119,18 @@ impl Subject {
     }
 }
 
-impl Ckpt {
+/// Removes a session, a path or a text from the store for good.
+pub struct Forgetter<'a> {
+    pub(super) base: &'a Base,
+}
+
+impl<'a> Forgetter<'a> {
+    pub fn new(base: &'a Base) -> Self {
+        Self { base }
+    }
+
     /// Works out what forgetting would remove.
-    pub(crate) fn plan_forget(&self, subject: &mut Subject) -> Result<Forgotten> {
+    pub fn plan_forget(&self, subject: &mut Subject) -> Result<Forgotten> {
         let plan = match subject {
             Subject::Session(session) => self.survey_session(session)?,
             Subject::Path(workspace, glob) => self.survey_path(workspace, glob)?,
@@ -131,15 +142,15 @@ impl Ckpt {
             Subject::Text(_) => workspaces_of(&plan.files),
         };
         for workspace in touched {
-            check_settled(&self.store.db, workspace)?;
+            check_settled(&self.base.store.db, workspace)?;
         }
         Ok(plan)
     }
 
     /// Removes it, along with whatever has come to hold it since it was planned.
-    pub(crate) fn forget(&self, subject: &mut Subject) -> Result<Forgotten> {
-        let _upkeep = self.lock_upkeep()?;
-        self.with_room_to_work(|| match subject {
+    pub fn forget(&self, subject: &mut Subject) -> Result<Forgotten> {
+        let _upkeep = self.base.lock_upkeep()?;
+        Pacer::new(self.base).with_room_to_work(|| match subject {
             Subject::Session(session) => self.forget_session(session),
             Subject::Path(workspace, glob) => self.forget_path(workspace, glob),
             Subject::Text(search) => self.forget_text(search),
@@ -148,11 +159,11 @@ impl Ckpt {
 
     fn forget_session(&self, session: &Session) -> Result<Forgotten> {
         let deadline = Some(Instant::now() + PATIENCE);
-        let lock = self.lock(&session.workspace, deadline)?;
-        check_settled(&self.store.db, &session.workspace)?;
+        let lock = LockedWorkspace::new(self.base, &session.workspace, deadline)?;
+        check_settled(&self.base.store.db, &session.workspace)?;
         // Otherwise a file that was deleted since would stay, as the workspace's latest state.
-        let _ = self.snapshot(&lock, &SnapshotOptions { deadline, ..Default::default() });
-        let done = self.store.write_durably(|db| {
+        let _ = lock.snapshot(&SnapshotOptions { deadline, ..Default::default() });
+        let done = self.base.store.write_durably(|db| {
             let done = self.survey_session(session)?;
             removal::delete_session(db, session)?;
             note_removal(db, &[&session.workspace])?;
@@ -164,10 +175,10 @@ impl Ckpt {
     }
 
     fn forget_path(&self, workspace: &Workspace, glob: &RelPath) -> Result<Forgotten> {
-        let lock = self.lock(workspace, Some(Instant::now() + PATIENCE))?;
-        check_settled(&self.store.db, workspace)?;
+        let lock = LockedWorkspace::new(self.base, workspace, Some(Instant::now() + PATIENCE))?;
+        check_settled(&self.base.store.db, workspace)?;
         let done = self.survey_path(workspace, glob)?;
-        self.store.write_durably(|db| {
+        self.base.store.write_durably(|db| {
             remove_path(db, workspace.id, glob)?;
             note_removal(db, &[workspace])
         })?;
@@ -197,18 +208,19 @@ impl Ckpt {
 
     fn remove_text_under_lock(&self, search: &mut Search) -> Result<Forgotten> {
         // This keeps out the scans and rewinds of every workspace, as any may have gained the text.
-        let _content = self.lock_content(Access::Exclusive, Some(Instant::now() + PATIENCE))?;
+        let _content = self.base.lock_content(Access::Exclusive, Some(Instant::now() + PATIENCE))?;
         self.search_content(search)?;
-        self.store.as_long_write(|| self.store.write_durably(|db| remove_text(db, search)))
+        self.base.store.as_long_write(|| self.base.store.write_durably(|db| remove_text(db, search)))
     }
 
     fn wipe_traces(&self) -> Result<()> {
-        self.reclaim()
+        Compactor::new(self.base)
+            .reclaim()
             .map_err(|error| error.context("it is out of the history, but not yet wiped from the disk"))
     }
 
     fn survey_session(&self, session: &Session) -> Result<Forgotten> {
-        let db = &self.store.db;
+        let db = &self.base.store.db;
         if sessions::get(db, &session.id)?.is_open() {
             return Err(Error::new(format!(
                 "session {} is open, and would be recorded again",
@@ -244,7 +256,7 @@ impl Ckpt {
     }
 
     fn survey_path(&self, workspace: &Workspace, glob: &RelPath) -> Result<Forgotten> {
-        let (db, patterns) = (&self.store.db, Patterns::from_lines([glob]));
+        let (db, patterns) = (&self.base.store.db, Patterns::from_lines([glob]));
         let covered = forget::states(db, workspace.id, |path| patterns.covers(path))?;
         let is_known =
             !covered.is_empty() || workspaces::marked(db, workspace.id, Mark::Forgotten)?.contains(glob);
@@ -266,8 +278,7 @@ impl Ckpt {
                 copies.extend(others.map(|(other, path)| other.path.join(path)));
             }
         }
-        let copies =
-            (!copies.is_empty()).then(|| crate::rewind::some_of(copies.iter().map(|it| it.display())));
+        let copies = (!copies.is_empty()).then(|| some_of(copies.iter().map(|it| it.display())));
         Ok(Forgotten {
             files: files.into_iter().map(|file| File { blocked: true, ..file }).collect(),
             warnings: Vec::from_iter(
@@ -278,7 +289,7 @@ impl Ckpt {
     }
 
     fn survey_text(&self, search: &mut Search) -> Result<Forgotten> {
-        let db = &self.store.db;
+        let db = &self.base.store.db;
         self.search_everything(search)?;
         let mut plan = survey_content(db, search)?;
         (plan.messages, plan.other_rows) = forget::count_texts(db)?;
@@ -294,19 +305,19 @@ impl Ckpt {
     /// Searches all content, and sets what the queries of rows look for.
     fn search_everything(&self, search: &mut Search) -> Result<()> {
         // Lines that wait in a transcript would bring it back in.
-        self.catch_up_on_all()?;
+        TranscriptReader::new(self.base).catch_up_on_all()?;
         self.search_content(search)?;
         let secret = search.secret.clone();
-        forget::look_for(&self.store.db, move |text| secret.redact(text))
+        forget::look_for(&self.base.store.db, move |text| secret.redact(text))
     }
 
     /// Searches the blobs that have arrived since the last time. A big file is searched whole.
     fn search_content(&self, search: &mut Search) -> Result<()> {
-        let blobs = check::blobs_after(&self.store.db, search.last, u32::MAX)?;
+        let blobs = check::blobs_after(&self.base.store.db, search.last, u32::MAX)?;
         let mut done = 0;
         for round in blobs.chunks(BLOBS_PER_ROUND) {
             let (report, reports) = mpsc::channel();
-            self.store.read(|db| {
+            self.base.store.read(|db| {
                 reader::each(db, round, |(), index, bytes| {
                     let verdict = match bytes {
                         Ok(bytes) if search.secret.is_in(bytes) => Verdict::Whole,
@@ -325,7 +336,7 @@ impl Ckpt {
                 }
             }
             done += round.len();
-            (self.progress)(done as u64, blobs.len() as u64);
+            (self.base.progress)(done as u64, blobs.len() as u64);
         }
         search.last = blobs.last().copied().unwrap_or(search.last);
         Ok(())

@@ -2,18 +2,20 @@
 
 use std::path::Path;
 
-use crate::base::Ckpt;
+use super::forget::Forgetter;
 use crate::error::{Error, Result};
+use crate::locate::Locator;
 use crate::model::{Mark, RelPath, Workspace};
+use crate::snapshot::LockedWorkspace;
 use crate::store::upkeep::forget;
 use crate::store::{versions, workspaces};
 
 const WILDCARDS: [char; 3] = ['*', '?', '['];
 
-impl Ckpt {
+impl Forgetter<'_> {
     /// Reads a glob that was typed in `dir`. As in a `.gitignore`, one without a slash matches at any depth.
-    pub(crate) fn glob(&self, dir: &Path, typed: &str) -> Result<(Workspace, RelPath)> {
-        let workspace = self.workspace(dir)?;
+    pub fn glob(&self, dir: &Path, typed: &str) -> Result<(Workspace, RelPath)> {
+        let workspace = Locator::new(self.base).workspace(dir)?;
         let (bare, slash) = typed.strip_suffix('/').map_or((typed, ""), |bare| (bare, "/"));
         let path = workspace.path_of(dir, bare.as_ref())?;
         if path.is_root() || bare.trim().is_empty() || bare.contains('\n') {
@@ -22,7 +24,7 @@ impl Ckpt {
             ));
         }
         let is_known = workspace.path.join(&path).symlink_metadata().is_ok()
-            || versions::ever_captured(&self.store.db, workspace.id, &path)?;
+            || versions::ever_captured(&self.base.store.db, workspace.id, &path)?;
         let glob = if bare.contains(WILDCARDS) && is_known {
             // A name such as [id].tsx means itself.
             literal(&path)
@@ -44,10 +46,10 @@ impl Ckpt {
     /// Lets scans capture a forgotten glob again, and returns it. What was removed does not come back.
     ///
     /// `typed` is read as [`Self::glob`] does, unless it is spelled just as the store has it.
-    pub(crate) fn capture_again(&self, dir: &Path, typed: &str) -> Result<RelPath> {
-        let workspace = self.workspace(dir)?;
-        let _lock = self.lock(&workspace, None)?;
-        self.store.write(|db| {
+    pub fn capture_again(&self, dir: &Path, typed: &str) -> Result<RelPath> {
+        let workspace = Locator::new(self.base).workspace(dir)?;
+        let _lock = LockedWorkspace::new(self.base, &workspace, None)?;
+        self.base.store.write(|db| {
             let forgotten = workspaces::marked(db, workspace.id, Mark::Forgotten)?;
             let glob = match forgotten.iter().find(|glob| glob.as_bytes() == typed.as_bytes()) {
                 Some(glob) => glob.clone(),

@@ -16,13 +16,14 @@ mod trim;
 
 use std::time::{Duration, Instant};
 
-use crate::base::Ckpt;
+use crate::base::Base;
 use crate::base::jobs::Job;
 use crate::error::Result;
 use crate::model::{Session, Time, Workspace, path_to_text};
 use crate::store::sessions;
 use crate::store::upkeep::{Memo, removal};
 use crate::sys::lock::{self, Access};
+use crate::upkeep::cleanup::Cleaner;
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
@@ -32,20 +33,29 @@ const STARTER_LOCK: &str = "cleanup-starter";
 /// How long it waits, as a harness may keep one process for hours.
 const STARTER_TIME: Duration = Duration::from_secs(10);
 
-impl Ckpt {
+/// Says when sessions expire, and starts the daily cleanup.
+pub struct Expiry<'a> {
+    base: &'a Base,
+}
+
+impl<'a> Expiry<'a> {
+    pub fn new(base: &'a Base) -> Self {
+        Self { base }
+    }
+
     /// When a session goes to the trash or, once there, is deleted. `None` if it never does.
-    pub(crate) fn expires_at(&self, session: &Session) -> Option<Time> {
-        let retention = &self.settings.retention;
+    pub fn expires_at(&self, session: &Session) -> Option<Time> {
+        let retention = &self.base.settings.retention;
         match session.trashed_at {
-            _ if session.pinned || self.settings_problem.is_some() => None,
+            _ if session.pinned || self.base.settings_problem.is_some() => None,
             Some(_) => session.announced_at.unwrap_or_else(Time::now).plus(retention.grace.0?),
             None => session.idle_since().plus(retention.ttl_of(&session.workspace.path).0?),
         }
     }
 
     /// Pins a session, which also takes it out of the trash, or unpins it.
-    pub(crate) fn set_pinned(&self, session: &Session, pinned: bool) -> Result<Session> {
-        self.store.write_durably(|db| {
+    pub fn set_pinned(&self, session: &Session, pinned: bool) -> Result<Session> {
+        self.base.store.write_durably(|db| {
             let mut session = Session { pinned, ..sessions::get(db, &session.id)? };
             if pinned {
                 (session.trashed_at, session.announced_at) = (None, None);
@@ -56,49 +66,49 @@ impl Ckpt {
 
     /// Starts the daily cleanup if it is due, and returns what the user has yet to be told of expiry.
     /// The caller must show it.
-    pub(crate) fn tend(&self) -> Result<Vec<String>> {
+    pub fn tend(&self) -> Result<Vec<String>> {
         // A time far ahead was written by a clock that has been put right since.
-        let is_recent = |time: Time| time.age() < DAY && Some(time) < Time::now().plus(DAY);
+        let is_recent = |time: Time| time.age() < DAY && Some(time) < self.base.now().plus(DAY);
         let is_due = |db| Memo::CleanedAt.get(db).map(|last| !last.is_some_and(is_recent));
-        let db = &self.store.db;
-        let may_start = self.program.is_some();
+        let db = &self.base.store.db;
+        let may_start = self.base.program.is_some();
         if !(may_start && is_due(db)? || self.has_news()?) {
             return Ok(Vec::new());
         }
-        let (start, notices) = self.store.write(|_| {
+        let (start, notices) = self.base.store.write(|_| {
             let start = may_start && is_due(db)?;
             // A new store has nothing to clean up.
             let is_new = !Memo::CleanedAt.is_set(db)?;
             if start {
-                Memo::CleanedAt.set(db, Time::now())?;
+                Memo::CleanedAt.set(db, self.base.now())?;
             }
             Ok((start && !is_new, self.take_news()?))
         })?;
         if start {
             // Kept until this process ends, so that `ckpt resume` rescues a session before it can go.
             let deadline = Some(Instant::now());
-            std::mem::forget(lock::acquire(&self.lock_file(STARTER_LOCK), Access::Shared, deadline));
-            self.start(Job::Cleanup, &self.store.dir);
+            std::mem::forget(lock::acquire(&self.base.lock_file(STARTER_LOCK), Access::Shared, deadline));
+            self.base.start(Job::Cleanup, &self.base.store.dir);
         }
         Ok(notices)
     }
 
     /// Like [`Self::tend`], but starts no cleanup.
-    pub(crate) fn news(&self) -> Result<Vec<String>> {
-        if self.has_news()? { self.store.write(|_| self.take_news()) } else { Ok(Vec::new()) }
+    pub fn news(&self) -> Result<Vec<String>> {
+        if self.has_news()? { self.base.store.write(|_| self.take_news()) } else { Ok(Vec::new()) }
     }
 
     fn has_news(&self) -> Result<bool> {
-        Ok(Memo::Untold.is_set(&self.store.db)? || Memo::Notice.is_set(&self.store.db)?)
+        Ok(Memo::Untold.is_set(&self.base.store.db)? || Memo::Notice.is_set(&self.base.store.db)?)
     }
 
     /// Returns what the user has yet to be told, and starts the grace period. Needs a transaction.
     fn take_news(&self) -> Result<Vec<String>> {
-        let (db, now) = (&self.store.db, Time::now());
+        let (db, now) = (&self.base.store.db, self.base.now());
         let mut news = Vec::from_iter(Memo::Notice.get::<String>(db)?);
         Memo::Notice.clear(db)?;
         // Without the settings, the date that the notice promises is not known.
-        if self.settings_problem.is_some() || !Memo::Untold.is_set(db)? {
+        if self.base.settings_problem.is_some() || !Memo::Untold.is_set(db)? {
             return Ok(news);
         }
         let sessions = match removal::announce_trash(db, now)? {
@@ -106,7 +116,7 @@ impl Ckpt {
             1 => "1 idle session was".to_owned(),
             count => format!("{count} idle sessions were"),
         };
-        let deletion = self.settings.retention.grace.0.and_then(|grace| now.plus(grace));
+        let deletion = self.base.settings.retention.grace.0.and_then(|grace| now.plus(grace));
         news.push(format!(
             "{sessions} moved to the trash{}. `ckpt sessions --all --trashed` lists the trash, and \
              `ckpt pin SESSION` keeps a session.",
@@ -116,11 +126,14 @@ impl Ckpt {
     }
 
     /// The daily cleanup, in its background process.
-    pub(super) fn clean_up_unasked(&self) -> Result<()> {
+    pub fn clean_up_unasked(&self) -> Result<()> {
         let starter_ends = Some(Instant::now() + STARTER_TIME);
-        drop(lock::acquire(&self.lock_file(STARTER_LOCK), Access::Exclusive, starter_ends)?);
+        drop(lock::acquire(&self.base.lock_file(STARTER_LOCK), Access::Exclusive, starter_ends)?);
         let options = cleanup::Options { unasked: true, ..Default::default() };
-        self.clean_up(self.plan_cleanup(options)?)?.problem.map_or(Ok(()), Err)
+        Cleaner::new(self.base)
+            .clean_up(Cleaner::new(self.base).plan_cleanup(options)?)?
+            .problem
+            .map_or(Ok(()), Err)
     }
 }
 

@@ -2,14 +2,14 @@
 //!
 //! Each step leaves a store that is whole. Work that is killed is found again by the next cleanup.
 
-use std::fs::File;
 use std::time::{Duration, Instant};
 
-use crate::base::Ckpt;
+use crate::base::Base;
 use crate::error::Result;
 use crate::model::Workspace;
+use crate::snapshot::LockedWorkspace;
 use crate::store::Db;
-use crate::sys::lock::{self, Access};
+use crate::sys::lock::Access;
 
 /// A prompt takes several locks in turn, and may wait this long for each.
 const STEP_TIME: Duration = Duration::from_millis(20);
@@ -36,10 +36,14 @@ pub enum Guard<'a> {
     Content,
 }
 
-impl Ckpt {
-    /// Waits until no cleanup, `forget` or import is running. Only its holder frees or moves content.
-    pub(crate) fn lock_upkeep(&self) -> Result<Option<File>> {
-        lock::acquire(&self.lock_file("cleanup"), Access::Exclusive, None)
+/// Cuts long work into short transactions.
+pub struct Pacer<'a> {
+    pub(super) base: &'a Base,
+}
+
+impl<'a> Pacer<'a> {
+    pub fn new(base: &'a Base) -> Self {
+        Self { base }
     }
 
     /// Calls `work` for each item.
@@ -68,12 +72,12 @@ impl Ckpt {
         let deadline = Some(Instant::now() + PATIENCE);
         let _locks = match guard {
             Guard::Nobody => (None, None),
-            Guard::Timeline(workspace) => (Some(self.lock(workspace, deadline)?), None),
-            Guard::Content => (None, Some(self.lock_content(Access::Exclusive, deadline)?)),
+            Guard::Timeline(workspace) => (Some(LockedWorkspace::new(self.base, workspace, deadline)?), None),
+            Guard::Content => (None, Some(self.base.lock_content(Access::Exclusive, deadline)?)),
         };
         // While the log cannot be folded, more commits would only make it longer.
         let max_items = if self.is_cramped()? && self.fold_fits()? { CRAMPED_STEP_ITEMS } else { usize::MAX };
-        self.store.write(|db| {
+        self.base.store.write(|db| {
             let start = Instant::now();
             let mut items = 0;
             while work(db)? {
@@ -87,7 +91,7 @@ impl Ckpt {
     }
 
     fn pause(&self) -> Result<()> {
-        if self.store.wal_bytes() > WAL_BYTES {
+        if self.base.store.wal_bytes() > WAL_BYTES {
             self.fold_log()?;
         }
         std::thread::sleep(PAUSE);

@@ -3,34 +3,37 @@
 //! Every held snapshot keeps its files, and each path's changes still lead from any of them to
 //! the present. Between two of them, the changes that no session owns are joined into one.
 
-use super::steps::Guard;
-use crate::base::Ckpt;
+use super::compact::Compactor;
+use super::steps::{Guard, Pacer};
 use crate::error::Result;
 use crate::model::{Change, Owner, RelPath, Source, Workspace};
 use crate::store::Db;
 use crate::store::upkeep::removal;
 use crate::store::upkeep::timeline::{self, Held};
 
-impl Ckpt {
+impl Compactor<'_> {
     /// Trims a workspace's timeline, or removes the workspace if no session needs it.
     pub(super) fn trim(&self, workspace: &Workspace) -> Result<()> {
-        let (db, id, guard) = (&self.store.db, workspace.id, Guard::Timeline(workspace));
+        let (db, id, guard) = (&self.base.store.db, workspace.id, Guard::Timeline(workspace));
         if removal::is_abandoned(db, id)? {
-            self.repeat(guard, |db| removal::retire_if_unused(db, workspace).map(|()| false))?;
+            Pacer::new(self.base)
+                .repeat(guard, |db| removal::retire_if_unused(db, workspace).map(|()| false))?;
         }
         if removal::is_retired(db, id)? {
-            self.repeat(Guard::Nobody, |db| removal::dismantle(db, id))?;
+            Pacer::new(self.base).repeat(Guard::Nobody, |db| removal::dismantle(db, id))?;
             // Ids are never reused, so nobody will take this lock again.
-            let _ = std::fs::remove_file(self.workspace_lock_file(workspace));
+            let _ = std::fs::remove_file(self.base.workspace_lock_file(workspace));
             return Ok(());
         }
-        let held = self.store.read(|db| Held::of(db, id, &[]))?;
+        let held = self.base.store.read(|db| Held::of(db, id, &[]))?;
         let paths = Vec::from_iter(held.paths_to_trim(db)?);
-        self.in_steps(guard, paths, |db, path| trim_changes(db, id, &held, &path))?;
+        Pacer::new(self.base).in_steps(guard, paths, |db, path| trim_changes(db, id, &held, &path))?;
         let mut unseen = Vec::new();
         timeline::each_version(db, id, |version| unseen.extend(Some(version).filter(|it| !held.shows(it))))?;
-        self.in_steps(guard, unseen, |db, version| timeline::delete_version(db, id, &version))?;
-        self.in_steps(guard, held.spare_snapshots(db)?, |db, spare| timeline::delete_snapshot(db, id, spare))
+        Pacer::new(self.base)
+            .in_steps(guard, unseen, |db, version| timeline::delete_version(db, id, &version))?;
+        Pacer::new(self.base)
+            .in_steps(guard, held.spare_snapshots(db)?, |db, spare| timeline::delete_snapshot(db, id, spare))
     }
 }
 

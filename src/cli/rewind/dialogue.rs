@@ -39,7 +39,7 @@ pub fn go(cx: &mut Context, mut request: Request, consent: Consent) -> Result<Pl
         }
         _ => true,
     };
-    let mut plan = match ckpt.apply_if(&request, |plan| is_confirmed && is_meant(plan)) {
+    let mut plan = match ckpt.rewinder().apply_if(&request, |plan| is_confirmed && is_meant(plan)) {
         Err(error) if error.kind() == ErrorKind::Unprotected && request.way.restores_both() => {
             offer_conversation(cx, &mut request, error, may_ask)?;
             ckpt.plan(&request)?
@@ -64,7 +64,7 @@ pub fn go(cx: &mut Context, mut request: Request, consent: Consent) -> Result<Pl
             Ok(Answer::Replan) => plan = ckpt.plan(&request)?,
             Ok(Answer::Apply) => {
                 let shown = plan;
-                plan = ckpt.apply_if(&request, |fresh| fresh.does_the_same_as(&shown))?;
+                plan = ckpt.rewinder().apply_if(&request, |fresh| fresh.does_the_same_as(&shown))?;
                 if plan.is_applied {
                     let is_news = |warning: &&String| {
                         !shown.warnings.contains(warning) && !shown.dangers.contains(warning)
@@ -229,15 +229,15 @@ fn report(cx: &mut Context, plan: &Plan) -> Result<()> {
 /// After a plan was applied, says how to reverse it and how to get to its conversation.
 pub fn how_to_go_on(cx: &mut Context, plan: &Plan) -> Result<()> {
     let ckpt = cx.ckpt()?;
-    if plan.head.is_some() && ckpt.agent_of(&plan.session)?.is_some() {
+    if plan.head.is_some() && ckpt.resumer().agent_of(&plan.session)?.is_some() {
         match cx.typed_in.clone() {
-            Some((_, key)) if ckpt.is_current_transcript(&plan.session, &key)? => {}
-            Some(_) => cx.note(safe(&ckpt.how_to_switch(&plan.session)?))?,
+            Some((_, key)) if ckpt.resumer().is_current_transcript(&plan.session, &key)? => {}
+            Some(_) => cx.note(safe(&ckpt.resumer().how_to_switch(&plan.session)?))?,
             None => cx.hint(format!("`ckpt resume {}` goes on from there", plan.session.id))?,
         }
     }
     // An undo acts where it is run, which need not be where a conversation was rewound from.
-    if ckpt.find_workspace(&cx.dir)?.1.is_none_or(|here| here.id != plan.session.workspace.id) {
+    if ckpt.locator().find_workspace(&cx.dir)?.1.is_none_or(|here| here.id != plan.session.workspace.id) {
         cx.work_in(&plan.session.workspace.path);
     }
     match (plan.kind, &plan.reverses) {

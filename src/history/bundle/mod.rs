@@ -11,7 +11,8 @@ use std::time::Instant;
 
 use history::Joined;
 
-use crate::base::Ckpt;
+use super::output::Output;
+use crate::base::Base;
 use crate::error::{OnPath, Result};
 use crate::model::{Session, Transcript, Workspace};
 use crate::store::bundle::conversation::{self, Conversation, EntryRow};
@@ -44,23 +45,33 @@ struct Scratch {
     _locks: (Option<File>, File),
 }
 
-impl Ckpt {
+/// Packs sessions into a bundle, and unpacks one into the store.
+pub struct Bundler<'a> {
+    base: &'a Base,
+}
+
+impl<'a> Bundler<'a> {
+    pub fn new(base: &'a Base) -> Self {
+        Self { base }
+    }
+
     fn scratch(&self) -> Result<Scratch> {
         let _locks = (
-            lock::acquire(&self.lock_file(SCRATCH), Access::Exclusive, None)?,
-            self.lock_content(Access::Shared, None)?,
+            lock::acquire(&self.base.lock_file(SCRATCH), Access::Exclusive, None)?,
+            self.base.lock_content(Access::Shared, None)?,
         );
-        let dir = self.store.dir.join(SCRATCH);
-        self.tidy_up_on_signals();
+        let dir = self.base.store.dir.join(SCRATCH);
+        Output::new(self.base).tidy_up_on_signals();
         let _folder = Unfinished::at(dir.clone()).cannot("create", &dir)?;
         Ok(Scratch { dir, _folder, _locks })
     }
 
     /// Removes the content that a crashed export or import left in the store's folder.
-    pub(crate) fn remove_stale_scratch(&self) -> Result<()> {
-        if let Some(_lock) = lock::acquire(&self.lock_file(SCRATCH), Access::Exclusive, Some(Instant::now()))?
+    pub fn remove_stale_scratch(&self) -> Result<()> {
+        if let Some(_lock) =
+            lock::acquire(&self.base.lock_file(SCRATCH), Access::Exclusive, Some(Instant::now()))?
         {
-            let _ = fs::remove_dir_all(self.store.dir.join(SCRATCH));
+            let _ = fs::remove_dir_all(self.base.store.dir.join(SCRATCH));
         }
         Ok(())
     }

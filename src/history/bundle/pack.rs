@@ -3,27 +3,27 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 
-use super::Transfer;
 use super::history::History;
-use crate::base::Ckpt;
+use super::{Bundler, Transfer};
 use crate::error::{OnPath, Result};
-use crate::history::privacy::{Policy, Withheld};
+use crate::history::privacy::{Policy, Privacy, Screen, Withheld};
 use crate::model::{LeftOut, Mark, RECORD, RelPath, Session};
+use crate::record::catch_up::TranscriptReader;
 use crate::store::bundle::conversation;
 use crate::store::{Store, sessions, transcripts, workspaces};
 use crate::sys;
 
-impl Ckpt {
+impl Bundler<'_> {
     /// Returns every session that is not in the trash.
-    pub(crate) fn live_sessions(&self) -> Result<Vec<Session>> {
-        self.catch_up_on_all()?;
-        let mut all = sessions::list(&self.store.db, None)?;
+    pub fn live_sessions(&self) -> Result<Vec<Session>> {
+        TranscriptReader::new(self.base).catch_up_on_all()?;
+        let mut all = sessions::list(&self.base.store.db, None)?;
         all.retain(|session| session.trashed_at.is_none());
         Ok(all)
     }
 
     /// Returns a bundle of `sessions`, as an open file that has no name.
-    pub(crate) fn bundle(&self, sessions: &[Session], policy: Policy) -> Result<(File, Withheld)> {
+    pub fn bundle(&self, sessions: &[Session], policy: Policy) -> Result<(File, Withheld)> {
         let scratch = self.scratch()?;
         let bundle = Store::open(&scratch.dir, sys::open_private)?;
         let mut by_workspace: BTreeMap<i64, Vec<Session>> = BTreeMap::new();
@@ -48,8 +48,8 @@ impl Ckpt {
         policy: Policy,
         withheld: &mut Withheld,
     ) -> Result<()> {
-        let (from, source) = (&self.store, sessions[0].workspace.clone());
-        let screen = self.screen(&source, policy)?;
+        let (from, source) = (&self.base.store, sessions[0].workspace.clone());
+        let screen = Screen::new(self.base, &source, policy)?;
         let mut history = from.read(|db| History::read(db, source.id, &sessions))?;
         let left_out = screen.files_to_leave_out(from, history.files())?;
         history.leave_out(&left_out, LeftOut::Ignored);
@@ -60,7 +60,7 @@ impl Ckpt {
         let held: BTreeSet<RelPath> =
             history.files().flat_map(|(path, _)| path.ancestors().chain([path.clone()])).collect();
         let marks = [
-            (Mark::Ignored, self.privacy(&source)?.ignored),
+            (Mark::Ignored, Privacy::new(self.base, &source)?.ignored),
             (Mark::Wanted, workspaces::marked(&from.db, source.id, Mark::Wanted)?),
         ];
         let workspace = bundle.write(|db| {

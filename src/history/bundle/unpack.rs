@@ -11,12 +11,14 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::Transfer;
 use super::history::History;
-use crate::base::Ckpt;
+use super::{Bundler, Transfer};
 use crate::error::{Error, OnPath, Result};
+use crate::locate::{self, Locator};
 use crate::model::*;
 use crate::record::save::check_name;
+use crate::record::workspaces::Registry;
+use crate::snapshot::LockedWorkspace;
 use crate::store::bundle::conversation::{self, Conversation, EntryRow};
 use crate::store::bundle::{self};
 use crate::store::upkeep::Memo;
@@ -24,7 +26,7 @@ use crate::store::{Store, sessions, transcripts, workspaces};
 use crate::workspace::git;
 use crate::workspace::rules::Patterns;
 use crate::workspace::scan::MAX_FILE_BYTES;
-use crate::{agents, locate, sys};
+use crate::{agents, sys};
 
 /// Far above any number that ckpt gives out, and far below any overflow.
 const MAX_NUMBER: i64 = 1 << 30;
@@ -53,16 +55,11 @@ struct Arrival {
     history: History,
 }
 
-impl Ckpt {
+impl Bundler<'_> {
     /// Adds a bundle's or a backup's sessions. `dir` is where the command runs, and `workspace` is `--workspace`.
-    pub(crate) fn import_bundle(
-        &self,
-        path: &Path,
-        dir: &Path,
-        workspace: Option<&Path>,
-    ) -> Result<Unbundled> {
+    pub fn import_bundle(&self, path: &Path, dir: &Path, workspace: Option<&Path>) -> Result<Unbundled> {
         // Cleanup would take snapshots whose sessions are still to come for unused.
-        let _upkeep = self.lock_upkeep()?;
+        let _upkeep = self.base.lock_upkeep()?;
         let scratch = self.scratch()?;
         copy_database(path, &Store::file_in(&scratch.dir))?;
         let mut done = Unbundled::default();
@@ -77,7 +74,7 @@ impl Ckpt {
         let from = Store::open_untrusted(&scratch.dir, MAX_FILE_BYTES).map_err(refuse)?;
         let arrivals = self.examine(&from, &mut done).map_err(refuse)?;
 
-        let here = self.find_workspace(workspace.unwrap_or(dir))?.0;
+        let here = Locator::new(self.base).find_workspace(workspace.unwrap_or(dir))?.0;
         if locate::is_off_limits(&here) && workspace.is_some() {
             return Err(Error::new("ckpt never records the files of / or of the home folder")
                 .with_hint("give --workspace a project's own folder"));
@@ -91,18 +88,20 @@ impl Ckpt {
                 (&arrival.recorded.path, arrival.sessions.iter().map(|session| session.id.clone()));
             done.added.extend(ids);
             let workspace = if chosen == Some(index) {
-                self.ensure_workspace(&here)?
+                Registry::new(self.base).ensure_workspace(&here)?
             } else if arrival.is_own {
-                self.store.write(|db| workspaces::ensure(db, recorded, sys::identity(recorded).as_deref()))?
+                self.base
+                    .store
+                    .write(|db| workspaces::ensure(db, recorded, sys::identity(recorded).as_deref()))?
             } else {
                 let name = blake3::hash(recorded.as_os_str().as_encoded_bytes()).to_hex();
-                let parked = sys::resolve(&self.store.dir).join("imported").join(&name[..8]);
+                let parked = sys::resolve(&self.base.store.dir).join("imported").join(&name[..8]);
                 done.notes.push(format!(
                     "The sessions recorded in {} have no folder yet. To give them one, run this in it: ckpt relink {}",
                     path_to_text(recorded).escape_debug(),
                     shlex::try_quote(&path_to_text(&parked)).unwrap_or_default()
                 ));
-                self.store.write(|db| workspaces::ensure(db, &parked, None))?
+                self.base.store.write(|db| workspaces::ensure(db, &parked, None))?
             };
             done.notes.extend(self.unpack(&from, arrival, &workspace, is_bundle)?);
         }
@@ -118,7 +117,7 @@ impl Ckpt {
                 let rows = conversation::load(&from.db, &session.id)?;
                 check_session(&session, &rows)?;
                 transcripts::of_session(&from.db, &session.id)?;
-                if let Some(known) = sessions::find(&self.store.db, &session.id)? {
+                if let Some(known) = sessions::find(&self.base.store.db, &session.id)? {
                     done.known += 1;
                     done.notes.extend((known.head.seq < session.head.seq).then(|| {
                         format!("Session {0} is here already and stays as it is. To replace it, first run: ckpt forget {0}", known.id)
@@ -148,8 +147,8 @@ impl Ckpt {
         workspace: &Workspace,
         is_bundle: bool,
     ) -> Result<Option<String>> {
-        let (Arrival { recorded, is_own, sessions, mut history }, to) = (arrival, &self.store);
-        let _lock = self.lock(workspace, None)?;
+        let (Arrival { recorded, is_own, sessions, mut history }, to) = (arrival, &self.base.store);
+        let _lock = LockedWorkspace::new(self.base, workspace, None)?;
         let held: HashSet<&RelPath> = history.files().map(|(path, _)| path).collect();
         for mark in [Mark::Ignored, Mark::Rebuildable, Mark::Wanted, Mark::Forgotten] {
             let mut paths = workspaces::marked(&from.db, recorded.id, mark)?;
@@ -206,7 +205,7 @@ impl Ckpt {
             session.name.take_if(|name| check_name(name).is_err() || !is_free(name, true));
             session.draft.take_if(|_| !is_own);
             session.pinned &= is_own || !is_bundle;
-            session.last_active_at = session.last_active_at.min(Time::now());
+            session.last_active_at = session.last_active_at.min(self.base.now());
             transfer.add(session, rows, &keys)?;
         }
         // The next cleanup then compacts what has arrived.

@@ -1,7 +1,5 @@
 //! Gathers a session for people to read, with what is private taken out.
 
-mod output;
-
 use std::collections::{BTreeMap, HashSet};
 use std::fs::{self, OpenOptions};
 use std::io::Write;
@@ -9,10 +7,11 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use super::diff::{FileDiff, Rendering};
+use super::diff::{Differ, FileDiff, Rendering};
 use super::log::net;
-use super::privacy::{Policy, Withheld};
-use crate::base::Ckpt;
+use super::output::Output;
+use super::privacy::{Policy, Screen, Withheld};
+use crate::base::Base;
 use crate::error::{Error, OnPath, Result};
 use crate::model::*;
 use crate::store::bundle::conversation::{self, EntryRow};
@@ -54,15 +53,24 @@ pub struct Chapter {
     pub files: Vec<FileDiff>,
 }
 
-impl Ckpt {
+/// Turns sessions into documents for people.
+pub struct Exporter<'a> {
+    base: &'a Base,
+}
+
+impl<'a> Exporter<'a> {
+    pub fn new(base: &'a Base) -> Self {
+        Self { base }
+    }
+
     /// Returns a session's turns, with those that rewinds abandoned if asked.
-    pub(crate) fn document(&self, session: &Session, policy: Policy, abandoned: bool) -> Result<Document> {
-        let screen = self.screen(&session.workspace, policy)?;
-        let (mut rows, log) = self.store.read(|db| {
+    pub fn document(&self, session: &Session, policy: Policy, abandoned: bool) -> Result<Document> {
+        let screen = Screen::new(self.base, &session.workspace, policy)?;
+        let (mut rows, log) = self.base.store.read(|db| {
             Ok((conversation::load(db, &session.id)?, changes::of_turns(db, session, 0, u32::MAX)?))
         })?;
         let mut pass = screen.pass(session, &rows);
-        self.store.with_contents(
+        self.base.store.with_contents(
             &mut rows.entries,
             |entry| [entry.line().filter(|_| policy.hides_private)],
             |round| {
@@ -107,11 +115,15 @@ impl Ckpt {
                 continue;
             }
             let mut files = Vec::new();
-            self.each_diff(&net(log.remove(&number).unwrap_or_default()), &rendering, |diff| {
-                withheld.files.extend(diff.private.then(|| diff.file.path.clone()));
-                files.push(diff);
-                Ok(())
-            })?;
+            Differ::new(self.base).each_diff(
+                &net(log.remove(&number).unwrap_or_default()),
+                &rendering,
+                |diff| {
+                    withheld.files.extend(diff.private.then(|| diff.file.path.clone()));
+                    files.push(diff);
+                    Ok(())
+                },
+            )?;
             turns.push(Chapter {
                 checkpoint: checkpoint.number,
                 kind: checkpoint.kind,
@@ -139,21 +151,17 @@ impl Ckpt {
     }
 
     /// Has `write` fill the file at `path`, which is then owner-only and whole, or as it was.
-    pub(crate) fn write_export(
-        &self,
-        path: &Path,
-        write: impl FnOnce(&mut dyn Write) -> Result<()>,
-    ) -> Result<()> {
+    pub fn write_export(&self, path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
         if fs::metadata(path).is_ok_and(|about| !about.is_file()) {
             // A pipe or a device is written to, and must not be replaced.
             return write(&mut OpenOptions::new().write(true).open(path).cannot("write", path)?);
         }
         let real = sys::resolve(path);
-        if real.starts_with(sys::resolve(&self.store.dir)) {
+        if real.starts_with(sys::resolve(&self.base.store.dir)) {
             return Err(Error::new(format!("{} is inside the store", path.display()))
                 .with_hint("name a file elsewhere"));
         }
-        self.write_unseen(&real, write).cannot("write", &real)
+        Output::new(self.base).write_unseen(&real, write).cannot("write", &real)
     }
 }
 

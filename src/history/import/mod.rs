@@ -9,10 +9,11 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::bundle;
-use crate::base::Ckpt;
+use super::bundle::{self, Bundler};
+use crate::base::Base;
 use crate::error::{Error, OnPath, Result};
 use crate::model::{Workspace, serialize_path};
+use crate::record::workspaces::Registry;
 use crate::store::workspaces;
 use crate::{agents, sys};
 
@@ -48,10 +49,19 @@ impl Imported {
     }
 }
 
-impl Ckpt {
+/// Brings agents' transcripts, bundles and backups into the store.
+pub struct Importer<'a> {
+    base: &'a Base,
+}
+
+impl<'a> Importer<'a> {
+    pub fn new(base: &'a Base) -> Self {
+        Self { base }
+    }
+
     /// Imports files and folders, or else the agents' usual places. `workspace` overrides the folder
     /// that each session names, and `dir` serves for one that names none.
-    pub(crate) fn import(&self, paths: &[PathBuf], dir: &Path, workspace: Option<&Path>) -> Result<Imported> {
+    pub fn import(&self, paths: &[PathBuf], dir: &Path, workspace: Option<&Path>) -> Result<Imported> {
         let mut imported = Imported::default();
         let mut roots = Vec::new();
         for path in paths {
@@ -67,7 +77,7 @@ impl Ckpt {
                 roots.push(path.clone());
                 continue;
             }
-            match self.import_bundle(path, dir, workspace) {
+            match Bundler::new(self.base).import_bundle(path, dir, workspace) {
                 Ok(unbundled) => {
                     imported.sessions.extend(unbundled.added);
                     imported.unchanged += unbundled.known;
@@ -81,16 +91,16 @@ impl Ckpt {
         let folder_for = |named: Option<&Path>| {
             workspace.or(named.filter(|dir| dir.is_absolute())).unwrap_or(dir).to_owned()
         };
-        pipeline::run(self, &files, &folder_for, &mut imported)?;
+        pipeline::run(self.base, &files, &folder_for, &mut imported)?;
         Ok(imported)
     }
 
     /// A folder that is gone keeps its path, so that `relink` can find it.
     fn workspace_for_import(&self, dir: &Path) -> Result<Workspace> {
         if dir.is_dir() {
-            self.ensure_workspace(dir)
+            Registry::new(self.base).ensure_workspace(dir)
         } else {
-            self.store.write(|db| workspaces::ensure(db, &sys::resolve(dir), None))
+            self.base.store.write(|db| workspaces::ensure(db, &sys::resolve(dir), None))
         }
     }
 }

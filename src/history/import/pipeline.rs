@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::time::{Duration, Instant};
 
-use super::Imported;
 use super::find::TranscriptFile;
+use super::{Imported, Importer};
 use crate::agents::Batch;
-use crate::base::Ckpt;
+use crate::base::Base;
 use crate::error::{Error, Result};
 use crate::model::{Role, Time, Transcript};
-use crate::record::catch_up::pack;
+use crate::record::catch_up::{TranscriptReader, pack};
 use crate::store::content::Packed;
 use crate::store::{sessions, transcripts};
 use crate::sys;
@@ -46,8 +46,8 @@ enum Read<'a> {
     EndOfChain,
 }
 
-struct Importer<'a> {
-    ckpt: &'a Ckpt,
+struct Pipeline<'a> {
+    base: &'a Base,
     folder_for: &'a dyn Fn(Option<&Path>) -> PathBuf,
     imported: &'a mut Imported,
     chains: &'a [Chain<'a>],
@@ -62,16 +62,16 @@ struct Importer<'a> {
 
 /// Imports `files`. `folder_for` places a new session, given the folder that it names.
 pub fn run(
-    ckpt: &Ckpt,
+    base: &Base,
     files: &[TranscriptFile],
     folder_for: &dyn Fn(Option<&Path>) -> PathBuf,
     imported: &mut Imported,
 ) -> Result<()> {
-    let chains = &chains(ckpt, files)?[..];
+    let chains = &chains(base, files)?[..];
     let readers = rayon::current_num_threads().min(MAX_READERS);
     let progress = (0, files.iter().map(|file| file.bytes).sum());
-    let mut importer = Importer {
-        ckpt,
+    let mut importer = Pipeline {
+        base,
         folder_for,
         imported,
         chains,
@@ -92,7 +92,7 @@ pub fn run(
         };
         importer.store_all(&(0..readers).map(start).collect::<Vec<_>>())
     })?;
-    let Importer { imported, mut grown, .. } = importer;
+    let Pipeline { imported, mut grown, .. } = importer;
     for new in &imported.sessions {
         grown.remove(new);
     }
@@ -101,7 +101,7 @@ pub fn run(
     Ok(())
 }
 
-fn chains<'a>(ckpt: &Ckpt, files: &'a [TranscriptFile]) -> Result<Vec<Chain<'a>>> {
+fn chains<'a>(base: &Base, files: &'a [TranscriptFile]) -> Result<Vec<Chain<'a>>> {
     let mut chains = Vec::new();
     let mut indexes = HashMap::new();
     for file in files {
@@ -111,7 +111,7 @@ fn chains<'a>(ckpt: &Ckpt, files: &'a [TranscriptFile]) -> Result<Vec<Chain<'a>>
         if index == chains.len() {
             chains.push(Chain {
                 files: Vec::new(),
-                known: transcripts::find(&ckpt.store.db, agent, key, None)?,
+                known: transcripts::find(&base.store.db, agent, key, None)?,
             });
         }
         chains[index].files.push(file);
@@ -165,14 +165,14 @@ fn starts_conversation(batch: &Batch) -> bool {
     })
 }
 
-impl Importer<'_> {
+impl Pipeline<'_> {
     fn store_all(&mut self, queues: &[Receiver<Read>]) -> Result<()> {
         let queue = |at: usize| &queues[at % queues.len()];
         while let Ok(first) = queue(self.at).recv() {
-            let _content = self.ckpt.lock_content(Access::Shared, None)?;
+            let _content = self.base.lock_content(Access::Shared, None)?;
             let start = Instant::now();
             // Each commit rewrites much of the index of hashes, so one takes all that is ready in time.
-            self.ckpt.store.write_in_bulk(|_| {
+            self.base.store.write_in_bulk(|_| {
                 self.store(first)?;
                 while let Some(left) = TRANSACTION_TIME.checked_sub(start.elapsed())
                     && let Ok(next) = queue(self.at).recv_timeout(left)
@@ -197,7 +197,12 @@ impl Importer<'_> {
                 self.imported.skipped_lines += packed.0.skipped;
                 // If a hook has read on meanwhile, it has stored these lines itself.
                 transcript.cursor = cursor;
-                let added = self.ckpt.add_batch(&mut transcript, &file.path, Some(*packed), None)?;
+                let added = TranscriptReader::new(self.base).add_batch(
+                    &mut transcript,
+                    &file.path,
+                    Some(*packed),
+                    None,
+                )?;
                 *self.grown.entry(transcript.session.clone()).or_default() |=
                     added.is_some_and(|lines| lines > 0);
                 self.transcript = Some(transcript);
@@ -211,20 +216,21 @@ impl Importer<'_> {
                 self.at += 1;
                 self.transcript = None;
                 self.progress.0 += chain.files.iter().map(|file| file.bytes).sum::<u64>();
-                (self.ckpt.progress)(self.progress.0, self.progress.1);
+                (self.base.progress)(self.progress.0, self.progress.1);
             }
         }
         Ok(())
     }
 
     fn start_session(&mut self, file: &TranscriptFile, first: &Batch) -> Result<Transcript> {
-        let db = &self.ckpt.store.db;
+        let db = &self.base.store.db;
         let agent = file.agent.name();
         let key = &file.identity.key;
         if let Some(started_by_a_hook) = transcripts::find(db, agent, key, None)? {
             return Ok(started_by_a_hook);
         }
-        let workspace = self.ckpt.workspace_for_import(&(self.folder_for)(file.identity.dir.as_deref()))?;
+        let workspace = Importer::new(self.base)
+            .workspace_for_import(&(self.folder_for)(file.identity.dir.as_deref()))?;
         let now = Time::now();
         let began = first.lines().find_map(|line| line.time).unwrap_or(now).min(now);
         let mut session = sessions::create(db, agent, &workspace, began)?;

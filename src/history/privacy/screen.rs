@@ -11,9 +11,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use serde::Serialize;
 use serde_json::Value;
 
+use super::Privacy;
 use super::mask::{self, Values};
 use super::mentions::Mentions;
-use crate::base::Ckpt;
+use crate::base::Base;
 use crate::error::Result;
 use crate::model::{BlobId, RelPath, Role, SHELL, Session, Workspace};
 use crate::store::bundle::conversation::{Conversation, EntryRow};
@@ -82,19 +83,19 @@ pub struct Screen {
     pub masker: Masker,
 }
 
-impl Ckpt {
-    pub(crate) fn screen(&self, workspace: &Workspace, policy: Policy) -> Result<Screen> {
-        let privacy = self.privacy(workspace)?;
+impl Screen {
+    pub fn new(base: &Base, workspace: &Workspace, policy: Policy) -> Result<Screen> {
+        let privacy = Privacy::new(base, workspace)?;
         let (mut captured, mut small, mut values) = (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
-        for version in timeline::versions(&self.store.db, workspace.id)? {
+        for version in timeline::versions(&base.store.db, workspace.id)? {
             if let Some(blob) =
                 version.state.blob().filter(|_| policy.hides_private && privacy.covers(&version.path))
             {
-                small.extend((reader::place(&self.store.db, blob)?.size <= SETTINGS_BYTES).then_some(blob));
+                small.extend((reader::place(&base.store.db, blob)?.size <= SETTINGS_BYTES).then_some(blob));
                 captured.insert(version.path);
             }
         }
-        self.store.with_contents(
+        base.store.with_contents(
             small,
             |blob| [Some(*blob)],
             |round| {

@@ -176,11 +176,12 @@ mod tests {
         let ckpt = Ckpt::open_at(Locations::in_folder(folder.path())).unwrap();
         let sql = "WITH RECURSIVE n (i) AS (SELECT count(*) FROM sessions UNION ALL SELECT i + 1 FROM n LIMIT 20000)
                    SELECT i, 'row ' || i, i / 2.0, x'00ff', NULL FROM n";
-        let query = ckpt.prepare_query(sql).unwrap();
-        let mut rows = Rows::start_with(query, Vec::new(), ckpt.store.dir.clone(), Duration::ZERO).unwrap();
+        let query = ckpt.querier().prepare_query(sql).unwrap();
+        let mut rows =
+            Rows::start_with(query, Vec::new(), ckpt.base.store.dir.clone(), Duration::ZERO).unwrap();
         let mut read = vec![rows.next_row().unwrap().unwrap()];
         // This waits for the query to end, and fails if it never does.
-        assert!(ckpt.store.truncate_wal().unwrap());
+        assert!(ckpt.base.store.truncate_wal().unwrap());
         read.extend(std::iter::from_fn(|| rows.next_row().unwrap()));
         let row = |i: i32| {
             let (text, half) = (Value::Text(format!("row {i}").into()), Value::Real(f64::from(i) / 2.0));

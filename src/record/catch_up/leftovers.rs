@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::error::Result;
-use crate::model::{Audience, RelPath, Session, SnapshotId};
-use crate::rewind::some_of;
+use crate::model::{Audience, RelPath, Session, SnapshotId, some_of};
 use crate::store::{Db, changes, prompts, sessions, versions};
 
 /// Queues a notice about the turns from `newest` back to just after `kept`, which were dropped.

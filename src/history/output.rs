@@ -4,25 +4,30 @@ use std::fs::{self, File};
 use std::io::{BufWriter, Write};
 use std::path::Path;
 
-use crate::base::Ckpt;
+use crate::base::Base;
 use crate::error::Result;
 use crate::workspace::unfinished::{self, Unfinished};
 use crate::{fail_point, sys};
 
-impl Ckpt {
+/// Writes a file for the user whole, or not at all.
+pub struct Output<'a> {
+    base: &'a Base,
+}
+
+impl<'a> Output<'a> {
+    pub fn new(base: &'a Base) -> Self {
+        Self { base }
+    }
+
     /// Has Ctrl-C remove unfinished copies, unless the signals are those of a program that embeds ckpt.
-    pub(crate) fn tidy_up_on_signals(&self) {
-        if self.program.is_some() {
+    pub fn tidy_up_on_signals(&self) {
+        if self.base.program.is_some() {
             unfinished::remove_on_signals();
         }
     }
 
     /// Has `create` make a file at the path that it is given, and then moves that to `target`.
-    pub(crate) fn write_staged(
-        &self,
-        target: &Path,
-        create: impl FnOnce(&Path) -> Result<File>,
-    ) -> Result<()> {
+    pub fn write_staged(&self, target: &Path, create: impl FnOnce(&Path) -> Result<File>) -> Result<()> {
         self.tidy_up_on_signals();
         let folder = Unfinished::inside(target.parent().unwrap_or(target))?;
         let staged = folder.path().join("copy");

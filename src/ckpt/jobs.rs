@@ -1,0 +1,51 @@
+//! What each background job does.
+
+use std::path::Path;
+
+use super::Ckpt;
+use crate::base::jobs::Job;
+use crate::error::Result;
+use crate::locate;
+use crate::snapshot::{LockedWorkspace, Reach, SnapshotOptions};
+use crate::workspace::watcher;
+
+impl Ckpt {
+    /// Does a job here and now.
+    pub(crate) fn run_job(self, job: Job, dir: &Path) -> Result<()> {
+        match job {
+            Job::Cleanup => self.expiry().clean_up_unasked(),
+            Job::Scan => self.scan(dir),
+            Job::Watch => self.watch(dir),
+        }
+    }
+
+    fn scan(&self, dir: &Path) -> Result<()> {
+        let (top, _) = self.locator().find_workspace(dir)?;
+        if locate::is_off_limits(&top) {
+            return Ok(());
+        }
+        let workspace = self.registry().ensure_workspace(dir)?;
+        let options = SnapshotOptions { reach: Reach::Everywhere, ..SnapshotOptions::default() };
+        LockedWorkspace::new(&self.base, &workspace, None)?.snapshot(&options)?;
+        // A new watcher counts each folder as dirty until it has been scanned once more.
+        if self.base.is_watched(&workspace) {
+            LockedWorkspace::new(&self.base, &workspace, None)?.snapshot(&options)?;
+        }
+        Ok(())
+    }
+
+    fn watch(self, dir: &Path) -> Result<()> {
+        let workspace = self.locator().workspace(dir)?;
+        let address = self.base.watcher_address(&workspace);
+        let cookie = self.base.workspace_lock_file(&workspace);
+        let program = self.base.program.clone();
+        // A watcher lives for hours, and must not keep the store open.
+        drop(self);
+        let start_scan = || {
+            if let Some(program) = &program {
+                Job::Scan.start(program, &workspace.path);
+            }
+        };
+        watcher::serve(&address, &workspace.path, &cookie, start_scan)
+    }
+}
