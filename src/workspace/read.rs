@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use rustix::fd::BorrowedFd;
+use rustix::fd::{AsFd, BorrowedFd};
 use rustix::fs::{AtFlags, FileType, Mode, Stat};
 use rustix::io::Errno;
 
@@ -18,7 +18,7 @@ const ATTEMPTS: usize = 3;
 pub type Reading<T> = Result<(T, Stat), State>;
 
 /// Reads a whole file, or a symlink's target.
-pub fn whole(folder: BorrowedFd, path: &Path) -> Reading<Vec<u8>> {
+pub fn whole(folder: impl AsFd, path: &Path) -> Reading<Vec<u8>> {
     let read = steadily(folder, path, |source, size| {
         let mut bytes = Vec::with_capacity(size as usize + 1);
         source.read_to_end(&mut bytes).map(|_| bytes)
@@ -28,10 +28,11 @@ pub fn whole(folder: BorrowedFd, path: &Path) -> Reading<Vec<u8>> {
 
 /// Gives `consume` the content and its size, again if the file changed meanwhile.
 pub fn steadily<T, E>(
-    folder: BorrowedFd,
+    folder: impl AsFd,
     path: &Path,
     mut consume: impl FnMut(&mut dyn Read, u64) -> Result<T, E>,
 ) -> Result<Reading<T>, E> {
+    let folder = folder.as_fd();
     for _ in 0..ATTEMPTS {
         let (mut source, before) = match open(folder, path) {
             Ok(opened) => opened,

@@ -1,0 +1,124 @@
+//! Files that are named by path: private ones, and those that must be written whole or not at all.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Component, Path, PathBuf};
+use std::thread;
+
+use tempfile::{NamedTempFile, TempDir};
+
+use super::{Folder, Metadata, system};
+use crate::error::{OnPath, Result};
+
+/// Makes a folder, and those that lead to it, for the owner only.
+pub fn create_private_folder(path: &Path) -> Result<()> {
+    system::private_folder().recursive(true).create(path).cannot("create", path)
+}
+
+/// Makes a folder for the owner only. Its parent must exist, and it must not.
+pub fn create_private_folder_once(path: &Path) -> io::Result<()> {
+    system::private_folder().create(path)
+}
+
+/// Makes an owner-only folder among the system's temporary files, which goes when it is dropped.
+pub fn temporary_folder(prefix: &str) -> Result<TempDir> {
+    Ok(system::private_temporary_folder(prefix)?)
+}
+
+/// Opens a file for writing, making it for the owner only if it is missing.
+pub fn open_private(path: &Path) -> Result<File> {
+    system::private_file().write(true).create(true).truncate(false).open(path).cannot("open", path)
+}
+
+/// Opens a file for appending, making it for the owner only if it is missing.
+pub fn append_private(path: &Path) -> io::Result<File> {
+    system::private_file().append(true).create(true).open(path)
+}
+
+/// Fills `buffer` from `offset` in a file, without moving the file's position.
+pub fn read_exact_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+    system::read_exact_at(file, buffer, offset)
+}
+
+/// Gives `folder` the whole mode of `original`, if that still exists and the volume has modes.
+pub fn copy_folder_mode(original: &Path, folder: &Path) -> Result<()> {
+    let Ok(original) = Metadata::at(original) else { return Ok(()) };
+    let opened = Folder::open(folder)?;
+    system::try_to_set_mode(&opened.0, original.mode & 0o7777).cannot("change the mode of", folder)
+}
+
+/// Makes `path` absolute, resolving symlinks as far as it exists.
+pub fn resolve(path: &Path) -> PathBuf {
+    let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    if let Ok(real) = path.canonicalize() {
+        return real;
+    }
+    match (path.parent().map(resolve), path.components().next_back()) {
+        (Some(parent), Some(Component::ParentDir)) => parent.parent().unwrap_or(&parent).to_owned(),
+        (Some(parent), Some(name)) => parent.join(name),
+        _ => path,
+    }
+}
+
+/// Replaces a file all at once, through any symlink and keeping its mode. A new one is owner-only.
+pub fn replace_file(path: &Path, bytes: &[u8]) -> Result<()> {
+    // A link into a dotfiles folder may lead to no file yet.
+    let path = match fs::read_link(path) {
+        Ok(target) => resolve(&path.with_file_name(target)),
+        Err(_) => resolve(path),
+    };
+    create_private_folder(path.parent().unwrap_or(&path))?;
+    write_whole(&path, |file| {
+        file.as_file().write_all(bytes)?;
+        if let Ok(old) = fs::metadata(&path) {
+            file.as_file().set_permissions(old.permissions())?;
+        }
+        Ok(())
+    })?;
+    Ok(())
+}
+
+/// Has `fill` write an owner-only file beside `path`, which then takes its place, whole and synced.
+pub fn write_whole(path: &Path, fill: impl FnOnce(&NamedTempFile) -> Result<()>) -> Result<File> {
+    let file = temporary_file_beside(path).cannot("write", path)?;
+    fill(&file).cannot("write", path)?;
+    sync(file.as_file()).cannot("write", path)?;
+    file.persist(path).map_err(|failure| failure.error).cannot("write", path)
+}
+
+fn temporary_file_beside(path: &Path) -> io::Result<NamedTempFile> {
+    // Only the kind of a failure is kept, as the crate's own wording names the temporary file.
+    NamedTempFile::new_in(path.parent().unwrap_or(path)).map_err(|cause| match cause.kind() {
+        io::ErrorKind::NotFound => io::Error::new(cause.kind(), "its folder does not exist"),
+        kind => kind.into(),
+    })
+}
+
+/// Makes an owner-only file in `folder` that has no name until [`give_name`], if the system can.
+pub fn unnamed_file(folder: &Path) -> Option<File> {
+    system::unnamed_file(folder)
+}
+
+/// Makes a file from [`unnamed_file`] appear at `path`, which must not exist.
+pub fn give_name(file: &File, path: &Path) -> Result<()> {
+    Ok(system::give_name(file, path)?)
+}
+
+/// Syncs a file or folder as far as its volume can.
+pub fn sync(file: &File) -> io::Result<()> {
+    system::sync(file)
+}
+
+/// Syncs files at the same time, so that they share the disk's flushes. The threads only wait.
+pub fn sync_together(files: &[File]) -> io::Result<()> {
+    thread::scope(|scope| {
+        let mut threads = Vec::new();
+        for file in files {
+            threads.push(thread::Builder::new().stack_size(64 << 10).spawn_scoped(scope, || sync(file))?);
+        }
+        for thread in threads {
+            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+        }
+        Ok(())
+    })
+}

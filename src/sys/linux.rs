@@ -1,0 +1,119 @@
+//! What Linux does in its own way.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::AsRawFd;
+use std::path::{Path, PathBuf};
+
+use bstr::ByteSlice;
+use rustix::fs::{AtFlags, CWD, Mode, OFlags, StatFs, StatxAttributes, StatxFlags};
+
+use super::process::Ancestor;
+pub use super::unix::*;
+use super::volume::Volume;
+
+/// A line of `/proc/PID/stat`, which proc_pid_stat(5) describes.
+///
+/// The `sysinfo` crate cannot stand in here. Stored names hold the start in clock ticks since
+/// boot, and it gives whole seconds by the wall clock, which move when that clock is set.
+struct ProcessStat {
+    program: String,
+    is_zombie: bool,
+    parent: u32,
+    start_ticks: u64,
+}
+
+impl ProcessStat {
+    fn read(pid: u32) -> Option<Self> {
+        let line = fs::read(format!("/proc/{pid}/stat")).ok()?;
+        let line = line.to_str_lossy();
+        // A program's name may itself hold brackets and spaces.
+        let (before, after) = line.rsplit_once(") ")?;
+        let (_pid, program) = before.split_once(" (")?;
+        let fields: Vec<&str> = after.split(' ').collect();
+        Some(Self {
+            program: program.to_owned(),
+            is_zombie: fields[0] == "Z",
+            parent: fields.get(1)?.parse().ok()?,
+            start_ticks: fields.get(19)?.parse().ok()?,
+        })
+    }
+}
+
+pub fn process_name(pid: u32) -> Option<String> {
+    let process = ProcessStat::read(pid)?;
+    if process.is_zombie { None } else { Some(format!("{pid}:{}", process.start_ticks)) }
+}
+
+pub fn ancestor(pid: u32) -> Option<Ancestor> {
+    let ProcessStat { program, parent, .. } = ProcessStat::read(pid)?;
+    Some(Ancestor { program, parent })
+}
+
+/// The signals that this process ignores, with the lowest bit for signal 1.
+pub fn ignored_signals() -> Option<u64> {
+    let status = fs::read_to_string("/proc/self/status").ok()?;
+    let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"))?;
+    u64::from_str_radix(mask.trim(), 16).ok()
+}
+
+pub fn lower_thread_priority() {
+    let _ = rustix::process::nice(10);
+}
+
+pub fn is_mount_point_or_immutable(folder: &File, name: &[u8]) -> bool {
+    let fixed = StatxAttributes::MOUNT_ROOT | StatxAttributes::IMMUTABLE | StatxAttributes::APPEND;
+    rustix::fs::statx(folder, name, AtFlags::SYMLINK_NOFOLLOW, StatxFlags::empty())
+        .is_ok_and(|about| about.stx_attributes.intersects(fixed))
+}
+
+pub const CAN_SYNC_VOLUME: bool = true;
+
+pub fn sync_volume(folder: &File) -> io::Result<()> {
+    Ok(rustix::fs::syncfs(folder)?)
+}
+
+pub fn unnamed_file(folder: &Path) -> Option<File> {
+    let flags = OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC;
+    let file = File::from(rustix::fs::open(folder, flags, Mode::RUSR | Mode::WUSR).ok()?);
+    // Without /proc it could never be given a name.
+    short_path(&file).exists().then_some(file)
+}
+
+pub fn give_name(file: &File, path: &Path) -> io::Result<()> {
+    Ok(rustix::fs::linkat(CWD, short_path(file), CWD, path, AtFlags::SYMLINK_FOLLOW)?)
+}
+
+/// A short path that leads to a file or folder while it is open.
+fn short_path(file: &File) -> PathBuf {
+    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
+}
+
+/// Most of the numbers are in statfs(2).
+pub fn volume_kind(about: &StatFs) -> Volume {
+    match about.f_type as u32 {
+        0xef53 // ext2, ext3 and ext4
+        | 0x5846_5342 // XFS
+        | 0x9123_683e // Btrfs
+        | 0x2fc1_2fc1 // ZFS
+        | 0xf2f5_2010 // F2FS
+        | 0xca45_1a4e // bcachefs
+        | 0x0102_1994 // tmpfs
+        | 0x794c_7630 // overlayfs
+        => Volume::Reliable,
+        0x6969 // NFS
+        | 0x517b | 0xfe53_4d42 | 0xff53_4d42 // SMB
+        | 0x0102_1997 // 9P
+        | 0x5346_414f | 0x6b41_4653 // AFS
+        | 0x00c3_6400 // Ceph
+        | 0x0bd0_0bd0 // Lustre
+        => Volume::Network,
+        0x6573_5546 // FUSE, and so virtiofs
+        | 0x6a65_6a63 // Docker Desktop's "fakeowner"
+        | 0x786f_4256 // VirtualBox
+        | 0x7c7c_6673 // Parallels
+        | 0xbacb_acbc // VMware
+        => Volume::Served,
+        _ => Volume::Unknown,
+    }
+}

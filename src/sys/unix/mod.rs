@@ -1,0 +1,7 @@
+//! What Linux and macOS do alike. Their own files add the rest.
+
+mod files;
+mod processes;
+
+pub use files::*;
+pub use processes::*;
