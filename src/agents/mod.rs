@@ -1,5 +1,6 @@
 //! What ckpt knows about each agent. Nothing outside an agent's folder knows its formats. No SQL.
 
+pub mod abilities;
 mod claude;
 mod codex;
 mod editor;
@@ -14,6 +15,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
+use abilities::Abilities;
 use setup::Setup;
 
 use crate::error::{Error, Result};
@@ -38,6 +40,9 @@ pub trait Agent: Setup + Sync {
 
     /// Its name for people.
     fn title(&self) -> &'static str;
+
+    /// What it can do.
+    fn abilities(&self) -> Abilities;
 
     /// The folder of its user-wide settings, which exists once it has been used.
     fn home(&self) -> Result<PathBuf>;

@@ -81,6 +81,11 @@ impl Ckpt {
         self.transcript_reader().caught_up(&session)
     }
 
+    /// Reads the lines that any session's transcript may have waiting.
+    pub fn catch_up_on_all(&self) -> Result<()> {
+        self.transcript_reader().catch_up_on_all()
+    }
+
     /// Returns the session that `agent` calls `key` in the workspace that holds `dir`.
     pub(crate) fn session_of_agent(&self, dir: &Path, agent: &str, key: &str) -> Result<Option<Session>> {
         let found = self.locator().session_of_agent(dir, agent, key)?;

@@ -8,13 +8,14 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use super::resume::Resumer;
+use crate::agents::abilities::Abilities;
 use crate::agents::{self, Agent};
 use crate::base::Base;
 use crate::error::{Error, OnPath, Result};
 use crate::history::privacy::{Policy, Screen};
 use crate::locate::Locator;
 use crate::model::{
-    Checkpoint, Entry, Head, HeadMove, Message, Point, RewindKind, Role, SHELL, Session, excerpt, some_of,
+    Checkpoint, Entry, Head, HeadMove, Message, Point, RewindKind, Role, Session, excerpt, some_of,
 };
 use crate::record::catch_up::TranscriptReader;
 use crate::rewind::plan::Plan;
@@ -102,7 +103,10 @@ impl<'a> Summarizer<'a> {
             return Err(Error::new(format!("nothing was changed, because {problem}"))
                 .with_hint("correct the settings, or give --summary"));
         }
-        let agent = Resumer::new(self.base).agent_of(session)?.map_or(Writer::Digest, Writer::Agent);
+        let agent = match Resumer::new(self.base).agent_of(session)? {
+            Some(agent) if agent.abilities().summarizes => Writer::Agent(agent),
+            _ => Writer::Digest,
+        };
         Ok(self
             .base
             .settings
@@ -306,8 +310,9 @@ impl<'a> Summarizer<'a> {
         let quote = |command: &str| {
             if screen.is_named_in(command) { "(names a private path)" } else { excerpt(command) }.to_owned()
         };
-        let quote_prompt =
-            |text: &str| if session.agent == SHELL { quote(text) } else { excerpt(text).to_owned() };
+        let quote_prompt = |text: &str| {
+            if Abilities::of(&session.agent).runs_commands { quote(text) } else { excerpt(text).to_owned() }
+        };
         let mut numbers = selection.prompts.clone();
         numbers.dedup();
         for number in numbers {

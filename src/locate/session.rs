@@ -3,8 +3,9 @@
 use std::path::Path;
 
 use super::{Intent, LocateError, Locator, is_off_limits};
+use crate::agents::abilities::Abilities;
 use crate::error::Result;
-use crate::model::{SHELL, Session};
+use crate::model::Session;
 use crate::store::{sessions, transcripts};
 
 impl Locator<'_> {
@@ -67,8 +68,9 @@ impl Locator<'_> {
             return Err(LocateError::SeveralOpen(labels(&open)).into());
         }
         // A command that was run on the side does not take the place of a conversation that goes on.
-        let steps_aside =
-            |session: &Session| session.agent == SHELL && open.iter().any(|other| other.id != session.id);
+        let steps_aside = |session: &Session| {
+            Abilities::of(&session.agent).runs_commands && open.iter().any(|other| other.id != session.id)
+        };
         all.sort_by_key(|session| (session.trashed_at.is_some(), steps_aside(session)));
         Ok(all.into_iter().next())
     }

@@ -4,16 +4,15 @@ use std::collections::BTreeSet;
 
 use super::Recorder;
 use super::workspaces::Registry;
+use crate::agents::abilities::Process;
 use crate::converse::resume::Resumer;
 use crate::error::Result;
 use crate::locate::{self, Locator};
-use crate::model::{
-    Call, Event, OutsideFile, RECORD, RelPath, Session, Transcript, Workspace, Writes, path_to_text,
-};
+use crate::model::{Call, Event, OutsideFile, RelPath, Session, Transcript, Workspace, Writes, path_to_text};
 use crate::ownership::Reporter;
 use crate::store::{Db, sessions, transcripts};
+use crate::sys;
 use crate::workspace::git;
-use crate::{agents, sys};
 
 /// The paths that a call says it writes.
 #[derive(Default)]
@@ -65,12 +64,11 @@ impl Recorder<'_> {
         {
             return Ok(started_meanwhile);
         }
-        // A harness carries on in a fork by using the fork's id or name as its key.
         let is_named = |session: &Session| {
             session.workspace == *workspace && (session.id == caller.key || session.label() == caller.key)
         };
         let mut session = match sessions::called(db, &caller.key)?.into_iter().find(is_named) {
-            Some(fork) if caller.agent == RECORD => fork,
+            Some(fork) if self.abilities.chooses_keys => fork,
             _ => sessions::create(db, caller.agent, workspace, self.now)?,
         };
         let transcript = transcripts::create(db, &session.id, caller.agent, &caller.key)?;
@@ -81,7 +79,7 @@ impl Recorder<'_> {
 
     /// Stops the first prompt into a conversation that a rewind has left behind, and says why.
     pub(super) fn hold_back(&self, session: &Session, transcript: &mut Transcript) -> Result<Option<String>> {
-        let is_superseded = self.keeps_own_conversation()
+        let is_superseded = self.abilities.keeps_own_conversation()
             && session.transcript != Some(transcript.id)
             && transcript.tip != session.head.seq;
         if !is_superseded || transcript.held_back {
@@ -96,15 +94,9 @@ impl Recorder<'_> {
         )))
     }
 
-    /// Whether the caller's model goes on seeing turns that ckpt has rewound.
-    pub(super) fn keeps_own_conversation(&self) -> bool {
-        agents::named(self.caller.agent).is_some()
-    }
-
     /// The caller, as the holder of claims.
     pub(super) fn reporter(&self, session: &Session) -> Reporter {
-        // A harness may start `ckpt record` anew for each event, so that process says nothing.
-        let pid = if self.caller.agent == RECORD { None } else { self.caller.pid };
+        let pid = if self.abilities.process == Process::Relays { None } else { self.caller.pid };
         Reporter { session: session.id.clone(), process: pid.and_then(sys::process_name) }
     }
 

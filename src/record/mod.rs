@@ -17,6 +17,7 @@ use std::time::{Duration, Instant};
 use needs::Needs;
 use turn::Turns;
 
+use crate::agents::abilities::Abilities;
 use crate::base::Base;
 use crate::base::jobs::Job;
 use crate::error::{Cause, Error, ErrorKind, Result};
@@ -76,7 +77,8 @@ pub(crate) struct RecordOptions<'a> {
 
 /// Records events that happened at one moment, and so share a snapshot.
 pub fn record(base: &Base, caller: &Caller, events: &[Event], options: RecordOptions) -> Result<Recorded> {
-    let mut recorder = Recorder { base, caller, events, options, now: base.now() };
+    let mut recorder =
+        Recorder { base, caller, abilities: Abilities::of(caller.agent), events, options, now: base.now() };
     if recorder.is_start() {
         base.start(Job::Scan, &caller.dir);
     }
@@ -90,6 +92,7 @@ pub fn record(base: &Base, caller: &Caller, events: &[Event], options: RecordOpt
 struct Recorder<'a> {
     base: &'a Base,
     caller: &'a Caller,
+    abilities: Abilities,
     events: &'a [Event],
     options: RecordOptions<'a>,
     now: Time,

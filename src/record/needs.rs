@@ -1,8 +1,9 @@
 //! What events need before they are written: a snapshot, and claims that can be trusted in it. It only reads.
 
 use super::Recorder;
+use crate::agents::abilities::ToolHooks;
 use crate::error::Result;
-use crate::model::{Claim, ClaimKind, Event, RECORD, RelPath, Session, Step, Writes};
+use crate::model::{Claim, ClaimKind, Event, RelPath, Session, Step, Writes};
 use crate::ownership::{CallNumber, Happening};
 use crate::store::{claims, steps};
 
@@ -54,7 +55,7 @@ impl Needs {
                     }
                     // It only read.
                     Some(step) if step.failed.is_none() && step.snapshot.is_some() => {}
-                    _ if recorder.caller.agent == RECORD => {}
+                    _ if recorder.abilities.tool_hooks == ToolHooks::Optional => {}
                     // Its start was missed, so what it changed cannot be told from the user's edits.
                     _ => needs.add(Happening::Missed { by: by(), prompt: session.turn.prompt }),
                 },

@@ -1,10 +1,11 @@
 //! What each event does to a session's prompts, steps and claims, inside its transaction.
 
 use super::{RecordError, Recorder, notices};
+use crate::agents::abilities::{Process, ToolHooks};
 use crate::error::{Error, Result};
 use crate::model::{
-    Audience, Call, Checkpoint, CheckpointKind, ClaimKind, Event, Head, Message, Prompt, RECORD, Role,
-    Running, SHELL, Session, SnapshotId, Step, Time, Transcript, Writes,
+    Audience, Call, Checkpoint, CheckpointKind, ClaimKind, Event, Head, Message, Prompt, Role, Running,
+    Session, SnapshotId, Step, Transcript, Writes,
 };
 use crate::ownership::{CallReach, Happening, Ledger, Reporter};
 use crate::store::entries::{self, NewEntry};
@@ -32,12 +33,12 @@ impl<'a> Turns<'a> {
     ) -> Result<Self> {
         let mut session = sessions::get(db, session)?;
         session.touch(recorder.now);
-        // Commands share the shell session, which stays open for the one that began first.
-        if !(recorder.caller.agent == SHELL && session.is_open()) {
+        let is_held_open = recorder.abilities.process == Process::SharesSession && session.is_open();
+        if !is_held_open {
             session.process = recorder.caller.pid.and_then(sys::process_name);
         }
         // New claims begin after the snapshot, whose changes are not theirs.
-        let ledger = Ledger::load(db, &session.workspace, Time::now())?;
+        let ledger = Ledger::load(db, &session.workspace, recorder.base.now())?;
         Ok(Self {
             db,
             recorder,
@@ -125,7 +126,7 @@ impl<'a> Turns<'a> {
             self.enter_turn();
             self.note_tip_without_a_file()?;
         }
-        if self.recorder.caller.agent == RECORD {
+        if self.recorder.abilities.tool_hooks == ToolHooks::Optional {
             self.ledger.apply(&Happening::TurnStarted { by: self.by(), prompt: number });
         }
         self.tell(notices::of_missing_folder(&self.session))?;
@@ -165,7 +166,7 @@ impl<'a> Turns<'a> {
     /// Makes the caller's transcript the one that the head follows, and returns where it ends.
     fn follow_transcript(&mut self) -> Result<Head> {
         let followed_before = self.session.transcript.replace(self.transcript);
-        if followed_before == Some(self.transcript) || !self.recorder.keeps_own_conversation() {
+        if followed_before == Some(self.transcript) || !self.recorder.abilities.keeps_own_conversation() {
             return Ok(self.session.head);
         }
         let Some(transcript) = transcripts::get(self.db, self.transcript)? else {
@@ -178,7 +179,7 @@ impl<'a> Turns<'a> {
 
     /// An agent that writes no transcript still holds a conversation, which ends with its latest prompt.
     fn note_tip_without_a_file(&self) -> Result<()> {
-        if self.recorder.caller.transcript.is_some() || !self.recorder.keeps_own_conversation() {
+        if self.recorder.caller.transcript.is_some() || !self.recorder.abilities.keeps_own_conversation() {
             return Ok(());
         }
         match transcripts::get(self.db, self.transcript)? {
@@ -271,7 +272,7 @@ impl<'a> Turns<'a> {
 
     fn tool_end(&mut self, key: &str, failed: bool) -> Result<()> {
         let Some(step) = steps::with_key(self.db, &self.session.id, key)? else {
-            if self.recorder.caller.agent == RECORD {
+            if self.recorder.abilities.tool_hooks == ToolHooks::Optional {
                 return Err(RecordError::UnknownCall(key.to_owned()).into());
             }
             return Ok(());

@@ -12,6 +12,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
+use super::abilities::Abilities;
 use super::{Agent, Batch, Hook, Identity, Reply, Seed, Written, jsonl};
 use crate::error::{Error, Result};
 use crate::model::Transcript;
@@ -29,6 +30,10 @@ impl Agent for Claude {
 
     fn title(&self) -> &'static str {
         "Claude Code"
+    }
+
+    fn abilities(&self) -> Abilities {
+        Abilities::FULL_AGENT
     }
 
     fn home(&self) -> Result<PathBuf> {

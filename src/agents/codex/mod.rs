@@ -13,6 +13,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
+use super::abilities::Abilities;
 use super::{Agent, Batch, Hook, Identity, Reply, Seed, Written};
 use crate::error::{Error, OnPath, Result};
 use crate::model::Transcript;
@@ -46,6 +47,10 @@ impl Agent for Codex {
 
     fn title(&self) -> &'static str {
         "Codex"
+    }
+
+    fn abilities(&self) -> Abilities {
+        Abilities::FULL_AGENT
     }
 
     fn home(&self) -> Result<PathBuf> {

@@ -13,6 +13,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
+use super::abilities::Abilities;
 use super::{Agent, Batch, Hook, Identity, Reply, Seed, Written, jsonl};
 use crate::error::{Error, OnPath, Result};
 use crate::model::Transcript;
@@ -34,6 +35,10 @@ impl Agent for Gemini {
 
     fn title(&self) -> &'static str {
         "Gemini CLI"
+    }
+
+    fn abilities(&self) -> Abilities {
+        Abilities::FULL_AGENT
     }
 
     fn home(&self) -> Result<PathBuf> {

@@ -14,9 +14,10 @@ use serde_json::Value;
 use super::Privacy;
 use super::mask::{self, Values};
 use super::mentions::Mentions;
+use crate::agents::abilities::Abilities;
 use crate::base::Base;
 use crate::error::Result;
-use crate::model::{BlobId, RelPath, Role, SHELL, Session, Workspace};
+use crate::model::{BlobId, RelPath, Role, Session, Workspace};
 use crate::store::bundle::conversation::{Conversation, EntryRow};
 use crate::store::bundle::timeline;
 use crate::store::{Store, reader};
@@ -203,7 +204,7 @@ impl Screen {
     /// Starts on one conversation.
     pub fn pass(&self, session: &Session, rows: &Conversation) -> Pass<'_> {
         let runs: HashSet<u32> = (rows.steps.iter())
-            .filter(|(_, step)| session.agent == SHELL && step.name == "run")
+            .filter(|(_, step)| Abilities::of(&session.agent).runs_commands && step.name == "run")
             .map(|(_, step)| step.prompt)
             .collect();
         let commands: HashMap<u32, &String> = (rows.prompts.iter())
