@@ -47,6 +47,9 @@ impl Ckpt {
         options: RecordOptions,
     ) -> Result<Recorded> {
         let mut recorded = record::record(&self.base, caller, events, options)?;
+        if let Some(session) = &recorded.moved_on {
+            recorded.held_back = Some(self.resumer().why_held_back(session)?);
+        }
         if recorded.took_prompt {
             // Upkeep is no reason to fail a prompt that has been recorded.
             match self.expiry().tend() {
@@ -126,6 +129,7 @@ impl Ckpt {
 
     /// Copies `parent`, which stays as it is.
     pub fn fork(&self, parent: &Session, options: &ForkOptions) -> Result<Session> {
-        self.forker().fork(parent, options)
+        let (fork, _lacks) = self.forker().fork_with_lacks(parent, options)?;
+        Ok(fork)
     }
 }

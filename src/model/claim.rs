@@ -44,16 +44,11 @@ pub struct Claim {
 }
 
 impl Claim {
-    /// A claim on any path, starting now.
-    pub fn new(session: &str, kind: ClaimKind, prompt: Option<u32>) -> Self {
-        Self::starting_at(Time::now(), session, kind, prompt)
-    }
-
     /// A claim on any path.
-    pub fn starting_at(time: Time, session: &str, kind: ClaimKind, prompt: Option<u32>) -> Self {
+    pub fn starting_at(time: Time, session: &SessionId, kind: ClaimKind, prompt: Option<u32>) -> Self {
         Self {
             id: None,
-            session: session.to_owned(),
+            session: session.clone(),
             kind,
             prompt,
             step: None,

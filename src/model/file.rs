@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::RelPath;
+use super::{RelPath, RewindId, SessionId};
 
 /// A piece of content in the store.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -157,7 +157,7 @@ pub struct Owner {
     /// The kind of owner.
     pub source: Source,
     /// `None` for the user, and once the session is gone.
-    pub session: Option<String>,
+    pub session: Option<SessionId>,
     /// The turn.
     pub prompt: Option<u32>,
     /// The tool call.
@@ -166,7 +166,7 @@ pub struct Owner {
     pub shared: bool,
     /// The rewind that wrote it.
     #[serde(skip)]
-    pub rewind: Option<i64>,
+    pub rewind: Option<RewindId>,
 }
 
 impl Owner {
@@ -215,6 +215,11 @@ pub struct Transition {
 }
 
 impl Transition {
+    /// Returns the index and the new content of each of `writes` that has any.
+    pub fn new_content(writes: &[Self]) -> impl Iterator<Item = (usize, BlobId)> {
+        writes.iter().enumerate().filter_map(|(index, write)| Some((index, write.new.blob()?)))
+    }
+
     /// What it does to a file or symlink; `None` if only folders are involved, or nothing known.
     pub fn effect(&self) -> Option<Effect> {
         if self.old == self.new || self.old.left_out().or(self.new.left_out()).is_some() {

@@ -73,6 +73,11 @@ impl Session {
         self.name.as_deref().unwrap_or(&self.id)
     }
 
+    /// Whether ckpt made this title up, for a transcript of a session that had none.
+    pub(crate) fn is_stand_in_title(&self, title: &str) -> bool {
+        [self.id.as_str(), self.label()].iter().any(|label| title.starts_with(&format!("{label}:")))
+    }
+
     /// Notes that it is in use, which also takes it out of the trash.
     pub(crate) fn touch(&mut self, now: Time) {
         self.last_active_at = now;

@@ -5,12 +5,11 @@ use std::collections::BTreeSet;
 use super::Recorder;
 use super::workspaces::Registry;
 use crate::agents::abilities::Process;
-use crate::converse::resume::Resumer;
 use crate::error::Result;
 use crate::locate::{self, Locator};
 use crate::model::{Call, Event, OutsideFile, RelPath, Session, Transcript, Workspace, Writes, path_to_text};
 use crate::ownership::Reporter;
-use crate::store::{Db, sessions, transcripts};
+use crate::store::{Tx, sessions, transcripts};
 use crate::sys;
 use crate::workspace::git;
 
@@ -58,40 +57,36 @@ impl Recorder<'_> {
         self.base.store.write(|db| self.start_session(db, &workspace)).map(Some)
     }
 
-    fn start_session(&self, db: &Db, workspace: &Workspace) -> Result<Transcript> {
+    fn start_session(&self, tx: &Tx, workspace: &Workspace) -> Result<Transcript> {
         let caller = self.caller;
-        if let Some(started_meanwhile) = transcripts::find(db, caller.agent, &caller.key, Some(workspace.id))?
+        if let Some(started_meanwhile) = transcripts::find(tx, caller.agent, &caller.key, Some(workspace.id))?
         {
             return Ok(started_meanwhile);
         }
         let is_named = |session: &Session| {
             session.workspace == *workspace && (session.id == caller.key || session.label() == caller.key)
         };
-        let mut session = match sessions::called(db, &caller.key)?.into_iter().find(is_named) {
+        let mut session = match sessions::called(tx, &caller.key)?.into_iter().find(is_named) {
             Some(fork) if self.abilities.chooses_keys => fork,
-            _ => sessions::create(db, caller.agent, workspace, self.now)?,
+            _ => sessions::create(tx, caller.agent, workspace, self.now)?,
         };
-        let transcript = transcripts::create(db, &session.id, caller.agent, &caller.key)?;
+        let transcript = transcripts::create(tx, &session.id, caller.agent, &caller.key)?;
         session.transcript = Some(transcript.id);
-        sessions::save(db, &session)?;
+        sessions::save(tx, &session)?;
         Ok(transcript)
     }
 
-    /// Stops the first prompt into a conversation that a rewind has left behind, and says why.
-    pub(super) fn hold_back(&self, session: &Session, transcript: &mut Transcript) -> Result<Option<String>> {
+    /// Stops the first prompt into a conversation that a rewind has left behind. Returns whether it did.
+    pub(super) fn hold_back(&self, session: &Session, transcript: &mut Transcript) -> Result<bool> {
         let is_superseded = self.abilities.keeps_own_conversation()
             && session.transcript != Some(transcript.id)
             && transcript.tip != session.head.seq;
         if !is_superseded || transcript.held_back {
-            return Ok(None);
+            return Ok(false);
         }
         transcript.held_back = true;
         self.base.store.write(|db| transcripts::save(db, transcript))?;
-        let how = Resumer::new(self.base).how_to_switch(session)?;
-        Ok(Some(format!(
-            "This conversation was rewound or continued elsewhere, so the prompt was not sent.\n{how}\n\
-             To stay on this branch instead, send the prompt again."
-        )))
+        Ok(true)
     }
 
     /// The caller, as the holder of claims.

@@ -13,9 +13,10 @@ use std::time::Instant;
 
 use growth::Growth;
 
+use super::error::RecordError;
 use crate::agents::{self, Batch};
 use crate::base::Base;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::model::{Item, Session, Transcript};
 use crate::store::content::Packed;
 use crate::store::{checkpoints, entries, fork, sessions, transcripts};
@@ -38,7 +39,9 @@ impl<'a> TranscriptReader<'a> {
     pub fn caught_up(&self, session: &Session) -> Result<Session> {
         for mut transcript in transcripts::of_session(&self.base.store.db, &session.id)? {
             // What is stored stays usable if the agent's file cannot be read. Hooks report that.
-            let _ = self.catch_up(&mut transcript, None, None);
+            if let Err(error) = self.catch_up(&mut transcript, None, None) {
+                tracing::warn!(session = %session.id, kind = ?error.kind(), "a transcript could not be read");
+            }
         }
         sessions::get(&self.base.store.db, &session.id)
     }
@@ -91,8 +94,7 @@ impl<'a> TranscriptReader<'a> {
     ) -> Result<Option<usize>> {
         let _content = self.base.lock_content(Access::Shared, deadline)?;
         self.base.store.write(|db| {
-            let stored = transcripts::get(db, transcript.id)?
-                .ok_or_else(|| Error::new("the session was removed meanwhile"))?;
+            let stored = transcripts::get(db, transcript.id)?.ok_or(RecordError::SessionRemoved)?;
             let lost_race = stored.cursor != transcript.cursor;
             *transcript = stored;
             if lost_race {
@@ -100,7 +102,9 @@ impl<'a> TranscriptReader<'a> {
             }
             transcript.path = Some(path.to_owned());
             let added = match batch {
-                Some((batch, packed)) => Growth::new(db, transcript)?.add_all(batch, packed.insert(db)?)?,
+                Some((batch, packed)) => {
+                    Growth::new(db, transcript, self.base.now())?.add_all(batch, packed.insert(db)?)?
+                }
                 None => 0,
             };
             transcripts::save(db, transcript)?;

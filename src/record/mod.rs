@@ -5,6 +5,7 @@
 
 mod caller;
 pub mod catch_up;
+mod error;
 pub mod losses;
 mod needs;
 mod notices;
@@ -20,9 +21,11 @@ use turn::Turns;
 use crate::agents::abilities::Abilities;
 use crate::base::Base;
 use crate::base::jobs::Job;
-use crate::error::{Cause, Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::locate;
-use crate::model::{Audience, Caller, Event, Session, SnapshotId, Time, Transcript, UNFINISHED_REWIND};
+use crate::model::{
+    Audience, Caller, Event, Session, SessionId, SnapshotId, Time, Transcript, UNFINISHED_REWIND,
+};
 use crate::ownership::Ledger;
 use crate::record::catch_up::TranscriptReader;
 use crate::snapshot::{Claims, LockedWorkspace, SnapshotOptions};
@@ -31,28 +34,12 @@ use crate::store::{rewinds, sessions};
 /// How long a tool call waits for a snapshot when the one before has failed already.
 const RETRY_TIME: Duration = Duration::from_secs(2);
 
-#[derive(Debug, thiserror::Error)]
-pub enum RecordError {
-    #[error("no tool_start has the id \"{0}\"")]
-    UnknownCall(String),
-}
-
-impl Cause for RecordError {
-    fn kind(&self) -> ErrorKind {
-        ErrorKind::Invalid
-    }
-
-    fn hint(&self) -> Option<String> {
-        Some("send tool_start before the tool runs, with the same id".into())
-    }
-}
-
 /// What came of recording an event.
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct Recorded {
     /// The session, unless the event was one that starts none.
-    pub session: Option<String>,
+    pub session: Option<SessionId>,
     /// The checkpoint that a prompt got.
     pub checkpoint: Option<u32>,
     /// Why the files were not captured.
@@ -63,6 +50,8 @@ pub struct Recorded {
     pub context: Vec<String>,
     /// A prompt has been recorded.
     pub(crate) took_prompt: bool,
+    /// The session, if it has left the conversation that this prompt was typed in.
+    pub(crate) moved_on: Option<Session>,
     /// Why this prompt should not be sent.
     pub(crate) held_back: Option<String>,
 }
@@ -130,11 +119,8 @@ impl<'a> Recorder<'a> {
         let session = sessions::get(db, &transcript.session)?;
         let mid_turn =
             session.turn.running && self.caller.turn.is_some() && self.caller.turn == session.turn.key;
-        if self.has_prompt() && !mid_turn {
-            recorded.held_back = self.hold_back(&session, &mut transcript)?;
-            if recorded.held_back.is_some() {
-                return Ok(recorded);
-            }
+        if self.has_prompt() && !mid_turn && self.hold_back(&session, &mut transcript)? {
+            return Ok(Recorded { moved_on: Some(session), ..recorded });
         }
         let needs = Needs::of(self, &session, mid_turn)?;
         // The lock outlives the transaction, so that no scan comes between a snapshot and its claims.
@@ -169,7 +155,9 @@ impl<'a> Recorder<'a> {
 
         if self.has(|event| matches!(event, Event::TurnEnd(_))) {
             // The user is reading now, so this is when to wait for the disk. The turn is recorded either way.
-            let _ = base.store.settle();
+            if let Err(error) = base.store.settle() {
+                tracing::warn!(kind = ?error.kind(), "the store's log was not folded at the end of a turn");
+            }
         }
         if self.has_prompt() {
             if let Some(problem) = &base.settings_problem {

@@ -2,12 +2,13 @@
 
 use std::path::Path;
 
+use super::error::RecordError;
 use super::workspaces::Registry;
 use crate::base::Base;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::model::{Checkpoint, CheckpointKind, Point, SHELL, Session, SnapshotId, Target, Time};
 use crate::snapshot::{LockedWorkspace, SnapshotOptions};
-use crate::store::{Db, checkpoints, sessions, transcripts};
+use crate::store::{Tx, checkpoints, sessions, transcripts};
 
 /// Takes the checkpoints that the user asks for.
 pub struct Saver<'a> {
@@ -21,39 +22,41 @@ impl<'a> Saver<'a> {
 
     /// Takes a checkpoint now. A name also pins the session.
     pub fn save(&self, session: &Session, name: Option<&str>) -> Result<Checkpoint> {
-        name.map(check_name).transpose()?;
+        if let Some(name) = name {
+            check_name(name)?;
+        }
         let time = self.base.now();
         let lock = LockedWorkspace::new(self.base, &session.workspace, None)?;
         let snapshot = lock.snapshot(&SnapshotOptions::default())?;
-        self.base.store.write(|db| {
-            if let Some(taken) =
-                name.map(|name| checkpoints::named(db, &session.id, name)).transpose()?.flatten()
+        self.base.store.write(|tx| {
+            if let Some(name) = name
+                && let Some(taken) = checkpoints::named(tx, &session.id, name)?
             {
-                return Err(Error::new(format!("checkpoint {taken} has that name already"))
-                    .with_hint("choose another name"));
+                return Err(RecordError::NameTaken(taken.to_string()).into());
             }
-            let mut session = sessions::get(db, &session.id)?;
+            let mut session = sessions::get(tx, &session.id)?;
             session.pinned |= name.is_some();
-            add_checkpoint(db, &mut session, CheckpointKind::Saved, name, Some(snapshot), time)
+            add_checkpoint(tx, &mut session, CheckpointKind::Saved, name, Some(snapshot), time)
         })
     }
 
     /// Returns the session that `ckpt run` uses in the workspace that holds `dir`, starting it if need be.
     pub fn shell_session(&self, dir: &Path) -> Result<Session> {
         let workspace = Registry::new(self.base).ensure_workspace(dir)?;
-        self.base.store.write(|db| match transcripts::find(db, SHELL, SHELL, Some(workspace.id))? {
-            Some(transcript) => sessions::get(db, &transcript.session),
+        self.base.store.write(|tx| match transcripts::find(tx, SHELL, SHELL, Some(workspace.id))? {
+            Some(transcript) => sessions::get(tx, &transcript.session),
             None => {
-                let session = sessions::create(db, SHELL, &workspace, self.base.now())?;
-                transcripts::create(db, &session.id, SHELL, SHELL).map(|_| session)
+                let session = sessions::create(tx, SHELL, &workspace, self.base.now())?;
+                transcripts::create(tx, &session.id, SHELL, SHELL)?;
+                Ok(session)
             }
         })
     }
 }
 
 /// Adds a checkpoint at the end of the session's conversation, and saves the session.
-pub(crate) fn add_checkpoint(
-    db: &Db,
+pub fn add_checkpoint(
+    tx: &Tx,
     session: &mut Session,
     kind: CheckpointKind,
     name: Option<&str>,
@@ -61,7 +64,7 @@ pub(crate) fn add_checkpoint(
     time: Time,
 ) -> Result<Checkpoint> {
     let checkpoint = Checkpoint {
-        number: checkpoints::next_number(db, &session.id)?,
+        number: checkpoints::next_number(tx, &session.id)?,
         step: None,
         kind,
         name: name.map(str::to_owned),
@@ -70,13 +73,14 @@ pub(crate) fn add_checkpoint(
         entry: session.head.seq,
         created_at: time,
     };
-    checkpoints::save(db, &session.id, &checkpoint)?;
+    checkpoints::save(tx, &session.id, &checkpoint)?;
     session.touch(time);
-    sessions::save(db, session).map(|()| checkpoint)
+    sessions::save(tx, session)?;
+    Ok(checkpoint)
 }
 
 /// Refuses a name that an argument could not spell, or would take for something else.
-pub(crate) fn check_name(name: &str) -> Result<()> {
+pub fn check_name(name: &str) -> Result<()> {
     let is_plain = name.parse() == Ok(Target { session: None, point: Point::Name(name.to_owned()) });
     let is_numeric = name.chars().all(|c| c.is_numeric() || c == '.');
     if is_plain
@@ -86,7 +90,5 @@ pub(crate) fn check_name(name: &str) -> Result<()> {
     {
         return Ok(());
     }
-    Err(Error::new(format!("\"{name}\" cannot be a name")).with_hint(
-        "use a word such as before-refactor: not a number or `last`, and without @, : or a leading dash",
-    ))
+    Err(RecordError::BadName(name.to_owned()).into())
 }

@@ -1,23 +1,24 @@
 //! What each event does to a session's prompts, steps and claims, inside its transaction.
 
-use super::{RecordError, Recorder, notices};
+use super::error::RecordError;
+use super::{Recorder, notices};
 use crate::agents::abilities::{Process, ToolHooks};
 use crate::error::{Error, Result};
 use crate::model::{
     Audience, Call, Checkpoint, CheckpointKind, ClaimKind, Event, Head, Message, Prompt, Role, Running,
-    Session, SnapshotId, Step, Transcript, Writes,
+    Session, SessionId, SnapshotId, Step, Transcript, TranscriptId, Writes,
 };
 use crate::ownership::{CallReach, Happening, Ledger, Reporter};
 use crate::store::entries::{self, NewEntry};
-use crate::store::{Db, checkpoints, prompts, sessions, snapshots, steps, transcripts};
+use crate::store::{Tx, checkpoints, prompts, sessions, snapshots, steps, transcripts};
 use crate::sys;
 
 pub struct Turns<'a> {
-    db: &'a Db,
+    tx: &'a Tx,
     recorder: &'a Recorder<'a>,
     session: Session,
     reporter: Reporter,
-    transcript: i64,
+    transcript: TranscriptId,
     ledger: Ledger,
     /// `None` if these events needed none.
     snapshot: Option<&'a Result<SnapshotId>>,
@@ -25,22 +26,22 @@ pub struct Turns<'a> {
 
 impl<'a> Turns<'a> {
     pub fn new(
-        db: &'a Db,
+        tx: &'a Tx,
         recorder: &'a Recorder<'a>,
-        transcript: i64,
-        session: &str,
+        transcript: TranscriptId,
+        session: &SessionId,
         snapshot: Option<&'a Result<SnapshotId>>,
     ) -> Result<Self> {
-        let mut session = sessions::get(db, session)?;
+        let mut session = sessions::get(tx, session)?;
         session.touch(recorder.now);
         let is_held_open = recorder.abilities.process == Process::SharesSession && session.is_open();
         if !is_held_open {
             session.process = recorder.caller.pid.and_then(sys::process_name);
         }
         // New claims begin after the snapshot, whose changes are not theirs.
-        let ledger = Ledger::load(db, &session.workspace, recorder.base.now())?;
+        let ledger = Ledger::load(tx, &session.workspace, recorder.base.now())?;
         Ok(Self {
-            db,
+            tx,
             recorder,
             reporter: recorder.reporter(&session),
             session,
@@ -69,7 +70,7 @@ impl<'a> Turns<'a> {
             Event::ToolEnd { key, failed } => self.tool_end(key, *failed)?,
             Event::CallsOver(keys) => {
                 for key in keys {
-                    let step = steps::with_key(self.db, &self.session.id, key)?;
+                    let step = steps::with_key(self.tx, &self.session.id, key)?;
                     if step.is_some_and(|step| step.failed.is_none()) {
                         self.tool_end(key, true)?;
                     }
@@ -93,15 +94,15 @@ impl<'a> Turns<'a> {
         if let Some(Err(_)) = self.snapshot {
             self.ledger.apply(&Happening::Missed { by: self.by(), prompt: self.session.turn.prompt });
         }
-        self.ledger.save(self.db)?;
-        sessions::save(self.db, &self.session)
+        self.ledger.save(self.tx)?;
+        sessions::save(self.tx, &self.session)
     }
 
     fn prompt(&mut self, text: &str, mid_turn: bool) -> Result<u32> {
         let after = self.follow_transcript()?;
         let (prompt, entry_before) = match self.prompt_read_already(text)? {
             Some(prompt) => {
-                let checkpoint = checkpoints::get(self.db, &self.session.id, prompt.number)?;
+                let checkpoint = checkpoints::get(self.tx, &self.session.id, prompt.number)?;
                 (Prompt { hooked: true, ..prompt }, checkpoint.and_then(|checkpoint| checkpoint.entry))
             }
             None => (self.new_prompt(text, after, mid_turn)?, after.seq),
@@ -117,11 +118,11 @@ impl<'a> Turns<'a> {
             entry: entry_before,
             created_at: self.recorder.now,
         };
-        prompts::save(self.db, &self.session.id, &prompt)?;
-        checkpoints::save(self.db, &self.session.id, &checkpoint)?;
+        prompts::save(self.tx, &self.session.id, &prompt)?;
+        checkpoints::save(self.tx, &self.session.id, &checkpoint)?;
         self.session.draft = None;
         if !mid_turn {
-            entries::move_head(self.db, &mut self.session, Head { seq: prompt.entry, prompt: Some(number) })?;
+            entries::move_head(self.tx, &mut self.session, Head { seq: prompt.entry, prompt: Some(number) })?;
             self.session.turn.prompt = Some(number);
             self.enter_turn();
             self.note_tip_without_a_file()?;
@@ -136,7 +137,7 @@ impl<'a> Turns<'a> {
     /// An agent may write a prompt's line before it runs the hook.
     fn prompt_read_already(&self, text: &str) -> Result<Option<Prompt>> {
         let turn = &self.recorder.caller.turn;
-        let latest = prompts::latest(self.db, &self.session.id)?;
+        let latest = prompts::latest(self.tx, &self.session.id)?;
         Ok(latest.filter(|prompt| {
             !prompt.hooked && turn.is_some() && prompt.turn_key == *turn && prompt.text == text
         }))
@@ -145,7 +146,7 @@ impl<'a> Turns<'a> {
     /// Where there is a transcript, the prompt's entry stands in until its line shows up.
     fn new_prompt(&mut self, text: &str, after: Head, mid_turn: bool) -> Result<Prompt> {
         let caller = self.recorder.caller;
-        let number = checkpoints::next_number(self.db, &self.session.id)?;
+        let number = checkpoints::next_number(self.tx, &self.session.id)?;
         let active = !mid_turn && after == self.session.head;
         let message = Message::new(Role::User, text);
         let head = self.add_message(Head { prompt: Some(number), ..after }, &message, active)?;
@@ -169,11 +170,11 @@ impl<'a> Turns<'a> {
         if followed_before == Some(self.transcript) || !self.recorder.abilities.keeps_own_conversation() {
             return Ok(self.session.head);
         }
-        let Some(transcript) = transcripts::get(self.db, self.transcript)? else {
+        let Some(transcript) = transcripts::get(self.tx, self.transcript)? else {
             return Ok(self.session.head);
         };
-        let head = entries::head_at(self.db, &self.session.id, transcript.tip)?;
-        transcripts::save(self.db, &Transcript { held_back: false, ..transcript })?;
+        let head = entries::head_at(self.tx, &self.session.id, transcript.tip)?;
+        transcripts::save(self.tx, &Transcript { held_back: false, ..transcript })?;
         Ok(head)
     }
 
@@ -182,9 +183,9 @@ impl<'a> Turns<'a> {
         if self.recorder.caller.transcript.is_some() || !self.recorder.abilities.keeps_own_conversation() {
             return Ok(());
         }
-        match transcripts::get(self.db, self.transcript)? {
+        match transcripts::get(self.tx, self.transcript)? {
             Some(transcript) if transcript.path.is_none() => {
-                transcripts::save(self.db, &Transcript { tip: self.session.head.seq, ..transcript })
+                transcripts::save(self.tx, &Transcript { tip: self.session.head.seq, ..transcript })
             }
             _ => Ok(()),
         }
@@ -202,7 +203,7 @@ impl<'a> Turns<'a> {
         if turn.is_none() || *turn == self.session.turn.key {
             return Ok(None);
         }
-        let mut all = prompts::list(self.db, &self.session.id)?.into_iter();
+        let mut all = prompts::list(self.tx, &self.session.id)?.into_iter();
         Ok(all.rfind(|prompt| prompt.turn_key == *turn && !prompt.mid_turn).map(|prompt| prompt.number))
     }
 
@@ -212,7 +213,7 @@ impl<'a> Turns<'a> {
             self.session.turn.prompt = Some(prompt);
         } else if !self.session.turn.running {
             // A queued prompt's turn can begin before its line is on disk.
-            let queued = prompts::awaited(self.db, &self.session.id)?.pop().filter(|prompt| prompt.mid_turn);
+            let queued = prompts::awaited(self.tx, &self.session.id)?.pop().filter(|prompt| prompt.mid_turn);
             self.session.turn.prompt = self.session.turn.prompt.max(queued.map(|prompt| prompt.number));
         }
         self.enter_turn();
@@ -225,11 +226,11 @@ impl<'a> Turns<'a> {
         }
         let session = &self.session;
         let prompt = session.turn.prompt.unwrap_or(0);
-        let read_already = steps::with_key(self.db, &session.id, &call.key)?
+        let read_already = steps::with_key(self.tx, &session.id, &call.key)?
             .filter(|step| step.prompt == prompt && step.snapshot.is_none() && step.failed.is_none());
         let (number, entry) = match read_already {
             Some(step) => (step.step, step.entry),
-            None => (steps::next_number(self.db, &session.id, prompt)?, session.head.seq),
+            None => (steps::next_number(self.tx, &session.id, prompt)?, session.head.seq),
         };
         let named = self.recorder.named_paths(&session.workspace, call);
         let step = Step {
@@ -243,7 +244,7 @@ impl<'a> Turns<'a> {
             entry,
             created_at: self.recorder.now,
         };
-        steps::save(self.db, &session.id, &call.key, &step)?;
+        steps::save(self.tx, &session.id, &call.key, &step)?;
         if call.writes != Writes::Nothing {
             let reach = CallReach { detached: call.detached, background: call.background };
             self.ledger.apply(&Happening::CallStarted {
@@ -266,12 +267,12 @@ impl<'a> Turns<'a> {
         if self.snapshot.is_some() || has_gap {
             return Ok(self.snapshot_taken());
         }
-        let latest = snapshots::at(self.db, self.session.workspace.id, SnapshotId::LATEST)?;
+        let latest = snapshots::at(self.tx, self.session.workspace.id, SnapshotId::LATEST)?;
         Ok(latest.filter(|latest| latest.complete).map(|latest| latest.id))
     }
 
     fn tool_end(&mut self, key: &str, failed: bool) -> Result<()> {
-        let Some(step) = steps::with_key(self.db, &self.session.id, key)? else {
+        let Some(step) = steps::with_key(self.tx, &self.session.id, key)? else {
             if self.recorder.abilities.tool_hooks == ToolHooks::Optional {
                 return Err(RecordError::UnknownCall(key.to_owned()).into());
             }
@@ -280,7 +281,7 @@ impl<'a> Turns<'a> {
         let turn_goes_on = self.session.turn.running;
         self.ledger.apply(&Happening::CallEnded { by: self.by(), call: (&step).into(), turn_goes_on });
         // The transcript may have reported a failure already.
-        steps::save(self.db, &self.session.id, key, &Step { failed: step.failed.max(Some(failed)), ..step })
+        steps::save(self.tx, &self.session.id, key, &Step { failed: step.failed.max(Some(failed)), ..step })
     }
 
     fn turn_end(&mut self, running: Running) -> Result<()> {
@@ -290,7 +291,7 @@ impl<'a> Turns<'a> {
         self.ledger.apply(&Happening::TurnEnded { by: self.by(), prompt, running });
         for claim in claims_before.iter().filter(|claim| claim.kind == ClaimKind::Call) {
             if !self.ledger.claims().contains(claim) {
-                steps::end(self.db, claim)?;
+                steps::end(self.tx, claim)?;
             }
         }
         if other_copys_prompt.is_none() {
@@ -298,16 +299,19 @@ impl<'a> Turns<'a> {
         }
         self.session.turn.end_snapshot = self.snapshot_taken();
         if let (Some(prompt), Some(snapshot)) = (prompt, self.snapshot_taken()) {
-            let ended_before = checkpoints::turn_end(self.db, &self.session.id, prompt)?;
-            checkpoints::set_turn_end(self.db, &self.session.id, prompt, snapshot)?;
+            let ended_before = checkpoints::turn_end(self.tx, &self.session.id, prompt)?;
+            checkpoints::set_turn_end(self.tx, &self.session.id, prompt, snapshot)?;
             self.tell(notices::of_missing_folder(&self.session))?;
-            self.tell(notices::of_losses(self.db, &self.session, prompt, ended_before)?)?;
+            self.tell(notices::of_losses(self.tx, &self.session, prompt, ended_before)?)?;
         }
         Ok(())
     }
 
     fn tell(&self, notice: Option<String>) -> Result<()> {
-        notice.map_or(Ok(()), |text| sessions::add_notice(self.db, &self.session.id, Audience::User, &text))
+        match notice {
+            Some(text) => sessions::add_notice(self.tx, &self.session.id, Audience::User, &text),
+            None => Ok(()),
+        }
     }
 
     fn by(&self) -> Reporter {
@@ -320,12 +324,12 @@ impl<'a> Turns<'a> {
 
     /// Adds a message. An active one must follow the head, which it becomes.
     fn add_message(&mut self, after: Head, message: &Message, active: bool) -> Result<Head> {
-        let seq = entries::next_seq(self.db, &self.session.id)?;
+        let seq = entries::next_seq(self.tx, &self.session.id)?;
         let entry = NewEntry { seq, after, message: Some(message), original: None, time: self.recorder.now };
         if !active {
-            return entries::add(self.db, &self.session.id, &entry);
+            return entries::add(self.tx, &self.session.id, &entry);
         }
-        self.session.head = entries::extend(self.db, &mut self.session, &entry)?;
+        self.session.head = entries::extend(self.tx, &mut self.session, &entry)?;
         Ok(self.session.head)
     }
 }

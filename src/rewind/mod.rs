@@ -7,6 +7,7 @@ mod error;
 mod files;
 pub mod fork;
 mod git_head;
+mod journal;
 pub mod plan;
 mod planner;
 mod request;
@@ -21,22 +22,23 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::time::Instant;
 
-pub use error::{Obstacle, RewindError, Stopped};
+pub use error::{Obstacle, RewindError};
+pub use journal::move_only_head;
 pub use request::{Request, Restore, Way};
-pub use restore::move_only_head;
 pub use warnings::running_turn;
 
+use journal::unfinished_writes;
 use planner::Planner;
 
 use crate::base::Base;
 use crate::error::{Error, ErrorKind, Result};
 use crate::locate::{self, Locator};
-use crate::model::{RelPath, Time, Transition, Workspace, some_of};
+use crate::model::{RelPath, Workspace, some_of};
 use crate::ownership::{Happening, Ledger, Reporter};
 use crate::record::workspaces::Registry;
 use crate::rewind::plan::{OnConflict, Plan};
 use crate::snapshot::{Claims, LockedWorkspace, SnapshotOptions, Survey, View};
-use crate::store::{Db, rewinds, sessions};
+use crate::store::{rewinds, sessions};
 
 /// How often a plan is made anew because its files changed under it.
 const ATTEMPTS: usize = 3;
@@ -177,7 +179,7 @@ impl<'a> LockedRewinder<'a> {
     /// A session that is not open will never end the turn that it is in.
     fn ledger_for(&self, request: &Request) -> Result<Ledger> {
         let db = &self.base.store.db;
-        let mut ledger = Ledger::load_checked(db, &self.locked.workspace, Time::now())?;
+        let mut ledger = Ledger::load_checked(db, &self.locked.workspace, self.base.now())?;
         if let Some(session) = request.way.session()
             && !sessions::get(db, &session.id)?.is_open()
         {
@@ -191,12 +193,4 @@ impl<'a> LockedRewinder<'a> {
 
 fn present_not_saved(error: Error) -> Error {
     error.context("nothing was changed, because the present could not be saved first")
-}
-
-/// Returns the journal of the workspace's unfinished rewind, sorted by path.
-fn unfinished_writes(db: &Db, workspace: &Workspace) -> Result<Vec<Transition>> {
-    let Some(rewind) = rewinds::unfinished(db, workspace.id)? else { return Ok(Vec::new()) };
-    let mut writes = rewinds::journaled(db, workspace.id, rewind.id)?;
-    writes.sort_by(|a, b| a.path.cmp(&b.path));
-    Ok(writes)
 }

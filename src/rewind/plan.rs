@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Serialize, ser::SerializeMap};
 
-use super::{Obstacle, Stopped};
+use super::error::{Obstacle, Stopped};
 use crate::error::Error;
 use crate::model::{
     Effect, HeadMove, LeftOut, Owner, RelPath, Rewind, RewindKind, RewindState, Session, SnapshotId, Source,

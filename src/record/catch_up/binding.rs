@@ -44,10 +44,10 @@ impl Growth<'_> {
             return Ok(Some(self.awaited.remove(index)));
         }
         let id = &self.session.id;
-        let number = checkpoints::next_number(self.db, id)?;
+        let number = checkpoints::next_number(self.tx, id)?;
         // Hooks were running, and missed this prompt. They may have missed its calls too.
-        if prompts::latest(self.db, id)?.is_some_and(|latest| latest.hooked) {
-            claims::insert(self.db, &Claim::new(id, ClaimKind::Gap, Some(number)))?;
+        if prompts::latest(self.tx, id)?.is_some_and(|latest| latest.hooked) {
+            claims::insert(self.tx, &Claim::starting_at(self.now, id, ClaimKind::Gap, Some(number)))?;
         }
         Ok(Some(Prompt {
             number,
@@ -65,15 +65,15 @@ impl Growth<'_> {
 
     /// Ties a prompt and its checkpoint to the line just added, which follows `before`.
     pub(super) fn bind(&mut self, prompt: Prompt, typed: &Typed, before: Head) -> Result<()> {
-        let db = self.db;
+        let tx = self.tx;
         self.place_checkpoint(&prompt, typed, before)?;
 
         // Its parent may change, so it leaves the active branch first and comes back by the new one.
         let old_head = self.session.head;
         let was_active =
-            prompts::get(db, &self.session.id, prompt.number)?.is_some_and(|stored| stored.active);
+            prompts::get(tx, &self.session.id, prompt.number)?.is_some_and(|stored| stored.active);
         if was_active {
-            entries::move_head(db, &mut self.session, before)?;
+            entries::move_head(tx, &mut self.session, before)?;
         }
         let bound = Prompt {
             parent: before.prompt,
@@ -83,19 +83,19 @@ impl Growth<'_> {
             entry: self.tip.seq,
             ..prompt.clone()
         };
-        prompts::save(db, &self.session.id, &bound)?;
+        prompts::save(tx, &self.session.id, &bound)?;
         if let Some(stand_in) = prompt.entry {
-            entries::replace_stand_in(db, &self.session.id, prompt.number, stand_in, self.tip.seq)?;
+            entries::replace_stand_in(tx, &self.session.id, prompt.number, stand_in, self.tip.seq)?;
         }
         if was_active {
             let new_head = if old_head.seq == prompt.entry { self.tip } else { old_head };
-            entries::move_head(db, &mut self.session, new_head)?;
+            entries::move_head(tx, &mut self.session, new_head)?;
         }
         let hook_began_its_turn = prompt.hooked && !prompt.mid_turn;
         if !hook_began_its_turn {
             self.session.turn.prompt = self.session.turn.prompt.max(Some(prompt.number));
         } else if prompt.parent != before.prompt && !self.was_sent_beside_its_parent(&prompt)? {
-            leftovers::report(db, &self.session, prompt.parent, before.prompt)?;
+            leftovers::report(tx, &self.session, prompt.parent, before.prompt)?;
         }
         Ok(())
     }
@@ -105,18 +105,18 @@ impl Growth<'_> {
         // An agent that gives its turns no ids does not always report their ends either.
         let (Some(parent), Some(_)) = (prompt.parent, &prompt.turn_key) else { return Ok(false) };
         let id = &self.session.id;
-        if prompts::get(self.db, id, parent)?.is_none_or(|parent| !parent.hooked || parent.mid_turn) {
+        if prompts::get(self.tx, id, parent)?.is_none_or(|parent| !parent.hooked || parent.mid_turn) {
             return Ok(false);
         }
         let sent_at =
-            checkpoints::get(self.db, id, prompt.number)?.and_then(|checkpoint| checkpoint.snapshot);
-        let parent_ended_at = checkpoints::turn_end(self.db, id, parent)?;
+            checkpoints::get(self.tx, id, prompt.number)?.and_then(|checkpoint| checkpoint.snapshot);
+        let parent_ended_at = checkpoints::turn_end(self.tx, id, parent)?;
         Ok(parent_ended_at.is_none() || parent_ended_at > sent_at)
     }
 
     /// Puts a prompt's checkpoint at `before`. A prompt that no hook reported gets one without files.
     fn place_checkpoint(&self, prompt: &Prompt, typed: &Typed, before: Head) -> Result<()> {
-        let stored = checkpoints::get(self.db, &self.session.id, prompt.number)?;
+        let stored = checkpoints::get(self.tx, &self.session.id, prompt.number)?;
         let mut checkpoint = stored.unwrap_or_else(|| Checkpoint {
             number: prompt.number,
             step: None,
@@ -133,6 +133,6 @@ impl Growth<'_> {
         if was_queued && checkpoint.snapshot.is_some() {
             checkpoint.snapshot = checkpoint.snapshot.max(self.session.turn.end_snapshot);
         }
-        checkpoints::save(self.db, &self.session.id, &checkpoint)
+        checkpoints::save(self.tx, &self.session.id, &checkpoint)
     }
 }

@@ -12,12 +12,12 @@ impl Growth<'_> {
         let id = &self.session.id;
         let prompt = self.tip.prompt.unwrap_or(0);
         for call in &line.calls {
-            let step = match steps::with_key(self.db, id, &call.key)? {
+            let step = match steps::with_key(self.tx, id, &call.key)? {
                 Some(step) => Step { entry: before.seq, ..step },
                 None if self.hooks_report_calls_by_other_ids(prompt)? => continue,
                 None => Step {
                     prompt,
-                    step: steps::next_number(self.db, id, prompt)?,
+                    step: steps::next_number(self.tx, id, prompt)?,
                     name: call.name.clone(),
                     summary: self.session.workspace.shorten(&call.summary),
                     failed: None,
@@ -27,7 +27,7 @@ impl Growth<'_> {
                     created_at: time,
                 },
             };
-            steps::save(self.db, id, &call.key, &step)?;
+            steps::save(self.tx, id, &call.key, &step)?;
         }
         Ok(())
     }
@@ -37,17 +37,17 @@ impl Growth<'_> {
         if agents::named(&self.transcript.agent).is_some_and(|agent| agent.hooks_share_call_ids()) {
             return Ok(false);
         }
-        Ok(prompts::get(self.db, &self.session.id, prompt)?.is_some_and(|prompt| prompt.hooked))
+        Ok(prompts::get(self.tx, &self.session.id, prompt)?.is_some_and(|prompt| prompt.hooked))
     }
 
     /// Marks the calls that a line reports as failed, unless a hook has said how they ended.
     pub(super) fn mark_failures(&self, line: &Line) -> Result<()> {
         for key in &line.failures {
-            let Some(step) = steps::with_key(self.db, &self.session.id, key)? else { continue };
+            let Some(step) = steps::with_key(self.tx, &self.session.id, key)? else { continue };
             let hook_has_said = step.snapshot.is_some()
                 && agents::named(&self.transcript.agent).is_some_and(|agent| agent.hooks_report_failures());
             if !hook_has_said {
-                steps::save(self.db, &self.session.id, key, &Step { failed: Some(true), ..step })?;
+                steps::save(self.tx, &self.session.id, key, &Step { failed: Some(true), ..step })?;
             }
         }
         Ok(())

@@ -4,44 +4,46 @@ use std::time::Duration;
 
 use crate::agents::Batch;
 use crate::error::Result;
-use crate::model::{BlobId, Head, Item, Line, Prompt, Session, Time, Transcript};
+use crate::model::{BlobId, EntrySeq, Head, Item, Line, Prompt, Session, Time, Transcript};
 use crate::store::entries::{self, NewEntry};
-use crate::store::{Db, prompts, sessions, transcripts};
+use crate::store::{Tx, prompts, sessions, transcripts};
 
 /// A prompt whose line has not shown up after this long was blocked, and never will.
 const LONGEST_LAG: Duration = Duration::from_secs(60);
 
 /// One batch on its way into the tree.
 pub struct Growth<'a> {
-    pub(super) db: &'a Db,
+    pub(super) tx: &'a Tx,
     pub(super) session: Session,
     pub(super) transcript: &'a mut Transcript,
     /// Where the transcript's conversation ends, as far as it has been read.
     pub(super) tip: Head,
     /// The prompts that hooks reported, and whose lines have not shown up.
     pub(super) awaited: Vec<Prompt>,
-    next_seq: i64,
+    next_seq: EntrySeq,
     /// The key of the last line, which is most often the next one's parent.
     tip_key: Option<String>,
     /// The last line was stored before, and so was what a compaction does after it.
     replaying: bool,
     /// How many lines were new.
     added: usize,
+    pub(super) now: Time,
 }
 
 impl<'a> Growth<'a> {
-    pub fn new(db: &'a Db, transcript: &'a mut Transcript) -> Result<Self> {
-        let session = sessions::get(db, &transcript.session)?;
+    pub fn new(tx: &'a Tx, transcript: &'a mut Transcript, now: Time) -> Result<Self> {
+        let session = sessions::get(tx, &transcript.session)?;
         Ok(Self {
-            db,
-            tip: entries::head_at(db, &session.id, transcript.tip)?,
-            awaited: prompts::awaited(db, &session.id)?,
-            next_seq: entries::next_seq(db, &session.id)?,
+            tx,
+            tip: entries::head_at(tx, &session.id, transcript.tip)?,
+            awaited: prompts::awaited(tx, &session.id)?,
+            next_seq: entries::next_seq(tx, &session.id)?,
             session,
             transcript,
             tip_key: None,
             replaying: false,
             added: 0,
+            now,
         })
     }
 
@@ -58,14 +60,14 @@ impl<'a> Growth<'a> {
         // A file that was only cut short and read again takes nothing away.
         let has_grown = self.added > 0 || (was_empty && self.tip.seq.is_some());
         if has_grown && self.is_current_transcript() && !self.head_awaits_its_line() {
-            entries::move_head(self.db, &mut self.session, self.tip)?;
+            entries::move_head(self.tx, &mut self.session, self.tip)?;
         }
         if let Some(title) = batch.title {
             self.take_title(title);
         }
         self.transcript.tip = self.tip.seq;
         self.transcript.cursor = Some(batch.cursor);
-        sessions::save(self.db, &self.session)?;
+        sessions::save(self.tx, &self.session)?;
         Ok(self.added)
     }
 
@@ -76,9 +78,9 @@ impl<'a> Growth<'a> {
 
     /// Whether the head stands in for a prompt whose line is still to come.
     fn head_awaits_its_line(&self) -> bool {
-        self.awaited
-            .iter()
-            .any(|prompt| prompt.entry == self.session.head.seq && prompt.created_at.age() < LONGEST_LAG)
+        self.awaited.iter().any(|prompt| {
+            prompt.entry == self.session.head.seq && self.now.since(prompt.created_at) < LONGEST_LAG
+        })
     }
 
     fn take_title(&mut self, title: String) {
@@ -90,19 +92,19 @@ impl<'a> Growth<'a> {
         }
     }
 
-    fn entry_of(&self, key: &str) -> Result<Option<i64>> {
-        transcripts::entry_of(self.db, self.transcript.id, key)
+    fn entry_of(&self, key: &str) -> Result<Option<EntrySeq>> {
+        transcripts::entry_of(self.tx, self.transcript.id, key)
     }
 
     fn name_tip(&self, key: &str) -> Result<()> {
         match self.tip.seq {
-            Some(seq) => transcripts::name_entry(self.db, self.transcript.id, key, seq),
+            Some(seq) => transcripts::name_entry(self.tx, self.transcript.id, key, seq),
             None => Ok(()),
         }
     }
 
-    fn set_tip(&mut self, seq: Option<i64>) -> Result<()> {
-        self.tip = entries::head_at(self.db, &self.session.id, seq)?;
+    fn set_tip(&mut self, seq: Option<EntrySeq>) -> Result<()> {
+        self.tip = entries::head_at(self.tx, &self.session.id, seq)?;
         Ok(())
     }
 
@@ -116,7 +118,7 @@ impl<'a> Growth<'a> {
             }
             Item::Before(key) => {
                 if let Some(seq) = self.entry_of(&key)? {
-                    self.set_tip(entries::parent_of(self.db, &self.session.id, seq)?)?;
+                    self.set_tip(entries::parent_of(self.tx, &self.session.id, seq)?)?;
                 }
             }
             Item::Root => self.tip = Head::default(),
@@ -132,7 +134,7 @@ impl<'a> Growth<'a> {
     fn copy_to_tip(&mut self, keys: &[String]) -> Result<()> {
         for key in keys {
             if let Some(seq) = self.entry_of(key)? {
-                self.tip = entries::copy(self.db, &self.session.id, seq, self.tip)?;
+                self.tip = entries::copy(self.tx, &self.session.id, seq, self.tip)?;
                 self.next_seq += 1;
                 self.name_tip(key)?;
             }
@@ -142,13 +144,13 @@ impl<'a> Growth<'a> {
 
     fn add_line(&mut self, line: Line, blob: Option<BlobId>) -> Result<()> {
         let known = match &line.key {
-            Some(key) => transcripts::entry_of_or_name(self.db, self.transcript.id, key, self.next_seq)?,
+            Some(key) => transcripts::entry_of_or_name(self.tx, self.transcript.id, key, self.next_seq)?,
             None => None,
         };
         self.replaying = match (known, &line.prompt, &line.message) {
             // A prompt is never dropped for having an id that another line had.
             (Some(seq), Some(_), Some(message)) => {
-                entries::has_text(self.db, &self.session.id, seq, &message.text)?
+                entries::has_text(self.tx, &self.session.id, seq, &message.text)?
             }
             _ => known.is_some(),
         };
@@ -158,7 +160,7 @@ impl<'a> Growth<'a> {
         }
 
         let before = self.tip;
-        let time = line.time.unwrap_or_else(Time::now);
+        let time = line.time.unwrap_or(self.now);
         let prompt = self.prompt_of(&line, time)?;
         self.add_entry(&line, blob, prompt.as_ref(), time)?;
         if let Some(key) = &line.key
@@ -169,7 +171,7 @@ impl<'a> Growth<'a> {
         if let (Some(prompt), Some(typed)) = (prompt, &line.prompt) {
             self.bind(prompt, typed, before)?;
         }
-        if line.time.is_some() && time < Time::now() {
+        if line.time.is_some() && time < self.now {
             self.session.created_at = self.session.created_at.min(time);
             self.session.last_active_at = self.session.last_active_at.max(time);
         }
@@ -196,9 +198,9 @@ impl<'a> Growth<'a> {
         let follows_head = self.is_current_transcript() && self.tip.seq == self.session.head.seq;
         let has_stand_in = prompt.is_some_and(|prompt| prompt.hooked);
         self.tip = if follows_head && !has_stand_in {
-            entries::extend(self.db, &mut self.session, &entry)?
+            entries::extend(self.tx, &mut self.session, &entry)?
         } else {
-            entries::add(self.db, &self.session.id, &entry)?
+            entries::add(self.tx, &self.session.id, &entry)?
         };
         self.added += 1;
         self.next_seq += 1;

@@ -4,22 +4,22 @@ use std::collections::BTreeSet;
 
 use crate::error::Result;
 use crate::model::{Audience, RelPath, Session, SnapshotId, some_of};
-use crate::store::{Db, changes, prompts, sessions, versions};
+use crate::store::{Db, Tx, changes, prompts, sessions, versions};
 
 /// Queues a notice about the turns from `newest` back to just after `kept`, which were dropped.
-pub fn report(db: &Db, session: &Session, newest: Option<u32>, kept: Option<u32>) -> Result<()> {
+pub fn report(tx: &Tx, session: &Session, newest: Option<u32>, kept: Option<u32>) -> Result<()> {
     let mut turns = Vec::new();
     let mut paths = BTreeSet::new();
     let mut dropped = newest;
     while let Some(number) = dropped
         && dropped > kept
     {
-        let left = still_on_disk(db, session, number)?;
+        let left = still_on_disk(tx, session, number)?;
         if !left.is_empty() {
             turns.insert(0, number.to_string());
             paths.extend(left);
         }
-        dropped = prompts::get(db, &session.id, number)?.and_then(|prompt| prompt.parent);
+        dropped = prompts::get(tx, &session.id, number)?.and_then(|prompt| prompt.parent);
     }
     if paths.is_empty() {
         return Ok(());
@@ -29,7 +29,7 @@ pub fn report(db: &Db, session: &Session, newest: Option<u32>, kept: Option<u32>
         some_of(paths.iter()),
         turns.join(" ")
     );
-    sessions::add_notice(db, &session.id, Audience::User, &text)
+    sessions::add_notice(tx, &session.id, Audience::User, &text)
 }
 
 /// Returns the files that are still as this turn left them.

@@ -1,0 +1,90 @@
+//! Fills a fork's new folder.
+
+use std::fs;
+use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use serde::Serialize;
+
+use crate::base::Base;
+use crate::error::{OnPath, Result};
+use crate::model::{BlobId, LeftOut, RelPath, SnapshotId, State, Transition, Workspace};
+use crate::store::{Db, reader, versions};
+use crate::sys;
+use crate::workspace::apply::Applier;
+use crate::workspace::rebuildable;
+
+/// Something that was in the parent's folder, and that a fork's new folder lacks.
+#[derive(Serialize)]
+pub struct Lack {
+    pub path: RelPath,
+    /// Why the store does not hold it. What a bundle withheld counts as ignored.
+    pub reason: LeftOut,
+    /// A tool can make it again.
+    pub rebuildable: bool,
+}
+
+/// A snapshot, split into what a new folder gets and what it lacks.
+pub struct Contents {
+    writes: Vec<Transition>,
+    pub lacks: Vec<Lack>,
+}
+
+impl Contents {
+    pub fn of(db: &Db, source: &Workspace, snapshot: SnapshotId, is_worktree: bool) -> Result<Self> {
+        let mut writes = Vec::new();
+        let mut lacks = Vec::new();
+        for (path, state) in versions::below(db, source.id, &RelPath::ROOT, snapshot)? {
+            match state.left_out() {
+                None => writes.push(Transition { path, old: State::Absent, new: state }),
+                Some(LeftOut::Repository) if is_worktree && path.as_bytes() == b".git" => {}
+                Some(reason) => {
+                    let rebuildable = reason == LeftOut::Ignored
+                        && (rebuildable::has_known_name(&path)
+                            || rebuildable::has_marker(&source.path.join(&path)));
+                    lacks.push(Lack { path, reason, rebuildable });
+                }
+            }
+        }
+        Ok(Self { writes, lacks })
+    }
+
+    /// Writes the files into `staged`, which is empty.
+    pub fn write_to(&self, base: &Base, staged: &Path) -> Result<()> {
+        let applier = Applier::new(staged, &self.writes)?;
+        applier.create_folders()?;
+        let (indexes, blobs): (Vec<usize>, Vec<BlobId>) = Transition::new_content(&self.writes).unzip();
+        let written = AtomicU64::new(0);
+        let progress = &base.progress;
+        base.store.read(|db| {
+            reader::each(db, &blobs, |last_folder, position, bytes| {
+                progress(written.fetch_add(1, Ordering::Relaxed) + 1, blobs.len() as u64);
+                applier.create_file(last_folder, indexes[position], bytes?)
+            })
+        })
+    }
+
+    /// Moves what was written from `staged` to `folder`.
+    pub fn move_into_place(&self, staged: &Path, folder: &Path) -> Result<()> {
+        if folder.exists() {
+            // The folder itself stays, as a shell may be in it.
+            for entry in fs::read_dir(staged)? {
+                let entry = entry?;
+                fs::rename(entry.path(), folder.join(entry.file_name())).cannot("fill", folder)?;
+            }
+        } else {
+            fs::rename(staged, folder).cannot("create", folder)?;
+        }
+        // Last, because a read-only folder can be neither moved nor emptied.
+        Applier::new(folder, &self.writes)?.set_final_modes()
+    }
+}
+
+/// Gives `folder` the permissions of the parent's, if that is still there.
+pub fn copy_permissions(source: &Workspace, folder: &Path) -> Result<()> {
+    if let Ok(original) = rustix::fs::stat(&source.path) {
+        let mode = rustix::fs::Mode::from_raw_mode(original.st_mode);
+        sys::try_to_set_mode(sys::open_root(folder)?, mode).cannot("change the mode of", folder)?;
+    }
+    Ok(())
+}

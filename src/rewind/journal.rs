@@ -1,0 +1,125 @@
+//! What a rewind stores before and after it writes files: its checkpoint, its row and the conversation's new head.
+
+use std::collections::BTreeSet;
+
+use super::plan::Plan;
+use crate::base::Base;
+use crate::error::Result;
+use crate::model::{
+    Audience, CheckpointKind, HeadMove, Rewind, RewindId, RewindKind, RewindState, Session, SessionId, Time,
+    Transition, Workspace,
+};
+use crate::record::save::add_checkpoint;
+use crate::store::{Db, Tx, checkpoints, entries, prompts, rewinds, sessions};
+
+/// How many rewound files the model is told by name.
+const NAMED_FILES: usize = 50;
+
+/// Applies a plan that writes no file.
+pub fn move_only_head(base: &Base, plan: &mut Plan) -> Result<()> {
+    base.store.write_durably(|tx| {
+        let id = begin(tx, plan, base.now())?;
+        finish(tx, plan, id)
+    })
+}
+
+/// Records the present and the intent, and returns the rewind's id.
+pub fn begin(tx: &Tx, plan: &mut Plan, now: Time) -> Result<RewindId> {
+    if let Some(rewind) = &plan.continues {
+        plan.undo = Some(rewind.before);
+        return Ok(rewind.id);
+    }
+    let mut session = sessions::get(tx, &plan.session.id)?;
+    let before = add_checkpoint(tx, &mut session, CheckpointKind::BeforeRewind, None, plan.snapshot, now)?;
+    plan.undo = Some(before.number);
+    let rewind = Rewind {
+        id: 0,
+        session: session.id,
+        kind: plan.kind,
+        target: plan.target.clone(),
+        state: RewindState::Unfinished,
+        before: before.number,
+        reverses: plan.reverses.as_ref().map(|other| other.id),
+        head: plan.head,
+        old_transcript: session.transcript,
+    };
+    rewinds::insert(tx, &rewind)
+}
+
+/// Takes back [`begin`], for a rewind that has changed nothing.
+pub fn withdraw(tx: &Tx, plan: &Plan, id: RewindId) -> Result<()> {
+    rewinds::remove(tx, id)?;
+    if let Some(before) = plan.undo {
+        checkpoints::remove(tx, &plan.session.id, before)?;
+    }
+    Ok(())
+}
+
+/// Closes the journal, moves the conversation, and tells the models whose files have changed.
+pub fn finish(tx: &Tx, plan: &Plan, id: RewindId) -> Result<()> {
+    let mut session = sessions::get(tx, &plan.session.id)?;
+    let workspace = session.workspace.id;
+    // The journal also has what was written before a crash.
+    let mut written = rewinds::journaled(tx, workspace, id)?;
+    written.retain(|write| write.effect().is_some());
+    // Half a rewind is nothing to come back to, so its undo cannot be redone.
+    let state = if plan.is_rescue() { RewindState::Reversed } else { RewindState::Done };
+    rewinds::set_state(tx, workspace, id, state)?;
+    if let Some(other) = &plan.reverses {
+        rewinds::set_state(tx, workspace, other.id, RewindState::Reversed)?;
+    }
+    if let Some(head) = plan.head {
+        move_conversation(tx, &mut session, head)?;
+    }
+    if !written.is_empty() && !plan.is_rescue() {
+        for surprised in sessions_to_tell(plan) {
+            sessions::add_notice(tx, surprised, Audience::Model, &notice_for_model(plan.kind, &written))?;
+        }
+    }
+    session.turn.running &= session.is_open();
+    sessions::save(tx, &session)
+}
+
+fn move_conversation(tx: &Tx, session: &mut Session, to: HeadMove) -> Result<()> {
+    let head = entries::head_at(tx, &session.id, to.seq)?;
+    entries::move_head(tx, session, head)?;
+    session.transcript = to.transcript;
+    session.draft = match to.offered_prompt {
+        Some(number) => prompts::get(tx, &session.id, number)?.map(|prompt| prompt.text),
+        None => None,
+    };
+    Ok(())
+}
+
+/// The sessions whose models remember writing what the plan takes back.
+fn sessions_to_tell(plan: &Plan) -> BTreeSet<&SessionId> {
+    let authors = plan.files.changes.iter().flat_map(|restored| &restored.by);
+    let mut sessions: BTreeSet<&SessionId> =
+        authors.filter(|by| !by.own).filter_map(|by| by.owner.session.as_ref()).collect();
+    if plan.head.is_none() {
+        sessions.insert(&plan.session.id);
+    }
+    sessions
+}
+
+fn notice_for_model(kind: RewindKind, changes: &[Transition]) -> String {
+    let mut text = format!(
+        "The user ran `ckpt {kind}`, which changed these files since your last turn. Read them again before you rely on them."
+    );
+    for Transition { path, new, .. } in changes.iter().take(NAMED_FILES) {
+        let what = if new.blob().is_some() { "restored" } else { "removed" };
+        text += &format!("\n- {:?} ({what})", path.to_text());
+    }
+    if changes.len() > NAMED_FILES {
+        text += &format!("\n- and {} more", changes.len() - NAMED_FILES);
+    }
+    text
+}
+
+/// Returns the journal of the workspace's unfinished rewind, sorted by path.
+pub fn unfinished_writes(db: &Db, workspace: &Workspace) -> Result<Vec<Transition>> {
+    let Some(rewind) = rewinds::unfinished(db, workspace.id)? else { return Ok(Vec::new()) };
+    let mut writes = rewinds::journaled(db, workspace.id, rewind.id)?;
+    writes.sort_by(|a, b| a.path.cmp(&b.path));
+    Ok(writes)
+}
