@@ -1,29 +1,30 @@
 //! Where the time comes from. Everything else is handed it.
 
-use std::time::Duration;
-
 use crate::model::Time;
 
-/// The system's clock. A test can put it forward instead of waiting.
-#[derive(Clone, Copy, Default)]
-pub struct Clock {
-    ahead: Duration,
+/// The system's clock, or the time that a test has set instead of waiting.
+#[derive(Clone, Copy)]
+pub enum Clock {
+    System,
+    Stopped(Time),
 }
 
 impl Clock {
-    /// A debug build runs as many seconds ahead as `CKPT_CLOCK_AHEAD` says.
+    /// In a debug build, `CKPT_NOW` stops the clock at that RFC 3339 time.
     pub fn of_process() -> Self {
         if cfg!(debug_assertions)
-            && let Ok(text) = std::env::var("CKPT_CLOCK_AHEAD")
-            && let Ok(seconds) = text.parse()
+            && let Ok(text) = std::env::var("CKPT_NOW")
+            && let Some(time) = Time::parse(&text)
         {
-            return Self { ahead: Duration::from_secs(seconds) };
+            return Self::Stopped(time);
         }
-        Self::default()
+        Self::System
     }
 
     pub fn now(self) -> Time {
-        let now = Time::now();
-        now.plus(self.ahead).unwrap_or(now)
+        match self {
+            Self::System => Time::now(),
+            Self::Stopped(time) => time,
+        }
     }
 }

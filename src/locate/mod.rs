@@ -11,7 +11,7 @@ pub use folder::{Standing, check_is_own_folder, find_top, is_made_anew};
 
 use crate::base::Base;
 use crate::error::{Cause, ErrorKind, Result};
-use crate::model::{Point, RelPath, Workspace, shell_path};
+use crate::model::{Point, RelPath, SessionId, Workspace, shell_path};
 use crate::sys;
 
 #[derive(Debug, thiserror::Error)]
@@ -21,9 +21,9 @@ pub enum LocateError {
     #[error("nothing has been recorded in {}", .0.display())]
     NothingRecorded(PathBuf),
     #[error("the history at {} is that of another folder, whose place this one has taken", folder.display())]
-    AnotherFolder { folder: PathBuf, session: Option<String> },
+    AnotherFolder { folder: PathBuf, session: Option<SessionId> },
     #[error("another folder has taken the place of that session's")]
-    Displaced { session: Option<String> },
+    Displaced { session: Option<SessionId> },
     #[error("no history was recorded at {}", .0.display())]
     NoHistoryAt(PathBuf),
     #[error("there is no session \"{0}\"")]
@@ -33,7 +33,7 @@ pub enum LocateError {
     #[error("several sessions are open here: {0}")]
     SeveralOpen(String),
     #[error("session {label} has no checkpoint {point}")]
-    NoCheckpoint { session: String, label: String, point: Point, has_the_turn: bool },
+    NoCheckpoint { session: SessionId, label: String, point: Point, has_the_turn: bool },
     #[error("checkpoint {checkpoint} is unprotected, so no files were captured for it: {problem}")]
     Unprotected { checkpoint: String, problem: String },
 }
@@ -64,10 +64,10 @@ impl Cause for LocateError {
                 let folder = shell_path(folder);
                 format!(
                     "{}; if this is the same project, `ckpt -C {folder} relink {folder}` gives it that history",
-                    where_to_find_it(session.as_deref())
+                    where_to_find_it(session.as_ref())
                 )
             }
-            Self::Displaced { session } => where_to_find_it(session.as_deref()),
+            Self::Displaced { session } => where_to_find_it(session.as_ref()),
             Self::NoHistoryAt(_) => "`ckpt sessions --all` shows each session's folder".into(),
             Self::NoSession(_) => "`ckpt sessions --all` lists them".into(),
             Self::SeveralMatch { .. } => "use a whole id".into(),
@@ -95,7 +95,7 @@ impl<'a> Locator<'a> {
 }
 
 /// How to get at the files of a folder whose path another has taken.
-fn where_to_find_it(session: Option<&str>) -> String {
+fn where_to_find_it(session: Option<&SessionId>) -> String {
     let if_moved = "if the earlier folder was moved, run ckpt in its new place";
     match session {
         Some(id) => format!("{if_moved}; if it was deleted, `ckpt fork-session {id} --into DIR` rebuilds it"),

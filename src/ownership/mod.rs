@@ -9,14 +9,14 @@ use std::collections::HashMap;
 pub use rule::{CallNumber, CallReach, Happening, Reporter, owner_of};
 
 use crate::error::Result;
-use crate::model::{Claim, Correction, RelPath, SnapshotId, Source, Time, Workspace};
-use crate::store::{Db, changes, claims};
+use crate::model::{Claim, Correction, RelPath, SnapshotId, Source, Time, Workspace, WorkspaceId};
+use crate::store::{Db, Tx, changes, claims};
 use crate::sys;
 
 /// A workspace's claims in memory. Nothing is written until it is saved, so a preview can use it too.
 #[derive(Clone)]
 pub struct Ledger {
-    workspace: i64,
+    workspace: WorkspaceId,
     stored: Vec<Claim>,
     claims: Vec<Claim>,
     corrections: Vec<Correction>,
@@ -67,19 +67,19 @@ impl Ledger {
     }
 
     /// Writes what differs from when it was loaded. Claims that others have added since stay.
-    pub fn save(&self, db: &Db) -> Result<()> {
-        for ((snapshot, path), source) in self.corrected_changes(db)? {
-            changes::correct(db, self.workspace, snapshot, &path, source)?;
+    pub fn save(&self, tx: &Tx) -> Result<()> {
+        for ((snapshot, path), source) in self.corrected_changes(tx)? {
+            changes::correct(tx, self.workspace, snapshot, &path, source)?;
         }
         for stored in &self.stored {
             match self.claims.iter().find(|claim| claim.id == stored.id) {
-                None => claims::remove(db, stored)?,
-                Some(claim) if claim != stored => claims::update(db, claim)?,
+                None => claims::remove(tx, stored)?,
+                Some(claim) if claim != stored => claims::update(tx, claim)?,
                 Some(_) => {}
             }
         }
         for claim in self.claims.iter().filter(|claim| claim.id.is_none()) {
-            claims::insert(db, claim)?;
+            claims::insert(tx, claim)?;
         }
         Ok(())
     }

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use crate::model::{Claim, ClaimKind, Correction, Owner, RelPath, Running, Source, Time};
+use crate::model::{Claim, ClaimKind, Correction, Owner, RelPath, Running, SessionId, Source, Time};
 
 /// A claim with no process to check is given up after this long.
 const LONGEST_CALL: Duration = Duration::from_secs(6 * 60 * 60);
@@ -20,7 +20,7 @@ const HOOK_DELAY: Duration = Duration::from_secs(1);
 /// Who reports something. One session can be open in several processes at once.
 #[derive(Clone, Debug)]
 pub struct Reporter {
-    pub session: String,
+    pub session: SessionId,
     /// `None` if no process stands for it.
     pub process: Option<String>,
 }

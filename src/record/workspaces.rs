@@ -8,7 +8,7 @@ use crate::locate::{LocateError, Locator, Standing, find_top};
 use crate::model::{Workspace, shell_path};
 use crate::snapshot::LockedWorkspace;
 use crate::store::upkeep::Memo;
-use crate::store::{Db, workspaces};
+use crate::store::{Tx, workspaces};
 use crate::sys;
 
 /// Gives each folder its workspace in the store, also after a move.
@@ -34,22 +34,22 @@ impl<'a> Registry<'a> {
         if let (_, Standing::Known(workspace)) = find_top(&self.base.store.db, dir)? {
             return Ok(workspace);
         }
-        self.base.store.write(|db| {
+        self.base.store.write(|tx| {
             // Another process may have got here first.
-            let (top, standing) = find_top(db, dir)?;
+            let (top, standing) = find_top(tx, dir)?;
             let identity = sys::identity(&top);
             match standing {
                 Standing::Known(workspace) => Ok(workspace),
-                Standing::Unknown => workspaces::ensure(db, &top, identity.as_deref()),
+                Standing::Unknown => workspaces::ensure(tx, &top, identity.as_deref()),
                 Standing::InPlaceOf(former) => {
-                    displace(db, &former, "is a new folder, so its history starts afresh")?;
-                    workspaces::ensure(db, &top, identity.as_deref())
+                    displace(tx, &former, "is a new folder, so its history starts afresh")?;
+                    workspaces::ensure(tx, &top, identity.as_deref())
                 }
                 Standing::MovedHere { workspace, replaces } => {
                     if let Some(former) = replaces {
-                        displace(db, &former, "was moved here with a history of its own")?;
+                        displace(tx, &former, "was moved here with a history of its own")?;
                     }
-                    workspaces::relocate(db, workspace.id, &top, identity.as_deref())
+                    workspaces::relocate(tx, workspace.id, &top, identity.as_deref())
                 }
             }
         })
@@ -64,36 +64,36 @@ impl<'a> Registry<'a> {
             return Err(LocateError::NoHistoryAt(old).into());
         };
         let _lock = LockedWorkspace::new(self.base, &workspace, None)?;
-        self.base.store.write(|db| {
+        self.base.store.write(|tx| {
             let mut displaced = false;
             if let Some(here) = here.filter(|here| here.id != workspace.id)
-                && !workspaces::remove_if_unused(db, here.id)?
+                && !workspaces::remove_if_unused(tx, here.id)?
             {
                 // Sessions recorded here meanwhile have a timeline of their own, so the two trade places.
                 displaced = true;
-                workspaces::relocate(db, workspace.id, Path::new(""), None)?;
-                workspaces::relocate(db, here.id, &old, None)?;
+                workspaces::relocate(tx, workspace.id, Path::new(""), None)?;
+                workspaces::relocate(tx, here.id, &old, None)?;
             }
             if let Some((stranger, identity)) =
-                workspaces::at(db, &top)?.filter(|(at, _)| at.id != workspace.id)
+                workspaces::at(tx, &top)?.filter(|(at, _)| at.id != workspace.id)
             {
-                workspaces::displace(db, &stranger, identity.as_deref())?;
+                workspaces::displace(tx, &stranger, identity.as_deref())?;
             }
-            let moved = workspaces::relocate(db, workspace.id, &top, sys::identity(&top).as_deref())?;
+            let moved = workspaces::relocate(tx, workspace.id, &top, sys::identity(&top).as_deref())?;
             Ok((moved, displaced))
         })
     }
 }
 
 /// Frees a workspace's path, and tells the user. It keeps its identity, by which it is found wherever it went.
-fn displace(db: &Db, former: &Workspace, what_is_here: &str) -> Result<()> {
-    let identity = workspaces::at(db, &former.path)?.and_then(|(_, identity)| identity);
-    let kept = workspaces::displace(db, former, identity.as_deref())?;
+fn displace(tx: &Tx, former: &Workspace, what_is_here: &str) -> Result<()> {
+    let identity = workspaces::at(tx, &former.path)?.and_then(|(_, identity)| identity);
+    let kept = workspaces::displace(tx, former, identity.as_deref())?;
     let notice = format!(
         "{} {what_is_here}. `ckpt -C {} relink {}` switches to that of the folder that it replaced.",
         former.path.display(),
         shell_path(&former.path),
         shell_path(&kept.path)
     );
-    Memo::add_notice(db, &notice)
+    Memo::add_notice(tx, &notice)
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use indicatif::DecimalBytes;
 
 use crate::error::{Cause, ErrorKind};
-use crate::model::{LeftOut, RelPath, shell_path};
+use crate::model::{LeftOut, RelPath, SessionId, shell_path};
 
 /// What to do about a rewind that is half done.
 const FINISH_OR_UNDO: &str = "`ckpt rewind --continue` finishes it, and `ckpt undo` takes it back";
@@ -23,7 +23,7 @@ pub enum RewindError {
     #[error("there is no undo to redo here")]
     NothingToRedo,
     #[error("checkpoint {checkpoint} is not a prompt, so it has no turn to revert")]
-    NotATurn { session: String, checkpoint: String },
+    NotATurn { session: SessionId, checkpoint: String },
     #[error("{path} exists neither now nor at checkpoint {checkpoint}")]
     NoSuchPath { path: RelPath, checkpoint: String },
     #[error("{path} was never captured, as it is {}", reason.describe())]

@@ -22,7 +22,7 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::time::Instant;
 
-pub use error::{Obstacle, RewindError};
+pub use error::{Obstacle, RewindError, Stopped};
 pub use journal::move_only_head;
 pub use request::{Request, Restore, Way};
 pub use warnings::running_turn;

@@ -12,7 +12,7 @@ use super::{LockedRewinder, Request, Way, journal};
 use crate::error::{Error, Result};
 use crate::model::{BlobId, RelPath, SnapshotId, Transition, Workspace, some_of};
 use crate::snapshot::{self, Reach, SnapshotOptions};
-use crate::store::{Db, Store, reader, rewinds, versions};
+use crate::store::{Db, Store, Tx, reader, rewinds, versions};
 use crate::workspace::apply::Applier;
 
 impl LockedRewinder<'_> {
@@ -112,10 +112,10 @@ impl LockedRewinder<'_> {
 }
 
 /// Has `writes` name content as the store does. Returns the files that changed before it was stored.
-fn give_stored_ids(db: &Db, plan: &Plan, writes: &mut [Transition]) -> Result<HashSet<RelPath>> {
+fn give_stored_ids(tx: &Tx, plan: &Plan, writes: &mut [Transition]) -> Result<HashSet<RelPath>> {
     let mut stale = HashSet::new();
     for write in writes {
-        match (plan.unsaved.stored(db, write.old)?, plan.unsaved.stored(db, write.new)?) {
+        match (plan.unsaved.stored(tx, write.old)?, plan.unsaved.stored(tx, write.new)?) {
             (Some(old), Some(new)) => {
                 write.old = old;
                 write.new = new;

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use super::planner::Planner;
 use crate::error::{Error, Result};
-use crate::model::{Change, RelPath, Session, SnapshotId, Source, State};
+use crate::model::{Change, RelPath, RewindId, Session, SnapshotId, Source, State};
 use crate::store::{changes, rewinds, versions};
 
 impl Planner<'_> {
@@ -59,7 +59,7 @@ impl Planner<'_> {
 
     /// Checks that the session's rewinds have their changes in the order in which they happened.
     pub(super) fn verify_rewinds(&self, session: &Session, changes: &[Change]) -> Result<()> {
-        let known: HashSet<i64> =
+        let known: HashSet<RewindId> =
             rewinds::list(self.db, self.view.workspace.id)?.iter().map(|rewind| rewind.id).collect();
         let mut latest = None;
         for change in changes.iter().filter(|change| change.owner.session.as_ref() == Some(&session.id)) {

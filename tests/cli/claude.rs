@@ -7,7 +7,9 @@ use std::cell::RefCell;
 use std::fs;
 use std::io::Write;
 use std::path::PathBuf;
+use std::process::Command;
 
+use chrono::{DateTime, TimeDelta, Utc};
 use serde_json::{Value, json};
 
 use crate::support::{Output, Project, run};
@@ -71,10 +73,18 @@ impl<'a> Claude<'a> {
             .collect()
     }
 
-    pub fn hook(&self, event: &str, mut payload: Value) -> Output {
+    pub fn hook(&self, event: &str, payload: Value) -> Output {
+        self.run_hook(&mut self.project.command("hook claude"), event, payload)
+    }
+
+    fn hook_at(&self, time: DateTime<Utc>, event: &str, payload: Value) -> Output {
+        self.run_hook(self.project.command("hook claude").env("CKPT_NOW", time.to_rfc3339()), event, payload)
+    }
+
+    fn run_hook(&self, command: &mut Command, event: &str, mut payload: Value) -> Output {
         let common = json!({"hook_event_name": event, "session_id": self.key, "cwd": self.project.dir, "transcript_path": self.path});
         payload.as_object_mut().unwrap().extend(common.as_object().unwrap().clone());
-        run(&mut self.project.command("hook claude"), payload.to_string()).ok()
+        run(command, payload.to_string()).ok()
     }
 
     pub fn submit(&self, text: &str) -> Output {
@@ -428,10 +438,18 @@ fn what_changed_while_a_call_waited_for_permission_is_unsure() {
         claude.hook("PermissionRequest", json!({}));
         project.sh("touch seen; ckpt diff; touch essay; rm mine/gone");
         if ending == "PostToolUse" {
-            // File times cannot be set back, so the wait has to be real.
-            project.sh("sleep 1.2; touch made; mv folder moved");
+            let changed =
+                |path| DateTime::<Utc>::from(project.dir.join(path).metadata().unwrap().modified().unwrap());
+            project.sh("touch made");
+            while changed("made") <= changed("mine") {
+                project.sh("touch made");
+            }
+            project.sh("mv folder moved");
+            // A call counts as begun a second earlier than its hook says, which is when it made that file.
+            claude.hook_at(changed("made") + TimeDelta::seconds(1), ending, call);
+        } else {
+            claude.hook(ending, call);
         }
-        claude.hook(ending, call);
         let with = |source: &str| {
             project.column(&format!("SELECT path FROM file_changes WHERE source = '{source}' ORDER BY path"))
         };

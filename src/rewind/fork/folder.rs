@@ -10,7 +10,6 @@ use crate::base::Base;
 use crate::error::{OnPath, Result};
 use crate::model::{BlobId, LeftOut, RelPath, SnapshotId, State, Transition, Workspace};
 use crate::store::{Db, reader, versions};
-use crate::sys;
 use crate::workspace::apply::Applier;
 use crate::workspace::rebuildable;
 
@@ -78,13 +77,4 @@ impl Contents {
         // Last, because a read-only folder can be neither moved nor emptied.
         Applier::new(folder, &self.writes)?.set_final_modes()
     }
-}
-
-/// Gives `folder` the permissions of the parent's, if that is still there.
-pub fn copy_permissions(source: &Workspace, folder: &Path) -> Result<()> {
-    if let Ok(original) = rustix::fs::stat(&source.path) {
-        let mode = rustix::fs::Mode::from_raw_mode(original.st_mode);
-        sys::try_to_set_mode(sys::open_root(folder)?, mode).cannot("change the mode of", folder)?;
-    }
-    Ok(())
 }

@@ -122,7 +122,7 @@ impl<'a> Forker<'a> {
             }
             contents.move_into_place(staged, &folder)?;
             if is_new {
-                folder::copy_permissions(source, &folder)?;
+                sys::copy_folder_mode(&source.path, &folder)?;
             }
             store.write(|tx| {
                 let workspace = new_workspace(tx, &folder)?;
