@@ -152,12 +152,6 @@ impl Cause for io::Error {
     }
 }
 
-impl From<rustix::io::Errno> for Error {
-    fn from(cause: rustix::io::Errno) -> Self {
-        io::Error::from(cause).into()
-    }
-}
-
 #[derive(Debug, thiserror::Error)]
 #[error("the store is damaged: {0}")]
 struct Damage(String);

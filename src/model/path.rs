@@ -1,7 +1,6 @@
 //! Paths inside a workspace. Names are bytes; their text form is reversible.
 
 use std::borrow::{Borrow, Cow};
-use std::ffi::OsStr;
 use std::fmt;
 use std::path::Path;
 
@@ -65,14 +64,15 @@ impl RelPath {
 
     /// Its names, outermost first.
     pub fn names(&self) -> impl Iterator<Item = &[u8]> {
-        self.0.split_str("/").filter(|_| !self.is_root())
+        let names = if self.is_root() { None } else { Some(self.0.split_str("/")) };
+        names.into_iter().flatten()
     }
 
     /// The rest of this path below `folder`; empty if they are equal.
     pub fn below(&self, folder: &Self) -> Option<&[u8]> {
         match self.0.strip_prefix(&folder.0[..])? {
-            rest if rest.is_empty() || folder.is_root() => Some(rest),
-            rest => rest.strip_prefix(b"/"),
+            inner if inner.is_empty() || folder.is_root() => Some(inner),
+            inner => inner.strip_prefix(b"/"),
         }
     }
 
@@ -90,7 +90,7 @@ impl Borrow<[u8]> for RelPath {
 
 impl AsRef<Path> for RelPath {
     fn as_ref(&self) -> &Path {
-        Path::new(<OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(&self.0))
+        self.0.to_path().expect("on Unix, any bytes are a path")
     }
 }
 

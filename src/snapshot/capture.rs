@@ -4,7 +4,6 @@
 //! memory stays bounded and no transaction keeps another project waiting.
 
 use std::io::{self, Read};
-use std::os::fd::BorrowedFd;
 use std::time::Instant;
 
 use fastcdc::v2020::StreamCDC;
@@ -19,9 +18,10 @@ use crate::model::{BlobId, Hashed, RelPath, State};
 use crate::store::Store;
 use crate::store::content::{self, CHUNK_BYTES, CHUNKED_ABOVE, Packed, Unpacked};
 use crate::sys::lock::has_passed;
-use crate::sys::{self, ScanStart};
+use crate::sys::{self, Folder, ScanStart};
+use crate::workspace::listing::Note;
 use crate::workspace::read::{self, Reading};
-use crate::workspace::scan::Changed;
+use crate::workspace::scan::{Changed, Unread};
 
 const ROUND_BYTES: u64 = 8 << 20;
 
@@ -39,7 +39,7 @@ const SPARE_BYTES: u64 = 1 << 30;
 
 pub struct Capture<'a> {
     pub base: &'a Base,
-    pub root: BorrowedFd<'a>,
+    pub root: &'a Folder,
     pub start: ScanStart,
     pub deadline: Option<Instant>,
     /// It may use the last gigabyte of the store's disk.
@@ -54,7 +54,7 @@ pub struct Captured {
 }
 
 /// A file to read, and where it is listed.
-struct Unread {
+struct FileToRead {
     path: RelPath,
     folder: usize,
     slot: usize,
@@ -62,7 +62,7 @@ struct Unread {
 }
 
 /// The files that are stored in one transaction, with what was read.
-type Round<'f, T> = Vec<(&'f Unread, Reading<T>)>;
+type Round<'f, T> = Vec<(&'f FileToRead, Reading<T>)>;
 
 impl Capture<'_> {
     /// Adds the state of each unread file to its folder.
@@ -73,14 +73,15 @@ impl Capture<'_> {
 
         let mut written_in_place = Vec::new();
         let mut done_bytes = 0;
-        let mut note = |file: &Unread, reading: Reading<BlobId>| {
+        let mut note = |file: &FileToRead, reading: Reading<BlobId>| {
             let folder = &mut changed[file.folder];
             let state = match reading {
-                Ok((blob, stat)) => {
-                    let state = read::state_of(&stat, blob);
-                    folder.listing.slots[file.slot].fingerprint = self.start.settled(&stat);
+                Ok((blob, metadata)) => {
+                    let state = read::state_of(&metadata, blob);
+                    folder.listing.slots[file.slot].note = self.start.settled(&metadata).map(Note::of_file);
                     if !folder.relisted {
-                        written_in_place.push((file.path.clone(), state, sys::changed_at(&stat)));
+                        let written_at = metadata.changed_at();
+                        written_in_place.push(WrittenInPlace { path: file.path.clone(), state, written_at });
                     }
                     state
                 }
@@ -98,7 +99,11 @@ impl Capture<'_> {
     ///
     /// Inserting takes only one core. So while one round is inserted, the next is compressed and
     /// the one after that is read.
-    fn store_small(&self, files: &[Unread], mut note: impl FnMut(&Unread, Reading<BlobId>)) -> Result<bool> {
+    fn store_small(
+        &self,
+        files: &[FileToRead],
+        mut note: impl FnMut(&FileToRead, Reading<BlobId>),
+    ) -> Result<bool> {
         if files.is_empty() {
             return Ok(true);
         }
@@ -113,7 +118,7 @@ impl Capture<'_> {
             let unpacked = self.new_content(contents(&next))?;
             let mut next_packed = None;
             let mut after_next = Vec::new();
-            let work = || {
+            let insert_and_prepare = || {
                 rayon::in_place_scope(|scope| {
                     scope.spawn(|_| next_packed = Some(unpacked.pack()));
                     scope.spawn(|_| after_next = read_round(root, &mut waiting));
@@ -122,7 +127,11 @@ impl Capture<'_> {
             };
             rounds_done += 1;
             let is_time_to_fold = rounds_done % ROUNDS_PER_FOLD == 0;
-            let blobs = if is_time_to_fold { self.base.store.while_folding(work)? } else { work()? };
+            let blobs = if is_time_to_fold {
+                self.base.store.while_folding(insert_and_prepare)?
+            } else {
+                insert_and_prepare()?
+            };
             note_round(current, blobs, &mut note);
             if has_passed(self.deadline) || fail_point::pretend("slow") {
                 return Ok(false);
@@ -136,7 +145,11 @@ impl Capture<'_> {
     }
 
     /// Stores files one by one, as chunks. Returns false if time ran out.
-    fn store_big(&self, files: &[Unread], mut note: impl FnMut(&Unread, Reading<BlobId>)) -> Result<bool> {
+    fn store_big(
+        &self,
+        files: &[FileToRead],
+        mut note: impl FnMut(&FileToRead, Reading<BlobId>),
+    ) -> Result<bool> {
         for file in files {
             if has_passed(self.deadline) {
                 return Ok(false);
@@ -171,7 +184,7 @@ impl Capture<'_> {
                 hashes.into_iter().zip(round).map(|(hash, bytes)| Hashed { hash, bytes }).collect();
             chunks.extend(self.insert(self.new_content(&pieces)?.pack()?)?);
         }
-        self.base.store.write(|db| content::put_chunked(db, &whole.finalize(), whole.count(), &chunks))
+        self.base.store.write(|tx| content::put_chunked(tx, &whole.finalize(), whole.count(), &chunks))
     }
 
     fn new_content<'p>(&self, pieces: impl IntoIterator<Item = &'p Hashed>) -> Result<Unpacked<'p>> {
@@ -186,7 +199,7 @@ impl Capture<'_> {
         if !self.may_fill_disk {
             check_spare_room(store)?;
         }
-        store.write(|db| packed.insert(db))
+        store.write(|tx| packed.insert(tx))
     }
 }
 
@@ -197,30 +210,30 @@ pub fn check_spare_room(store: &Store) -> Result<()> {
     Ok(())
 }
 
-fn unread_files(changed: &[Changed]) -> Vec<Unread> {
+fn unread_files(changed: &[Changed]) -> Vec<FileToRead> {
     let mut files = Vec::new();
     for (index, folder) in changed.iter().enumerate() {
-        for &(slot, size) in &folder.unread {
-            let path = folder.path.join(folder.listing.slots[slot].name.to_bytes());
-            files.push(Unread { path, folder: index, slot, size });
+        for &Unread { slot, size } in &folder.unread {
+            let path = folder.path_of(slot);
+            files.push(FileToRead { path, folder: index, slot, size });
         }
     }
     files
 }
 
 /// Reads and hashes one round's worth from the front of `waiting`.
-fn read_round<'f>(root: BorrowedFd, waiting: &mut &'f [Unread]) -> Round<'f, Hashed> {
+fn read_round<'f>(root: &Folder, waiting: &mut &'f [FileToRead]) -> Round<'f, Hashed> {
     let mut count = 0;
     let mut cost = 0;
     while count < waiting.len() && cost < ROUND_BYTES {
         cost += waiting[count].size + FILE_COST;
         count += 1;
     }
-    let (files, rest) = waiting.split_at(count);
-    *waiting = rest;
-    let read = |file: &'f Unread| {
+    let (files, later) = waiting.split_at(count);
+    *waiting = later;
+    let read = |file: &'f FileToRead| {
         let reading = read::whole(root, file.path.as_ref());
-        (file, reading.map(|(bytes, stat)| (Hashed::new(bytes), stat)))
+        (file, reading.map(|(bytes, metadata)| (Hashed::new(bytes), metadata)))
     };
     if cost < PARALLEL_ROUND_BYTES {
         files.iter().map(read).collect()
@@ -234,15 +247,15 @@ fn contents<'a>(round: &'a Round<Hashed>) -> impl Iterator<Item = &'a Hashed> {
 }
 
 fn without_contents(round: Round<Hashed>) -> Round<()> {
-    round.into_iter().map(|(file, reading)| (file, reading.map(|(_, stat)| ((), stat)))).collect()
+    round.into_iter().map(|(file, reading)| (file, reading.map(|(_, metadata)| ((), metadata)))).collect()
 }
 
 /// Tells `note` of a round's files. There is one of `blobs` for each file that could be read.
-fn note_round(round: Round<()>, blobs: Vec<BlobId>, note: &mut impl FnMut(&Unread, Reading<BlobId>)) {
+fn note_round(round: Round<()>, blobs: Vec<BlobId>, note: &mut impl FnMut(&FileToRead, Reading<BlobId>)) {
     let mut blobs = blobs.into_iter();
     for (file, reading) in round {
         match reading {
-            Ok(((), stat)) => note(file, blobs.next().map(|blob| (blob, stat)).ok_or(State::Absent)),
+            Ok(((), metadata)) => note(file, blobs.next().map(|blob| (blob, metadata)).ok_or(State::Absent)),
             Err(state) => note(file, Err(state)),
         }
     }

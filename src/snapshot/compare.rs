@@ -5,13 +5,15 @@ use std::time::Duration;
 
 use crate::error::Result;
 use crate::model::{
-    Change, Claim, ClaimKind, LeftOut, Owner, RelPath, SnapshotId, Source, State, Time, Transition, Workspace,
+    Change, Claim, ClaimKind, LeftOut, Owner, RelPath, SnapshotId, Source, State, Time, Transition,
+    Workspace, WorkspaceId,
 };
+use crate::ownership;
 use crate::store::snapshots::{self, Snapshot};
 use crate::store::{Db, changes, checkpoints, rewinds, versions};
+use crate::sys::Metadata;
 use crate::workspace::apply;
 use crate::workspace::git::Git;
-use crate::{ownership, sys};
 
 /// File times lag the wall clock by a tick.
 const CLOCK_SLACK: Duration = Duration::from_millis(50);
@@ -25,7 +27,7 @@ pub struct Position {
 }
 
 impl Position {
-    pub fn new(db: &Db, workspace: i64, git: &Git) -> Result<Self> {
+    pub fn new(db: &Db, workspace: WorkspaceId, git: &Git) -> Result<Self> {
         let last = snapshots::at(db, workspace, SnapshotId::LATEST)?;
         let mut next = Snapshot {
             id: SnapshotId(1),
@@ -81,16 +83,25 @@ impl MissedWrite {
     }
 }
 
-/// A file whose folder did not change, with its new state and the time of the write.
-pub type WrittenInPlace = (RelPath, State, Time);
+/// A file that was written while its folder did not change.
+pub struct WrittenInPlace {
+    pub path: RelPath,
+    pub state: State,
+    pub written_at: Time,
+}
+
+/// The rewind that is being applied.
+struct Rewinding {
+    owner: Owner,
+    writes: HashMap<RelPath, Transition>,
+}
 
 pub struct Comparer<'a> {
     db: &'a Db,
     pub workspace: &'a Workspace,
     pub position: &'a Position,
     claims: Vec<Claim>,
-    /// The rewind that is being applied, and what it writes.
-    rewind: Option<(Owner, HashMap<RelPath, Transition>)>,
+    rewind: Option<Rewinding>,
     /// What a name without a row counted as at the baseline, by folder.
     unrecorded: HashMap<RelPath, State>,
     pub missed_writes: Vec<MissedWrite>,
@@ -116,7 +127,8 @@ impl<'a> Comparer<'a> {
                 rewind: Some(unfinished.id),
                 ..Owner::USER
             };
-            rewind = Some((owner, writes.into_iter().map(|write| (write.path.clone(), write)).collect()));
+            let writes = writes.into_iter().map(|write| (write.path.clone(), write)).collect();
+            rewind = Some(Rewinding { owner, writes });
         }
         Ok(Self {
             db,
@@ -137,7 +149,7 @@ impl<'a> Comparer<'a> {
         let Some((session, taken_at)) = checkpoints::latest_in(self.db, self.workspace.id)? else {
             return Ok(());
         };
-        for (path, state, written_at) in writes {
+        for WrittenInPlace { path, state, written_at } in writes {
             let Some(since) = written_at.plus(CLOCK_SLACK).filter(|since| *since < taken_at) else {
                 continue;
             };
@@ -217,7 +229,7 @@ impl<'a> Comparer<'a> {
     }
 
     fn owner(&self, path: &RelPath, new: State) -> Result<Owner> {
-        if let Some((owner, writes)) = &self.rewind
+        if let Some(Rewinding { owner, writes }) = &self.rewind
             && let Some(write) = writes.get(path)
         {
             // A rewind that crashed may have restored a rule that hides its other files.
@@ -234,8 +246,8 @@ impl<'a> Comparer<'a> {
     /// Returns when `path` became what it is, by the file system's own times.
     fn changed_at(&self, path: &RelPath) -> Result<Option<Time>> {
         let time_of = |path: &RelPath| {
-            let stat = rustix::fs::lstat(self.workspace.path.join(path)).ok()?;
-            Some(sys::changed_at(&stat))
+            let found = Metadata::at_link(&self.workspace.path.join(path)).ok()?;
+            Some(found.changed_at())
         };
         // A removal shows in the folder above, and so does the move of a whole folder.
         let mut latest = time_of(path);

@@ -1,9 +1,7 @@
 //! Scans a workspace for what differs from its last snapshot.
 
-use std::borrow::Cow;
 use std::collections::HashMap;
 use std::ffi::CString;
-use std::os::fd::{AsFd, OwnedFd};
 use std::time::Instant;
 
 use super::capture::Capture;
@@ -17,7 +15,7 @@ use crate::locate;
 use crate::model::{Claim, ClaimKind, Mark, RelPath, SnapshotId, State, Time};
 use crate::ownership::Ledger;
 use crate::store::{listings, versions, workspaces};
-use crate::sys::{self, ScanStart};
+use crate::sys::{Folder, Metadata, ScanStart};
 use crate::workspace::git::Git;
 use crate::workspace::listing::{Listing, Slot};
 use crate::workspace::rules::{Exceptions, Patterns, Rules};
@@ -28,7 +26,7 @@ use crate::workspace::watcher::{self, Watcher};
 pub struct Survey<'a> {
     locked: &'a LockedWorkspace<'a>,
     /// The workspace's folder; `None` if it is gone.
-    root: Option<OwnedFd>,
+    root: Option<Folder>,
     start: ScanStart,
     deadline: Option<Instant>,
     for_rewind: bool,
@@ -89,8 +87,8 @@ impl<'a> Survey<'a> {
         if workspace.is_gone() {
             survey.find_all_gone()?;
         } else {
-            let root = sys::open_root(&workspace.path)?;
-            let hints = survey.ask_where_to_look(&root, options.reach, &wanted)?;
+            let root = Folder::open(&workspace.path)?;
+            let hints = survey.where_to_look(&root, options.reach, &wanted)?;
             survey.scan(&root, git, hints, options)?;
             survey.root = Some(root);
         }
@@ -109,30 +107,21 @@ impl<'a> Survey<'a> {
         if !is_expected || self.position.baseline.is_none() {
             return Err(SnapshotError::FolderGone(workspace.path.clone()).into());
         }
-        self.changed.push(Changed {
-            path: RelPath::ROOT,
-            listing: Listing::default(),
-            relisted: true,
-            states: states.into_iter().map(|(path, _)| (path, State::Absent)).collect(),
-            unread: Vec::new(),
-            rewritten_unread: Vec::new(),
-        });
+        let mut root = Changed::new(RelPath::ROOT, Listing::default());
+        root.relisted = true;
+        root.states = states.into_iter().map(|(path, _)| (path, State::Absent)).collect();
+        self.changed.push(root);
         Ok(())
     }
 
     /// Returns the folders that can have changed, or `None` if any can.
-    fn ask_where_to_look(
-        &mut self,
-        root: &OwnedFd,
-        reach: Reach,
-        wanted: &[RelPath],
-    ) -> Result<Option<Hints>> {
+    fn where_to_look(&mut self, root: &Folder, reach: Reach, wanted: &[RelPath]) -> Result<Option<Hints>> {
         let base = self.locked.base;
         let workspace = &self.locked.workspace;
         let settled = self.position.last_if_complete();
         if base.settings.capture.watcher {
-            let inode = rustix::fs::fstat(root)?.st_ino;
-            self.watcher = Watcher::ask(&base.watcher_address(workspace), inode, settled);
+            let inode = root.metadata()?.id.inode;
+            self.watcher = Watcher::ask_what_changed(&base.watcher_address(workspace), inode, settled);
         }
         let reported = self.watcher.as_mut().and_then(|watcher| watcher.dirty.take());
         let mut dirty = match (reach, reported) {
@@ -147,7 +136,7 @@ impl<'a> Survey<'a> {
 
     fn scan(
         &mut self,
-        root: &OwnedFd,
+        root: &Folder,
         git: Git,
         mut hints: Option<Hints>,
         options: &SnapshotOptions,
@@ -155,7 +144,7 @@ impl<'a> Survey<'a> {
         let store = &self.locked.base.store;
         let workspace = &self.locked.workspace;
         let rules = Rules::new(git, &self.exceptions);
-        let store_folder = rustix::fs::stat(&store.dir)?;
+        let store_folder = Metadata::at(&store.dir)?.id;
         loop {
             let mut listings = self.load_listings(hints.as_ref())?;
             if !listings.contains_key(&RelPath::ROOT) {
@@ -169,13 +158,13 @@ impl<'a> Survey<'a> {
                 hints: hints.as_ref(),
                 reread: &options.reread,
                 recheck: self.position.last_if_complete().is_none(),
-                store: &store_folder,
+                store: store_folder,
                 start: self.start,
                 deadline: self.deadline,
             };
-            match scan.run(root.as_fd(), &rules) {
+            match scan.run(root, &rules) {
                 Ok(found) => {
-                    self.changed = found.changed.into_iter().map(into_owned).collect();
+                    self.changed = found.changed.into_iter().map(Changed::into_owned).collect();
                     self.visited = found.visited;
                     self.file_count = found.names;
                     self.looked_everywhere = hints.is_none();
@@ -185,7 +174,8 @@ impl<'a> Survey<'a> {
                 Err(Halt::OutOfTime) => return Err(self.out_of_time()),
                 Err(Halt::HintsFallShort) => {}
                 Err(Halt::DamagedListing) => {
-                    store.write(|db| listings::remove_tree(db, workspace.id, &RelPath::ROOT))?;
+                    tracing::warn!(workspace = %workspace.id, "a cached listing is damaged");
+                    store.write(|tx| listings::remove_tree(tx, workspace.id, &RelPath::ROOT))?;
                 }
             }
             hints = None;
@@ -218,8 +208,11 @@ impl<'a> Survey<'a> {
         let rebuilt: HashMap<RelPath, Vec<u8>> =
             folders.into_iter().map(|(path, listing)| (path, listing.to_bytes())).collect();
         if !rebuilt.is_empty() {
-            store.write(|db| {
-                rebuilt.iter().try_for_each(|(path, data)| listings::put(db, workspace, path, data, true))
+            store.write(|tx| {
+                for (path, data) in &rebuilt {
+                    listings::put(tx, workspace, path, data, true)?;
+                }
+                Ok(())
             })?;
         }
         Ok(rebuilt)
@@ -241,8 +234,7 @@ impl<'a> Survey<'a> {
         let mut comparer = self.comparer()?;
         let mut files = Vec::new();
         if let Some(root) = &self.root {
-            let hashed =
-                view.unsaved.get_mut().hash_files(view.db, root.as_fd(), &self.changed, self.deadline)?;
+            let hashed = view.unsaved.get_mut().hash_files(view.db, root, &self.changed, self.deadline)?;
             if self.watcher.is_some() {
                 comparer.find_missed_writes(&hashed.written_in_place)?;
             }
@@ -263,7 +255,7 @@ impl<'a> Survey<'a> {
         if let Some(root) = &self.root {
             let capture = Capture {
                 base,
-                root: root.as_fd(),
+                root,
                 start: self.start,
                 deadline: self.deadline,
                 may_fill_disk: self.for_rewind,
@@ -290,23 +282,4 @@ impl<'a> Survey<'a> {
         }
         Ok(snapshot)
     }
-}
-
-/// Frees a changed folder from the cached listing that its names point into.
-fn into_owned(folder: Changed) -> Changed<'static> {
-    let Changed { path, listing, relisted, states, unread, rewritten_unread } = folder;
-    let owned_slot = |slot: Slot| Slot {
-        name: Cow::Owned(slot.name.into_owned()),
-        is_folder: slot.is_folder,
-        hard_linked: slot.hard_linked,
-        verdict: slot.verdict,
-        fingerprint: slot.fingerprint,
-    };
-    let listing = Listing {
-        fingerprint: listing.fingerprint,
-        rules: listing.rules,
-        index: listing.index,
-        slots: listing.slots.into_iter().map(owned_slot).collect(),
-    };
-    Changed { path, listing, relisted, states, unread, rewritten_unread }
 }

@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 
 use super::compare::{Comparer, Difference};
+use super::folder::note_folder;
 use crate::error::Result;
 use crate::locate;
 use crate::model::{LeftOut, Mark, RelPath, SnapshotId, State};
 use crate::ownership::{Happening, Ledger};
 use crate::store::snapshots::{self, Snapshot};
-use crate::store::{Db, Store, changes, checkpoints, listings, versions, workspaces};
+use crate::store::{Store, Tx, changes, checkpoints, listings, versions, workspaces};
 use crate::workspace::rebuildable;
 use crate::workspace::rules::Verdict;
 use crate::workspace::scan::Changed;
@@ -51,22 +52,22 @@ impl Timeline<'_> {
         }
         for (index, batch) in batches.iter().enumerate() {
             let is_last_batch = index + 1 == batches.len();
-            self.store.write(|db| {
+            self.store.write(|tx| {
                 if index == 0 {
-                    self.mark_stale_checkpoints(db)?;
+                    self.mark_stale_checkpoints(tx)?;
                 }
                 for folder in *batch {
-                    if self.add_folder(db, folder)? {
+                    if self.add_folder(tx, folder)? {
                         unchanged = None;
                     }
                 }
                 if unchanged.is_none() {
                     let snapshot =
                         Snapshot { complete: is_complete && is_last_batch, ..position.next.clone() };
-                    snapshots::save(db, self.comparer.workspace.id, &snapshot)?;
+                    snapshots::save(tx, self.comparer.workspace.id, &snapshot)?;
                 }
                 match &ledger {
-                    Some(ledger) if is_last_batch => ledger.save(db),
+                    Some(ledger) if is_last_batch => ledger.save(tx),
                     _ => Ok(()),
                 }
             })?;
@@ -74,73 +75,73 @@ impl Timeline<'_> {
         Ok(unchanged.unwrap_or(position.next.id))
     }
 
-    fn mark_stale_checkpoints(&self, db: &Db) -> Result<()> {
+    fn mark_stale_checkpoints(&self, tx: &Tx) -> Result<()> {
         for missed in &self.comparer.missed_writes {
-            checkpoints::mark_stale(db, self.comparer.workspace.id, missed.since, &missed.problem())?;
+            checkpoints::mark_stale(tx, self.comparer.workspace.id, missed.since, &missed.problem())?;
         }
         Ok(())
     }
 
     /// Returns whether anything in the folder differs.
-    fn add_folder(&mut self, db: &Db, folder: &Changed) -> Result<bool> {
+    fn add_folder(&mut self, tx: &Tx, folder: &Changed) -> Result<bool> {
         let workspace = self.comparer.workspace;
         let listing = &folder.listing;
-        listings::put(db, workspace.id, &folder.path, &listing.to_bytes(), listing.is_unsettled())?;
+        listings::put(tx, workspace.id, &folder.path, &listing.to_bytes(), listing.is_unsettled())?;
         // A folder that was only made again does not stand for the one that is gone.
-        if folder.path.is_root() && !locate::is_made_anew(db, workspace)? {
-            crate::snapshot::note_folder(db, workspace)?;
+        if folder.path.is_root() && !locate::is_made_anew(tx, workspace)? {
+            note_folder(tx, workspace)?;
         }
         for slot in listing.slots.iter().filter(|slot| slot.verdict == Verdict::TakeIgnored) {
             let path = folder.path.join(slot.name.to_bytes());
-            workspaces::mark(db, workspace.id, Mark::Ignored, &path)?;
+            workspaces::mark(tx, workspace.id, Mark::Ignored, &path)?;
             if self.wanted.contains(&path) {
-                workspaces::mark(db, workspace.id, Mark::Wanted, &path)?;
+                workspaces::mark(tx, workspace.id, Mark::Wanted, &path)?;
             }
         }
         let mut differs = false;
         for (path, state) in &folder.states {
             for difference in self.comparer.differences(path, *state)? {
-                self.add(db, &difference)?;
+                self.add(tx, &difference)?;
                 differs = true;
             }
         }
         for (path, reason) in &folder.rewritten_unread {
             if let Some(change) = self.comparer.unread_rewrite(path, *reason)? {
-                changes::insert(db, workspace.id, &change)?;
+                changes::insert(tx, workspace.id, &change)?;
                 differs = true;
             }
         }
         Ok(differs)
     }
 
-    fn add(&self, db: &Db, difference: &Difference) -> Result<()> {
+    fn add(&self, tx: &Tx, difference: &Difference) -> Result<()> {
         const IGNORED: Option<State> = Some(State::LeftOut(LeftOut::Ignored));
         let Difference { path, recorded, row, change } = difference;
         let workspace = self.comparer.workspace;
         let snapshot = self.comparer.position.next.id;
         if recorded.is_some() {
-            versions::close(db, workspace.id, path, snapshot)?;
+            versions::close(tx, workspace.id, path, snapshot)?;
         }
         if let Some(state) = row {
-            versions::open(db, workspace.id, path, snapshot, *state)?;
+            versions::open(tx, workspace.id, path, snapshot, *state)?;
         }
         if let Some(change) = change {
-            changes::insert(db, workspace.id, change)?;
+            changes::insert(tx, workspace.id, change)?;
         }
         if recorded.is_some_and(State::is_folder) && !row.is_some_and(State::is_folder) {
-            listings::remove_tree(db, workspace.id, path)?;
+            listings::remove_tree(tx, workspace.id, path)?;
         }
         // It is private from now on, even once the rule and these versions are gone.
         let is_captured = |side: &Option<State>| side.and_then(State::mode).is_some();
-        if *recorded == IGNORED && is_captured(row) || is_captured(recorded) && *row == IGNORED {
-            workspaces::mark(db, workspace.id, Mark::Ignored, path)?;
+        if (*recorded == IGNORED && is_captured(row)) || (is_captured(recorded) && *row == IGNORED) {
+            workspaces::mark(tx, workspace.id, Mark::Ignored, path)?;
         }
         // Once the folder is deleted, its marker is gone too.
         if *row == IGNORED
             && !rebuildable::has_known_name(path)
             && rebuildable::has_marker(&workspace.path.join(path))
         {
-            workspaces::mark(db, workspace.id, Mark::Rebuildable, path)?;
+            workspaces::mark(tx, workspace.id, Mark::Rebuildable, path)?;
         }
         Ok(())
     }

@@ -2,8 +2,7 @@
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{self, Read};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::io::Read;
 use std::path::PathBuf;
 use std::time::Instant;
 
@@ -13,9 +12,9 @@ use rayon::prelude::*;
 use super::SnapshotError;
 use super::compare::WrittenInPlace;
 use crate::error::{OnPath, Result};
-use crate::model::{BlobId, LeftOut, RelPath, State};
-use crate::store::{Db, content, reader};
-use crate::sys;
+use crate::model::{BlobId, RelPath, State};
+use crate::store::{Db, Tx, content, reader};
+use crate::sys::Folder;
 use crate::sys::lock::has_passed;
 use crate::workspace::read;
 use crate::workspace::scan::Changed;
@@ -56,33 +55,38 @@ impl Unsaved {
     pub(super) fn hash_files(
         &mut self,
         db: &Db,
-        root: BorrowedFd,
+        root: &Folder,
         changed: &[Changed],
         deadline: Option<Instant>,
     ) -> Result<HashedFiles> {
         let mut files = Vec::new();
         for folder in changed {
-            for (slot, _) in &folder.unread {
-                files.push((folder.path.join(folder.listing.slots[*slot].name.to_bytes()), folder.relisted));
+            for file in &folder.unread {
+                files.push((folder.path_of(file.slot), folder.relisted));
             }
         }
         let hash_file = |(path, _): &(RelPath, bool)| {
             if has_passed(deadline) {
                 return Err(SnapshotError::OutOfTime);
             }
-            let reading = read::steadily(root, path.as_ref(), |source, _| hash_of(source));
-            Ok(reading.unwrap_or(Err(State::LeftOut(LeftOut::Unreadable))))
+            Ok(read::hash(root, path.as_ref()))
         };
         let readings: Vec<_> = files.par_iter().with_min_len(32).map(hash_file).collect::<Result<_, _>>()?;
 
         let mut hashed = HashedFiles::default();
         for ((path, is_relisted), reading) in files.into_iter().zip(readings) {
             let state = match reading {
-                Ok(((hash, size), stat)) => {
+                Ok((hash, metadata)) => {
+                    let size = metadata.size;
                     let blob = self.add(db, Piece { hash, size, place: Place::File(path.clone()) })?;
-                    let state = read::state_of(&stat, blob);
+                    let state = read::state_of(&metadata, blob);
                     if !is_relisted {
-                        hashed.written_in_place.push((path.clone(), state, sys::changed_at(&stat)));
+                        let written_at = metadata.changed_at();
+                        hashed.written_in_place.push(WrittenInPlace {
+                            path: path.clone(),
+                            state,
+                            written_at,
+                        });
                     }
                     state
                 }
@@ -117,7 +121,7 @@ impl Unsaved {
         };
         match &piece.place {
             Place::Memory(bytes) => Ok(bytes.clone()),
-            Place::File(path) => match read::whole(sys::open_root(&self.root)?.as_fd(), path.as_ref()) {
+            Place::File(path) => match read::whole(&Folder::open(&self.root)?, path.as_ref()) {
                 Ok((bytes, _)) if blake3::hash(&bytes) == piece.hash => Ok(bytes),
                 _ => Err(SnapshotError::ChangedMeanwhile(path.clone()).into()),
             },
@@ -154,20 +158,14 @@ impl Unsaved {
 
     /// Returns `state` with the store's id for its content, storing a merge first.
     /// Returns `None` for a file that changed before the snapshot could store it.
-    pub fn stored(&self, db: &Db, state: State) -> Result<Option<State>> {
+    pub fn stored(&self, tx: &Tx, state: State) -> Result<Option<State>> {
         let Some(piece) = state.blob().and_then(|blob| self.pieces.get(&blob)) else {
             return Ok(Some(state));
         };
         let blob = match &piece.place {
-            Place::Memory(bytes) => Some(content::put(db, bytes.clone())?),
-            Place::File(_) => content::find(db, &piece.hash)?,
+            Place::Memory(bytes) => Some(content::put(tx, bytes.clone())?),
+            Place::File(_) => content::find(tx, &piece.hash)?,
         };
         Ok(blob.map(|blob| State::from_parts(state.mode(), Some(blob), None)))
     }
-}
-
-fn hash_of(source: &mut dyn Read) -> io::Result<(Hash, u64)> {
-    let mut hasher = blake3::Hasher::new();
-    hasher.update_reader(source)?;
-    Ok((hasher.finalize(), hasher.count()))
 }

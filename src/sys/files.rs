@@ -40,6 +40,11 @@ pub fn read_exact_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<
     system::read_exact_at(file, buffer, offset)
 }
 
+/// Sets the permission bits of what `path` leads to.
+pub fn set_permissions(path: &Path, permissions: u32) -> io::Result<()> {
+    system::set_permissions(path, permissions)
+}
+
 /// Gives `folder` the whole mode of `original`, if that still exists and the volume has modes.
 pub fn copy_folder_mode(original: &Path, folder: &Path) -> Result<()> {
     let Ok(original) = Metadata::at(original) else { return Ok(()) };

@@ -37,6 +37,11 @@ impl Obstacle {
     }
 }
 
+/// The error that a mount point gives when it is replaced, for a test to pretend with.
+pub fn busy_error() -> io::Error {
+    system::busy_error()
+}
+
 impl Folder {
     /// Opens the folder at `path`, which must not itself be a symlink.
     pub fn open(path: &Path) -> Result<Self> {
@@ -121,7 +126,7 @@ impl Folder {
     /// Sets the nine permission bits and keeps the setgid and sticky bits, unless the volume has no modes.
     pub fn set_permissions(&self, permissions: u32) -> io::Result<()> {
         let special = self.metadata()?.mode & 0o7000;
-        system::try_to_set_mode(&self.0, special | permissions & 0o777)
+        system::try_to_set_mode(&self.0, special | (permissions & 0o777))
     }
 
     /// Whether [`Self::sync_volume`] does anything on this system.

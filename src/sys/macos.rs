@@ -2,11 +2,12 @@
 
 use std::fs::File;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, StatFs};
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
 
+pub use super::no_watch::*;
 use super::process::Ancestor;
 pub use super::unix::*;
 use super::volume::Volume;
@@ -51,6 +52,11 @@ pub fn unnamed_file(_folder: &Path) -> Option<File> {
 }
 
 pub fn give_name(_file: &File, _path: &Path) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+/// Only the watcher has a socket.
+pub fn socket_path(_folder: &File, _name: &str) -> io::Result<PathBuf> {
     Err(io::ErrorKind::Unsupported.into())
 }
 

@@ -2,7 +2,8 @@
 //!
 //! The files named for a subject are the interface, and are the same everywhere. They get what
 //! they need from `system`, which is one file chosen below. A port to another system adds a file
-//! with the same functions as `linux.rs` and the `unix` folder that it builds on.
+//! with the functions of `macos.rs` and of the `unix` folder that it builds on. It can start
+//! without a watcher, as macOS does.
 
 #![allow(dead_code, unused_imports)]
 
@@ -13,24 +14,28 @@ pub mod lock;
 mod metadata;
 mod process;
 pub mod signals;
+pub mod socket;
 pub mod terminal;
 pub mod volume;
+pub mod watch;
 
+#[cfg(not(target_os = "linux"))]
+mod no_watch;
 #[cfg(unix)]
 mod unix;
 
-#[cfg_attr(target_os = "linux", path = "linux.rs")]
+#[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 mod system;
 
 pub use files::{
     append_private, copy_folder_mode, create_private_folder, create_private_folder_once, give_name,
-    open_private, read_exact_at, replace_file, resolve, sync, sync_together, temporary_folder, unnamed_file,
-    write_whole,
+    open_private, read_exact_at, replace_file, resolve, set_permissions, sync, sync_together,
+    temporary_folder, unnamed_file, write_whole,
 };
-pub use folder::{Folder, Obstacle};
+pub use folder::{Folder, Obstacle, busy_error};
 pub use legacy::*;
-pub use metadata::{FileKind, Metadata, identity};
+pub use metadata::{FileId, FileKind, Metadata, ScanStart, identity, quick_hash};
 pub use process::{
     calling_process, exit_code, give_way, is_alive, kill_with_descendants, on_path, process_name,
     replace_process, spawn_detached,

@@ -28,10 +28,6 @@ impl Volume {
         }
         system::volume_at(path).unwrap_or(Self::Unknown)
     }
-
-    pub fn of(file: impl std::os::fd::AsFd) -> Self {
-        rustix::fs::fstatfs(file).map_or(Self::Unknown, |about| system::volume_kind(&about))
-    }
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -10,12 +10,11 @@ use bstr::ByteSlice;
 
 use super::{reflog, reftable};
 use crate::model::{GitHead, GitMove};
-use crate::sys;
+use crate::sys::Metadata;
 
 /// A folder's repository, or just the user's git settings where it has none.
 pub struct Git {
-    /// The repository's own folder, and the one that it shares with its other worktrees.
-    dirs: Option<(PathBuf, PathBuf)>,
+    dirs: Option<Dirs>,
     global_excludes: Option<PathBuf>,
     /// Whether ignore rules match regardless of letter case.
     pub ignores_case: bool,
@@ -23,15 +22,34 @@ pub struct Git {
     index: OnceLock<Option<gix_index::File>>,
 }
 
+/// Where a work tree's repository is.
+struct Dirs {
+    own: PathBuf,
+    /// The folder that it shares with its other worktrees.
+    common: PathBuf,
+}
+
 /// Returns the repository folders of the work tree whose top is `top`.
-fn repository_dirs(top: &Path) -> Option<(PathBuf, PathBuf)> {
-    let pointer = |file: PathBuf, prefix: &str| {
-        let bytes = file.is_file().then(|| fs::read(file).ok())??;
-        Some(bytes.trim_end().strip_prefix(prefix.as_bytes())?.to_path().ok()?.to_owned())
+fn repository_dirs(top: &Path) -> Option<Dirs> {
+    let own = match read_pointer(&top.join(".git"), "gitdir: ") {
+        Some(target) => top.join(target),
+        None => top.join(".git"),
     };
-    let own = top.join(pointer(top.join(".git"), "gitdir: ").unwrap_or_else(|| ".git".into()));
-    let common = pointer(own.join("commondir"), "").map_or_else(|| own.clone(), |common| own.join(common));
-    own.join("HEAD").is_file().then_some((own, common))
+    let common = match read_pointer(&own.join("commondir"), "") {
+        Some(target) => own.join(target),
+        None => own.clone(),
+    };
+    own.join("HEAD").is_file().then_some(Dirs { own, common })
+}
+
+/// Reads a file that holds `prefix` and a path.
+fn read_pointer(file: &Path, prefix: &str) -> Option<PathBuf> {
+    if !file.is_file() {
+        return None;
+    }
+    let bytes = fs::read(file).ok()?;
+    let target = bytes.trim_end().strip_prefix(prefix.as_bytes())?;
+    Some(target.to_path().ok()?.to_owned())
 }
 
 /// Whether `folder` is the top of a work tree.
@@ -41,7 +59,7 @@ pub fn is_top(folder: &Path) -> bool {
 
 /// Whether `folder` is the top of a worktree that `git worktree add` made.
 pub fn is_linked_worktree(folder: &Path) -> bool {
-    folder.join(".git").is_file() && repository_dirs(folder).is_some_and(|(own, common)| own != common)
+    folder.join(".git").is_file() && repository_dirs(folder).is_some_and(|dirs| dirs.own != dirs.common)
 }
 
 /// Whether some file system would take `name` for `.git`, or it is no plain name at all.
@@ -70,7 +88,7 @@ impl Git {
             index: OnceLock::new(),
         };
         if settings::have_includes(&config) {
-            let git_dir = git.dirs.as_ref().map(|(own, _)| own.as_path());
+            let git_dir = git.dirs.as_ref().map(|dirs| dirs.own.as_path());
             settings::add_includes(&mut config, git_dir, git.head().branch.as_deref());
         }
         git.global_excludes = settings::excludes_file(&config, top);
@@ -80,7 +98,7 @@ impl Git {
 
     /// The ignore rules from outside the work tree, weakest first.
     pub fn excludes(&self) -> Vec<Vec<u8>> {
-        let local = self.dirs.as_ref().map(|(_, common)| common.join("info/exclude"));
+        let local = self.dirs.as_ref().map(|dirs| dirs.common.join("info/exclude"));
         self.global_excludes
             .iter()
             .chain(&local)
@@ -90,18 +108,23 @@ impl Git {
     }
 
     /// Changes whenever the set of tracked files may have.
-    pub fn index_fingerprint(&self) -> u64 {
-        let stat = self.dirs.as_ref().and_then(|(own, _)| rustix::fs::stat(own.join("index")).ok());
-        stat.map_or(0, |stat| sys::fingerprint(&stat))
+    pub fn index_fingerprint(&self) -> Option<u64> {
+        let index = Metadata::at(&self.index_file()?).ok()?;
+        Some(index.fingerprint())
+    }
+
+    fn index_file(&self) -> Option<PathBuf> {
+        Some(self.dirs.as_ref()?.own.join("index"))
+    }
+
+    fn load_index(&self) -> Option<gix_index::File> {
+        let skip_checksum = true;
+        gix_index::File::at(self.index_file()?, self.hash_kind, skip_checksum, Default::default()).ok()
     }
 
     /// Whether git tracks `path`, or something below it.
     pub fn tracks(&self, path: &[u8]) -> bool {
-        let load = || {
-            gix_index::File::at(self.dirs.as_ref()?.0.join("index"), self.hash_kind, true, Default::default())
-                .ok()
-        };
-        self.index.get_or_init(load).as_ref().is_some_and(|index| {
+        self.index.get_or_init(|| self.load_index()).as_ref().is_some_and(|index| {
             index.entry_index_by_path(path.as_bstr()).is_ok()
                 || index.prefixed_entries([path, b"/"].concat().as_bstr()).is_some()
         })
@@ -109,7 +132,7 @@ impl Git {
 
     /// What kind of move took HEAD from `before` to where it stands. `None` if that cannot be known.
     pub fn move_since(&self, before: &GitHead) -> Option<GitMove> {
-        let Some((own, _)) = &self.dirs else { return Some(GitMove::Own) };
+        let Some(Dirs { own, .. }) = &self.dirs else { return Some(GitMove::Own) };
         let now = self.head();
         if now.commit == before.commit {
             return Some(GitMove::Own);
@@ -128,7 +151,7 @@ impl Git {
 
     /// Where HEAD stands. What cannot be read is unknown.
     pub fn head(&self) -> GitHead {
-        let Some((own, common)) = &self.dirs else { return GitHead::default() };
+        let Some(Dirs { own, common }) = &self.dirs else { return GitHead::default() };
         let refs = gix_ref::file::Store::for_linked_worktree(own.clone(), common.clone(), self.hash_kind);
         let find = |dir, name: &str| {
             let in_files = refs.try_find(name).ok().flatten().map(|found| found.target);

@@ -1,24 +1,20 @@
 //! The stat cache's packed form: what one folder held at the last scan.
 //!
-//! Three words of header come first. Each name then has eight bytes of fingerprint, one of
-//! flags, and its bytes with a NUL, so that it can go straight to a system call.
+//! Three words of header come first. Each name then has one word of note, one byte of flags, and
+//! its bytes with a NUL. A word is eight bytes, lowest first, and is 0 where nothing is known.
 
 use std::borrow::Cow;
 use std::ffi::{CStr, CString};
 
 use super::rules::Verdict;
-use crate::model::LeftOut;
-
-/// A fingerprint that matches nothing, so that the next scan looks again.
-pub const UNKNOWN: u64 = 0;
+use crate::model::{LeftOut, State};
+use crate::sys;
 
 const HEADER_BYTES: usize = 24;
+
+const VERDICT_BITS: u8 = 0x0f;
 const IS_FOLDER: u8 = 0x10;
 const HARD_LINKED: u8 = 0x20;
-
-/// The fingerprint of a file that is left out unread has one of these as its upper half. The lower
-/// half comes from its stat.
-const UNREAD_TAGS: [(LeftOut, u64); 2] = [(LeftOut::Ignored, 0x6967_6e6f), (LeftOut::TooLarge, 0x6875_6765)];
 
 const VERDICTS: [Verdict; 6] = [
     Verdict::Take,
@@ -29,17 +25,51 @@ const VERDICTS: [Verdict; 6] = [
     Verdict::Skip(LeftOut::Forgotten),
 ];
 
-/// One folder.
-#[derive(Default)]
-pub struct Listing<'a> {
-    /// The folder's own fingerprint. While it holds, so do the names.
-    pub fingerprint: u64,
-    /// The hash of the rules that gave the verdicts.
-    pub rules: u64,
-    /// At the top of a repository, the fingerprint of git's index.
-    pub index: u64,
-    /// Sorted by name.
-    pub slots: Vec<Slot<'a>>,
+/// The upper halves of the notes on files that are left out unread.
+const IGNORED_TAG: u64 = 0x6967_6e6f;
+const TOO_LARGE_TAG: u64 = 0x6875_6765;
+
+/// One word that stands for what the store has recorded about a name.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Note(u64);
+
+impl Note {
+    /// For a file or symlink whose content was stored while it had this fingerprint.
+    pub fn of_file(fingerprint: u64) -> Self {
+        Self(fingerprint)
+    }
+
+    /// For a state that has no content. A folder's note is just its mode, so that it can be told.
+    pub fn of_state(state: State) -> Self {
+        match state.mode() {
+            Some(mode) => Self(mode.into()),
+            None => Self(sys::quick_hash(state)),
+        }
+    }
+
+    /// For a file that is ignored or too large. The lower half changes when the file is written.
+    pub fn of_unread(reason: LeftOut, write_fingerprint: u64) -> Self {
+        let tag = if reason == LeftOut::Ignored { IGNORED_TAG } else { TOO_LARGE_TAG };
+        Self(tag << 32 | u64::from(write_fingerprint as u32))
+    }
+
+    /// Whether it stands for a folder that was captured.
+    pub fn is_of_folder(self) -> bool {
+        Self(self.0 & !0o777) == Self::of_state(State::Folder(0))
+    }
+
+    /// For a note from [`Self::of_unread`]: whether `earlier` is one too, from before a write.
+    pub fn shows_write_since(self, earlier: Self) -> bool {
+        earlier.unread_reason().is_some() && earlier.0 as u32 != self.0 as u32
+    }
+
+    fn unread_reason(self) -> Option<LeftOut> {
+        match self.0 >> 32 {
+            IGNORED_TAG => Some(LeftOut::Ignored),
+            TOO_LARGE_TAG => Some(LeftOut::TooLarge),
+            _ => None,
+        }
+    }
 }
 
 /// One name in a folder.
@@ -50,80 +80,105 @@ pub struct Slot<'a> {
     /// It can be written through a name that no watcher sees.
     pub hard_linked: bool,
     pub verdict: Verdict,
-    /// Stands for what the store has recorded about it.
-    pub fingerprint: u64,
+    /// `None` makes the next scan look again.
+    pub note: Option<Note>,
 }
 
 impl Slot<'_> {
     /// A name about which nothing is known yet.
     pub fn new(name: CString, is_folder: bool) -> Self {
-        Self {
-            name: Cow::Owned(name),
-            is_folder,
-            hard_linked: false,
-            verdict: Verdict::Take,
-            fingerprint: UNKNOWN,
-        }
+        Self { name: Cow::Owned(name), is_folder, hard_linked: false, verdict: Verdict::Take, note: None }
     }
 
-    /// Why it is left out, if [`Self::note_unread`] gave it its fingerprint.
+    /// Why it is left out, if its note is from [`Note::of_unread`].
     pub fn unread_reason(&self) -> Option<LeftOut> {
-        UNREAD_TAGS.iter().find(|(_, tag)| *tag == self.fingerprint >> 32).map(|(reason, _)| *reason)
-    }
-
-    /// Records a file that is ignored or too large. Returns whether it was so recorded before, with
-    /// another `write_fingerprint`.
-    pub fn note_unread(&mut self, reason: LeftOut, write_fingerprint: u64) -> bool {
-        let lower_half = write_fingerprint as u32;
-        let was_written = self.unread_reason().is_some() && self.fingerprint as u32 != lower_half;
-        let tag = UNREAD_TAGS.iter().find(|(tagged, _)| *tagged == reason).map_or(0, |(_, tag)| *tag);
-        self.fingerprint = tag << 32 | u64::from(lower_half);
-        was_written
+        self.note?.unread_reason()
     }
 
     /// Whether it can have changed although a watcher saw nothing.
     pub fn is_unsettled(&self) -> bool {
-        self.hard_linked || self.fingerprint == UNKNOWN
+        self.hard_linked || self.note.is_none()
     }
+
+    fn flags(&self) -> u8 {
+        let mut flags = VERDICTS.iter().position(|verdict| *verdict == self.verdict).unwrap_or(0) as u8;
+        if self.is_folder {
+            flags |= IS_FOLDER;
+        }
+        if self.hard_linked {
+            flags |= HARD_LINKED;
+        }
+        flags
+    }
+
+    fn into_owned(self) -> Slot<'static> {
+        let Self { name, is_folder, hard_linked, verdict, note } = self;
+        Slot { name: Cow::Owned(name.into_owned()), is_folder, hard_linked, verdict, note }
+    }
+}
+
+/// What a listing's names and verdicts rest on.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Header {
+    /// The folder's own fingerprint. While it holds, so do the names.
+    pub fingerprint: Option<u64>,
+    /// The hash of the rules that gave the verdicts.
+    pub rules: Option<u64>,
+    /// At the top of a repository, the fingerprint of git's index.
+    pub index: Option<u64>,
+}
+
+impl Header {
+    /// Unpacks only the start of a listing. Returns `None` if it is damaged.
+    pub fn parse(data: &[u8]) -> Option<Self> {
+        let ([fingerprint, rules, index, ..], _) = data.as_chunks() else { return None };
+        Some(Self { fingerprint: unpack(*fingerprint), rules: unpack(*rules), index: unpack(*index) })
+    }
+}
+
+/// One folder.
+#[derive(Default)]
+pub struct Listing<'a> {
+    pub header: Header,
+    /// Sorted by name.
+    pub slots: Vec<Slot<'a>>,
 }
 
 impl<'a> Listing<'a> {
     /// Unpacks a listing. Returns `None` if it is damaged.
     pub fn parse(data: &'a [u8]) -> Option<Self> {
-        let (header, mut rest) = data.split_first_chunk::<HEADER_BYTES>()?;
-        let word = |at: usize| u64::from_le_bytes(header.as_chunks().0[at]);
-        let mut slots = Vec::with_capacity(rest.len() / 16);
-        while let Some((&[fingerprint @ .., flags], tail)) = rest.split_first_chunk::<9>() {
-            let name = CStr::from_bytes_until_nul(tail).ok()?;
-            rest = &tail[name.count_bytes() + 1..];
+        let header = Header::parse(data)?;
+        let mut remaining = &data[HEADER_BYTES..];
+        let mut slots = Vec::with_capacity(remaining.len() / 16);
+        while let Some((&[note @ .., flags], from_name)) = remaining.split_first_chunk::<9>() {
+            let name = CStr::from_bytes_until_nul(from_name).ok()?;
+            remaining = &from_name[name.count_bytes() + 1..];
             slots.push(Slot {
                 name: Cow::Borrowed(name),
                 is_folder: flags & IS_FOLDER != 0,
                 hard_linked: flags & HARD_LINKED != 0,
-                verdict: *VERDICTS.get(usize::from(flags & 0xf))?,
-                fingerprint: u64::from_le_bytes(fingerprint),
+                verdict: *VERDICTS.get(usize::from(flags & VERDICT_BITS))?,
+                note: unpack(note).map(Note),
             });
         }
-        Some(Self { fingerprint: word(0), rules: word(1), index: word(2), slots })
-    }
-
-    /// The folder's own fingerprint in a packed listing.
-    pub fn fingerprint_in(data: &[u8]) -> Option<u64> {
-        data.first_chunk().copied().map(u64::from_le_bytes)
+        Some(Self { header, slots })
     }
 
     /// Packs it.
     pub fn to_bytes(&self) -> Vec<u8> {
-        let mut data = [self.fingerprint, self.rules, self.index].map(u64::to_le_bytes).concat();
+        let Header { fingerprint, rules, index } = self.header;
+        let mut data = [fingerprint, rules, index].map(pack).concat();
         for slot in &self.slots {
-            let verdict = VERDICTS.iter().position(|verdict| *verdict == slot.verdict).unwrap_or(0) as u8;
-            data.extend(slot.fingerprint.to_le_bytes());
-            data.push(
-                verdict | (u8::from(slot.is_folder) * IS_FOLDER) | (u8::from(slot.hard_linked) * HARD_LINKED),
-            );
+            data.extend(pack(slot.note.map(|note| note.0)));
+            data.push(slot.flags());
             data.extend(slot.name.to_bytes_with_nul());
         }
         data
+    }
+
+    /// Frees it from the packed listing that its names point into.
+    pub fn into_owned(self) -> Listing<'static> {
+        Listing { header: self.header, slots: self.slots.into_iter().map(Slot::into_owned).collect() }
     }
 
     /// Whether the folder must be looked at even if a watcher reports nothing.
@@ -134,5 +189,21 @@ impl<'a> Listing<'a> {
     /// The position of `name`.
     pub fn find(&self, name: &CStr) -> Option<usize> {
         self.slots.binary_search_by(|slot| (*slot.name).cmp(name)).ok()
+    }
+
+    /// Whether the folder holds `name`.
+    pub fn has(&self, name: &CStr) -> bool {
+        self.find(name).is_some()
+    }
+}
+
+fn pack(word: Option<u64>) -> [u8; 8] {
+    word.unwrap_or(0).to_le_bytes()
+}
+
+fn unpack(bytes: [u8; 8]) -> Option<u64> {
+    match u64::from_le_bytes(bytes) {
+        0 => None,
+        word => Some(word),
     }
 }

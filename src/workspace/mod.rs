@@ -13,3 +13,9 @@ pub mod scan;
 pub mod text;
 pub mod unfinished;
 pub mod watcher;
+
+/// A larger file is left out.
+pub const MAX_FILE_BYTES: u64 = 256 << 20;
+
+/// How the names of staged files and unfinished folders start. Scans pass over them.
+const TEMPORARY_PREFIX: &str = ".ckpt-staged-";

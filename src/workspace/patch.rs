@@ -61,13 +61,13 @@ pub fn of_file(path: &RelPath, old: Option<Side>, new: Option<Side>, form: Form)
         return patch.into();
     }
     if let Form::Applicable(hash) = form {
-        let mode = old.filter(|_| modes.is_empty()).map(|side| format!(" {:o}", side.mode));
-        patch += &format!(
-            "index {}..{}{}\n",
-            object_id(old, hash),
-            object_id(new, hash),
-            mode.unwrap_or_default()
-        );
+        patch += &format!("index {}..{}", object_id(old, hash), object_id(new, hash));
+        if let Some(side) = old
+            && modes.is_empty()
+        {
+            patch += &format!(" {:o}", side.mode);
+        }
+        patch.push('\n');
     }
     if text::is_binary(before) || text::is_binary(after) {
         patch += &match form {
@@ -77,7 +77,8 @@ pub fn of_file(path: &RelPath, old: Option<Side>, new: Option<Side>, form: Form)
         };
         return patch.into();
     }
-    let name = |side: Option<Side>, prefix| side.map_or_else(|| "/dev/null".into(), |_| quote(prefix, path));
+    let name =
+        |side: Option<Side>, prefix| if side.is_some() { quote(prefix, path) } else { "/dev/null".into() };
     patch += &format!("--- {}\n+++ {}\n", name(old, "a/"), name(new, "b/"));
     [patch.into(), text::hunks(before, after)].concat()
 }
@@ -99,7 +100,12 @@ pub enum Line {
 pub fn lines(patch: &[u8]) -> impl Iterator<Item = (Line, Cow<'_, str>)> {
     let mut in_hunk = false;
     patch.lines_with_terminator().map(move |line| {
-        in_hunk = line[0] == b'@' || in_hunk && line[0] != b'd';
+        match line[0] {
+            b'@' => in_hunk = true,
+            // The next file starts with `diff`.
+            b'd' => in_hunk = false,
+            _ => {}
+        }
         let kind = match line[0] {
             b'@' => Line::Hunk,
             b'+' if in_hunk => Line::Added,

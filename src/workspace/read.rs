@@ -1,53 +1,73 @@
-//! Reads a file so that its bytes and its stat belong together.
+//! Reads a file so that its bytes and its metadata belong together.
 
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use rustix::fd::{AsFd, BorrowedFd};
-use rustix::fs::{AtFlags, FileType, Mode, Stat};
-use rustix::io::Errno;
-
-use super::scan::MAX_FILE_BYTES;
-use crate::model::{LeftOut, State};
-use crate::sys;
+use super::MAX_FILE_BYTES;
+use crate::model::{BlobId, LeftOut, State};
+use crate::sys::{AsFolder, FileKind, Folder, Metadata, Obstacle};
 
 const ATTEMPTS: usize = 3;
 
-/// What was at a path: content and stat, or a state that has no content.
-pub type Reading<T> = Result<(T, Stat), State>;
+const UNREADABLE: State = State::LeftOut(LeftOut::Unreadable);
+
+/// What was at a path: content and metadata, or a state that has no content.
+pub type Reading<T> = Result<(T, Metadata), State>;
 
 /// Reads a whole file, or a symlink's target.
-pub fn whole(folder: impl AsFd, path: &Path) -> Reading<Vec<u8>> {
-    let read = steadily(folder, path, |source, size| {
+pub fn whole(folder: impl AsFolder, path: &Path) -> Reading<Vec<u8>> {
+    let read_all = |source: &mut dyn Read, size: u64| -> io::Result<Vec<u8>> {
         let mut bytes = Vec::with_capacity(size as usize + 1);
-        source.read_to_end(&mut bytes).map(|_| bytes)
-    });
-    read.unwrap_or(Err(State::LeftOut(LeftOut::Unreadable)))
+        source.read_to_end(&mut bytes)?;
+        Ok(bytes)
+    };
+    steadily(folder, path, read_all).unwrap_or(Err(UNREADABLE))
+}
+
+/// Hashes a file, or a symlink's target.
+pub fn hash(folder: &Folder, path: &Path) -> Reading<blake3::Hash> {
+    let hash_all = |source: &mut dyn Read, _size| -> io::Result<blake3::Hash> {
+        Ok(blake3::Hasher::new().update_reader(source)?.finalize())
+    };
+    steadily(folder, path, hash_all).unwrap_or(Err(UNREADABLE))
 }
 
 /// Gives `consume` the content and its size, again if the file changed meanwhile.
 pub fn steadily<T, E>(
-    folder: impl AsFd,
+    folder: impl AsFolder,
+    path: &Path,
+    consume: impl FnMut(&mut dyn Read, u64) -> Result<T, E>,
+) -> Result<Reading<T>, E> {
+    folder.lend(|folder| steadily_in(folder, path, consume)).unwrap_or(Ok(Err(UNREADABLE)))
+}
+
+fn steadily_in<T, E>(
+    folder: &Folder,
     path: &Path,
     mut consume: impl FnMut(&mut dyn Read, u64) -> Result<T, E>,
 ) -> Result<Reading<T>, E> {
-    let folder = folder.as_fd();
+    let name = path.as_os_str().as_encoded_bytes();
     for _ in 0..ATTEMPTS {
-        let (mut source, before) = match open(folder, path) {
+        let (mut source, before) = match open(folder, name) {
             Ok(opened) => opened,
             Err(state) => return Ok(Err(state)),
         };
-        let value = consume(&mut source, before.st_size as u64)?;
+        let value = consume(&mut source, before.size)?;
         let after = match &source {
-            Opened::File(file) => rustix::fs::fstat(file.get_ref()),
-            Opened::Link(_) => rustix::fs::statat(folder, path, AtFlags::SYMLINK_NOFOLLOW),
+            Opened::File(file) => Metadata::of(file.get_ref()),
+            Opened::Link(_) => folder.metadata_of(name),
         };
-        if after.is_ok_and(|after| sys::fingerprint(&after) == sys::fingerprint(&before)) {
+        if after.is_ok_and(|after| after.fingerprint() == before.fingerprint()) {
             return Ok(Ok((value, before)));
         }
     }
     Ok(Err(State::LeftOut(LeftOut::Unstable)))
+}
+
+/// The state of a file or symlink that had this metadata and this content.
+pub fn state_of(file: &Metadata, blob: BlobId) -> State {
+    if file.kind == FileKind::Link { State::Link(blob) } else { State::File(file.permissions(), blob) }
 }
 
 enum Opened {
@@ -71,34 +91,30 @@ impl Read for Opened {
     }
 }
 
-fn open(folder: BorrowedFd, path: &Path) -> Result<(Opened, Stat), State> {
-    let failed = |cause| match cause {
-        Errno::NOENT | Errno::NOTDIR => State::Absent,
-        _ => State::LeftOut(LeftOut::Unreadable),
+fn open(folder: &Folder, name: &[u8]) -> Reading<Opened> {
+    let file = match folder.open_file(name) {
+        Ok(file) => file,
+        Err(cause) if Obstacle::of(&cause) == Obstacle::Link => return open_link(folder, name),
+        Err(cause) => return Err(state_after(cause)),
     };
-    let fd = match rustix::fs::openat(folder, path, sys::FILE, Mode::empty()) {
-        Err(Errno::LOOP) => {
-            let stat = rustix::fs::statat(folder, path, AtFlags::SYMLINK_NOFOLLOW).map_err(failed)?;
-            let target = rustix::fs::readlinkat(folder, path, Vec::new()).map_err(failed)?;
-            return Ok((Opened::Link(io::Cursor::new(target.into_bytes())), stat));
-        }
-        opened => opened.map_err(failed)?,
-    };
-    let stat = rustix::fs::fstat(&fd).map_err(failed)?;
-    match sys::kind(&stat) {
-        FileType::RegularFile if stat.st_size as u64 > MAX_FILE_BYTES => {
-            Err(State::LeftOut(LeftOut::TooLarge))
-        }
-        FileType::RegularFile => Ok((Opened::File(File::from(fd).take(stat.st_size as u64)), stat)),
+    let metadata = Metadata::of(&file).map_err(state_after)?;
+    match metadata.kind {
+        FileKind::File if metadata.size > MAX_FILE_BYTES => Err(State::LeftOut(LeftOut::TooLarge)),
+        FileKind::File => Ok((Opened::File(file.take(metadata.size)), metadata)),
         _ => Err(State::LeftOut(LeftOut::Special)),
     }
 }
 
-/// The state of a file or symlink that had this stat and this content.
-pub fn state_of(stat: &Stat, blob: crate::model::BlobId) -> State {
-    if sys::kind(stat) == FileType::Symlink {
-        State::Link(blob)
-    } else {
-        State::File(sys::permissions(stat), blob)
+fn open_link(folder: &Folder, name: &[u8]) -> Reading<Opened> {
+    let metadata = folder.metadata_of(name).map_err(state_after)?;
+    let target = folder.read_link(name).map_err(state_after)?;
+    Ok((Opened::Link(io::Cursor::new(target)), metadata))
+}
+
+/// What a path counts as when opening it has failed.
+fn state_after(failure: io::Error) -> State {
+    match Obstacle::of(&failure) {
+        Obstacle::Missing | Obstacle::NotAFolder => State::Absent,
+        _ => UNREADABLE,
     }
 }

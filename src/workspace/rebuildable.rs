@@ -72,7 +72,7 @@ fn kind_of(name: &[u8]) -> Option<Kind> {
 fn matches(pattern: &str, name: &[u8]) -> bool {
     match pattern.split_once('*') {
         Some((start, end)) => {
-            name.strip_prefix(start.as_bytes()).is_some_and(|rest| rest.ends_with(end.as_bytes()))
+            name.strip_prefix(start.as_bytes()).is_some_and(|tail| tail.ends_with(end.as_bytes()))
         }
         None => name == pattern.as_bytes(),
     }

@@ -41,15 +41,16 @@ fn tables(dir: &Path) -> Option<impl Iterator<Item = Option<File>>> {
 
 /// `Some(None)` if the table says that the ref was deleted.
 fn find_in_table(mut table: impl Read, wanted: &[u8], hash: Kind) -> Option<Option<Target>> {
-    let mut next = |count: usize| {
-        let mut bytes = vec![0; count];
-        table.read_exact(&mut bytes).ok().map(|()| bytes)
-    };
     // The first block's length counts the file's header, to which version 2 adds the hash's name.
-    let mut header_bytes = if next(24)?[4] == 2 { 24 + next(4)?.len() } else { 24 };
-    while std::iter::from_fn(|| next(1)).find(|byte| *byte != [0])? == b"r" {
-        let length = big_endian(&next(3)?).checked_sub(4 + std::mem::take(&mut header_bytes))?;
-        let block = next(length)?;
+    let header = read_bytes(&mut table, 24)?;
+    let mut counted_header = header.len();
+    if header[4] == 2 {
+        counted_header += read_bytes(&mut table, 4)?.len();
+    }
+    while next_block_type(&mut table)? == b'r' {
+        let length = big_endian(&read_bytes(&mut table, 3)?).checked_sub(4 + counted_header)?;
+        counted_header = 0;
+        let block = read_bytes(&mut table, length)?;
         let mut records = records_in(&block)?;
         let mut name = Vec::new();
         while !records.is_empty() {
@@ -60,6 +61,22 @@ fn find_in_table(mut table: impl Read, wanted: &[u8], hash: Kind) -> Option<Opti
         }
     }
     None
+}
+
+fn read_bytes(table: &mut impl Read, count: usize) -> Option<Vec<u8>> {
+    let mut bytes = vec![0; count];
+    table.read_exact(&mut bytes).ok()?;
+    Some(bytes)
+}
+
+/// Passes over the zeros that pad the block before.
+fn next_block_type(table: &mut impl Read) -> Option<u8> {
+    loop {
+        let byte = read_bytes(table, 1)?[0];
+        if byte != 0 {
+            return Some(byte);
+        }
+    }
 }
 
 /// A block ends with a list of offsets into its records, and their count.
@@ -73,30 +90,30 @@ fn big_endian(bytes: &[u8]) -> usize {
 }
 
 /// Turns `name` into the next record's, and returns its target if it has one.
-fn take_record(rest: &mut &[u8], name: &mut Vec<u8>, hash: Kind) -> Option<Option<Target>> {
-    name.truncate(take_number(rest)?);
-    let length_and_kind = take_number(rest)?;
-    name.extend(rest.split_off(..length_and_kind >> 3)?);
-    let _update_index = take_number(rest)?;
+fn take_record(input: &mut &[u8], name: &mut Vec<u8>, hash: Kind) -> Option<Option<Target>> {
+    name.truncate(take_number(input)?);
+    let length_and_kind = take_number(input)?;
+    name.extend(input.split_off(..length_and_kind >> 3)?);
+    let _update_index = take_number(input)?;
     Some(match length_and_kind & 7 {
         0 => None,
         // A tag's second id is that of its commit.
         ids @ (1 | 2) => {
-            let id = &rest.split_off(..ids * hash.len_in_bytes())?[..hash.len_in_bytes()];
+            let id = &input.split_off(..ids * hash.len_in_bytes())?[..hash.len_in_bytes()];
             Some(Target::Object(ObjectId::try_from(id).ok()?))
         }
         _ => {
-            let length = take_number(rest)?;
-            rest.split_off(..length)?.as_bstr().try_into().ok().map(Target::Symbolic)
+            let length = take_number(input)?;
+            input.split_off(..length)?.as_bstr().try_into().ok().map(Target::Symbolic)
         }
     })
 }
 
 /// Seven bits a byte, highest first, and each further byte adds one to those before it.
-fn take_number(rest: &mut &[u8]) -> Option<usize> {
+fn take_number(input: &mut &[u8]) -> Option<usize> {
     let mut number = 0usize;
     loop {
-        let byte = rest.split_off_first()?;
+        let byte = input.split_off_first()?;
         number |= usize::from(byte & 0x7f);
         if byte & 0x80 == 0 {
             return Some(number);

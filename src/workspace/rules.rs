@@ -10,6 +10,14 @@ use super::git::{self, Git};
 use crate::model::{LeftOut, RelPath};
 use crate::sys::quick_hash;
 
+/// What a pattern says about a path that it matches.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Match {
+    Selects,
+    /// It starts with `!`.
+    BringsBack,
+}
+
 /// Patterns in gitignore syntax, which outrank those of the layer below.
 #[derive(Default)]
 pub struct Patterns {
@@ -34,7 +42,7 @@ impl Patterns {
 
     /// Whether the patterns select `path` itself.
     pub fn selects(&self, path: &RelPath, is_folder: bool) -> bool {
-        self.verdict(path, is_folder, Case::Sensitive) == Some(true)
+        self.decide(path, is_folder, Case::Sensitive) == Some(Match::Selects)
     }
 
     /// Whether they select the file `path` or a folder above it.
@@ -42,25 +50,27 @@ impl Patterns {
         self.selects(path, false) || path.ancestors().any(|folder| self.selects(&folder, true))
     }
 
-    /// `Some(false)` if the deciding pattern starts with `!`.
-    fn verdict(&self, path: &RelPath, is_folder: bool, case: Case) -> Option<bool> {
+    /// What the deciding pattern says, if any matches.
+    fn decide(&self, path: &RelPath, is_folder: bool, case: Case) -> Option<Match> {
         let patterns = self
             .parsed
             .get_or_init(|| gix_ignore::parse(&self.text, false).map(|(pattern, ..)| pattern).collect());
-        let rest = path.below(&self.base)?.as_bstr();
-        let name_at = rest.rfind_byte(b'/').map(|slash| slash + 1);
+        let inner = path.below(&self.base)?.as_bstr();
+        let name_at = inner.rfind_byte(b'/').map(|slash| slash + 1);
         let deciding = patterns.iter().rfind(|pattern| {
             pattern.matches_repo_relative_path(
-                rest,
+                inner,
                 name_at,
                 Some(is_folder),
                 case,
                 wildmatch::Mode::NO_MATCH_SLASH_LITERAL,
             )
         });
-        deciding
-            .map(|pattern| !pattern.is_negative())
-            .or_else(|| self.below.as_ref()?.verdict(path, is_folder, case))
+        match deciding {
+            Some(pattern) if pattern.is_negative() => Some(Match::BringsBack),
+            Some(_) => Some(Match::Selects),
+            None => self.below.as_ref()?.decide(path, is_folder, case),
+        }
     }
 
     fn push(stack: &mut Option<Arc<Self>>, base: &RelPath, text: Vec<u8>) {
@@ -97,10 +107,16 @@ pub enum Verdict {
     Skip(LeftOut),
 }
 
+/// The repository whose rules hold in a folder.
+struct Repository {
+    top: RelPath,
+    git: Git,
+}
+
 /// The rules in force in one folder.
 #[derive(Clone)]
 pub struct Rules {
-    git: Arc<(RelPath, Git)>,
+    repository: Arc<Repository>,
     case: Case,
     gitignore: Option<Arc<Patterns>>,
     ckptignore: Option<Arc<Patterns>>,
@@ -126,22 +142,25 @@ impl Rules {
     }
 
     fn of_repository(git: Git, top: &RelPath, ckptignore: Option<Arc<Patterns>>, hash: u64) -> Self {
-        let (excludes, fold) = (git.excludes(), git.ignores_case);
+        let excludes = git.excludes();
+        let ignores_case = git.ignores_case;
         let mut rules = Self {
-            git: Arc::new((top.clone(), git)),
-            case: if fold { Case::Fold } else { Case::Sensitive },
+            repository: Arc::new(Repository { top: top.clone(), git }),
+            case: if ignores_case { Case::Fold } else { Case::Sensitive },
             gitignore: None,
             ckptignore,
             in_ignored_folder: false,
-            hash: quick_hash((hash, top, fold)),
+            hash: quick_hash((hash, top, ignores_case)),
         };
-        excludes.into_iter().for_each(|text| rules.add_gitignore(top, text));
+        for text in excludes {
+            rules.add_gitignore(top, text);
+        }
         rules
     }
 
     /// The repository that these rules belong to.
     pub fn git(&self) -> &Git {
-        &self.git.1
+        &self.repository.git
     }
 
     /// Adds the `.gitignore` of `folder`.
@@ -156,40 +175,48 @@ impl Rules {
         Patterns::push(&mut self.ckptignore, folder, text);
     }
 
-    /// Goes into an ignored folder, where only exceptions are taken.
-    pub fn enter_ignored_folder(&mut self) {
-        self.hash = quick_hash((self.hash, "ignored"));
-        self.in_ignored_folder = true;
+    /// The rules inside an ignored folder, where only exceptions are taken.
+    pub fn in_ignored_folder(&self) -> Self {
+        Self { hash: quick_hash((self.hash, "ignored")), in_ignored_folder: true, ..self.clone() }
     }
 
     /// Decides on `path`, which is in the folder that these rules are for.
     pub fn judge(&self, path: &RelPath, is_folder: bool, exceptions: &Exceptions) -> Verdict {
-        let verdict = |stack: &Option<Arc<Patterns>>| stack.as_ref()?.verdict(path, is_folder, self.case);
         if git::is_reserved(path.name()) {
             return Verdict::Skip(LeftOut::Repository);
         }
         if exceptions.forgotten.selects(path, is_folder) {
             return Verdict::Skip(LeftOut::Forgotten);
         }
-        let own = verdict(&self.ckptignore);
-        if own == Some(true) {
+        let by_ckptignore = self.decide(&self.ckptignore, path, is_folder);
+        if by_ckptignore == Some(Match::Selects) {
             return Verdict::Skip(LeftOut::Excluded);
         }
-        if !self.in_ignored_folder && verdict(&self.gitignore) != Some(true) {
-            return Verdict::Take;
+        let is_ignored =
+            self.in_ignored_folder || self.decide(&self.gitignore, path, is_folder) == Some(Match::Selects);
+        if !is_ignored {
+            Verdict::Take
+        } else if by_ckptignore == Some(Match::BringsBack) || self.is_excepted(path, is_folder, exceptions) {
+            Verdict::TakeIgnored
+        } else {
+            Verdict::Skip(LeftOut::Ignored)
         }
-        // A folder that `.ckptignore` brings back comes with all that is in it.
-        let brought_back = || {
-            let own = self.ckptignore.as_ref();
+    }
+
+    /// Whether an ignored path is taken all the same.
+    fn is_excepted(&self, path: &RelPath, is_folder: bool, exceptions: &Exceptions) -> bool {
+        let is_included = if self.in_ignored_folder {
+            // A folder that `.ckptignore` brings back comes with all that is in it.
             path.ancestors()
-                .any(|folder| own.and_then(|own| own.verdict(&folder, true, self.case)) == Some(false))
+                .any(|folder| self.decide(&self.ckptignore, &folder, true) == Some(Match::BringsBack))
+        } else {
+            !is_folder && exceptions.include.selects(path, false)
         };
-        let (top, git) = &*self.git;
-        let excepted = own == Some(false)
-            || self.in_ignored_folder && brought_back()
-            || !is_folder && !self.in_ignored_folder && exceptions.include.selects(path, false)
-            || exceptions.wants(path)
-            || path.below(top).is_some_and(|path| git.tracks(path));
-        if excepted { Verdict::TakeIgnored } else { Verdict::Skip(LeftOut::Ignored) }
+        let Repository { top, git } = &*self.repository;
+        is_included || exceptions.wants(path) || path.below(top).is_some_and(|inner| git.tracks(inner))
+    }
+
+    fn decide(&self, stack: &Option<Arc<Patterns>>, path: &RelPath, is_folder: bool) -> Option<Match> {
+        stack.as_ref()?.decide(path, is_folder, self.case)
     }
 }

@@ -4,26 +4,62 @@
 //! where its times may not show that, it is listed every time.
 //! Files that need reading are left to the caller.
 
+mod examine;
+mod judge;
+mod visit;
 mod walk;
 
 use std::collections::{HashMap, HashSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use rustix::fs::Stat;
-
+pub use super::MAX_FILE_BYTES;
 use super::listing::Listing;
 use super::rules::Exceptions;
-use crate::error::Error;
+use crate::error::{Cause, Error, ErrorKind};
 use crate::model::{LeftOut, RelPath, State};
-use crate::sys::ScanStart;
+use crate::sys::{FileId, ScanStart};
 
-/// A larger file is left out.
-pub const MAX_FILE_BYTES: u64 = 256 << 20;
 /// A workspace with more files is declined.
 pub const MAX_FILES: u64 = 1_000_000;
 /// A workspace with more bytes is declined.
 pub const MAX_BYTES: u64 = 20 << 30;
+
+#[derive(Debug, thiserror::Error)]
+enum ScanError {
+    #[error("{} is {}", root.display(), reason.describe())]
+    RootLeftOut { root: PathBuf, reason: LeftOut },
+    #[error("{0} is not a readable file of UTF-8 text")]
+    RulesNotText(RelPath),
+    #[error("{0} has lines that end in CR alone")]
+    RulesEndInCr(RelPath),
+    #[error("the workspace holds more than a million files")]
+    TooManyFiles,
+    #[error("the workspace holds more than 20 GiB")]
+    TooManyBytes,
+}
+
+impl Cause for ScanError {
+    fn kind(&self) -> ErrorKind {
+        match self {
+            Self::RootLeftOut { .. } => ErrorKind::Permission,
+            Self::RulesNotText(_) | Self::RulesEndInCr(_) => ErrorKind::Invalid,
+            Self::TooManyFiles | Self::TooManyBytes => ErrorKind::Refused,
+        }
+    }
+
+    fn hint(&self) -> Option<String> {
+        let hint = match self {
+            Self::RootLeftOut { .. } => "check its permissions",
+            Self::RulesNotText(_) => "save it as UTF-8, and not as a symlink",
+            Self::RulesEndInCr(_) => "save it with LF or CRLF line ends",
+            Self::TooManyFiles | Self::TooManyBytes => {
+                "name its bulky folders in a .ckptignore, or start in a smaller folder"
+            }
+        };
+        Some(hint.into())
+    }
+}
 
 /// The folders that can have changed.
 #[derive(Default)]
@@ -43,8 +79,10 @@ impl Hints {
 impl FromIterator<RelPath> for Hints {
     fn from_iter<T: IntoIterator<Item = RelPath>>(dirty: T) -> Self {
         let dirty: HashSet<RelPath> = dirty.into_iter().collect();
-        let above = dirty.iter().flat_map(RelPath::ancestors);
-        Self { visit: above.chain(dirty.iter().cloned()).chain([RelPath::ROOT]).collect(), dirty }
+        let mut visit = dirty.clone();
+        visit.extend(dirty.iter().flat_map(RelPath::ancestors));
+        visit.insert(RelPath::ROOT);
+        Self { dirty, visit }
     }
 }
 
@@ -60,7 +98,7 @@ pub struct Scan<'a> {
     /// The last scan was cut short, so its verdicts may be older than git's index.
     pub recheck: bool,
     /// The store's folder, which must not capture itself.
-    pub store: &'a Stat,
+    pub store: FileId,
     pub start: ScanStart,
     pub deadline: Option<Instant>,
 }
@@ -80,6 +118,19 @@ impl From<Error> for Halt {
     }
 }
 
+impl From<ScanError> for Halt {
+    fn from(error: ScanError) -> Self {
+        Self::Failed(error.into())
+    }
+}
+
+/// A file that may have new content.
+pub struct Unread {
+    /// Its position in its folder's listing.
+    pub slot: usize,
+    pub size: u64,
+}
+
 /// A folder whose listing has changed.
 pub struct Changed<'a> {
     pub path: RelPath,
@@ -88,10 +139,34 @@ pub struct Changed<'a> {
     pub relisted: bool,
     /// What is known about names in it without reading them.
     pub states: Vec<(RelPath, State)>,
-    /// The slots of the files to read, with their sizes.
-    pub unread: Vec<(usize, u64)>,
+    pub unread: Vec<Unread>,
     /// Files that stay left out, as ignored or too large, and were written since the last scan.
     pub rewritten_unread: Vec<(RelPath, LeftOut)>,
+}
+
+impl<'a> Changed<'a> {
+    /// A folder in which nothing has been found yet.
+    pub fn new(path: RelPath, listing: Listing<'a>) -> Self {
+        Self {
+            path,
+            listing,
+            relisted: false,
+            states: Vec::new(),
+            unread: Vec::new(),
+            rewritten_unread: Vec::new(),
+        }
+    }
+
+    /// Where the name at a position in the listing lies in the workspace.
+    pub fn path_of(&self, slot: usize) -> RelPath {
+        self.path.join(self.listing.slots[slot].name.to_bytes())
+    }
+
+    /// Frees it from the cached listing that its names point into.
+    pub fn into_owned(self) -> Changed<'static> {
+        let Self { path, listing, relisted, states, unread, rewritten_unread } = self;
+        Changed { path, listing: listing.into_owned(), relisted, states, unread, rewritten_unread }
+    }
 }
 
 /// What a scan found.
@@ -108,10 +183,9 @@ pub struct Found<'a> {
 #[cfg(test)]
 mod tests {
     use std::fs::{self, File};
-    use std::os::fd::AsFd;
 
     use super::*;
-    use crate::sys;
+    use crate::sys::{Folder, Metadata};
     use crate::workspace::git::Git;
     use crate::workspace::rules::Rules;
 
@@ -127,12 +201,12 @@ mod tests {
             hints: None,
             reread: &HashSet::new(),
             recheck: false,
-            store: &rustix::fs::fstat(&probe).unwrap(),
+            store: Metadata::of(&probe).unwrap().id,
             start: ScanStart::now(&probe).unwrap(),
             deadline: None,
         };
         let rules = Rules::new(Git::at(root), &exceptions);
-        let Ok(found) = scan.run(sys::open_root(root).unwrap().as_fd(), &rules) else { panic!("it halted") };
+        let Ok(found) = scan.run(&Folder::open(root).unwrap(), &rules) else { panic!("it halted") };
         let mut rewritten = Vec::new();
         for folder in found.changed {
             listings.insert(folder.path, folder.listing.to_bytes());

@@ -1,5 +1,6 @@
 //! Compares and merges content, line by line.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use bstr::ByteSlice;
@@ -22,8 +23,12 @@ pub fn merge(base: &[u8], ours: &[u8], theirs: &[u8]) -> Option<Vec<u8>> {
         return None;
     }
     let merge = TextMerge::from_lines(base, ours, theirs);
+    if merge.is_conflicted() {
+        return None;
+    }
     let mut merged = Vec::new();
-    (!merge.is_conflicted() && merge.to_writer(&mut merged).is_ok()).then_some(merged)
+    merge.to_writer(&mut merged).ok()?;
+    Some(merged)
 }
 
 /// Splits at `\n` only, as git does, and keeps the endings.
@@ -47,26 +52,27 @@ pub fn count_lines(old: &[u8], new: &[u8]) -> (u32, u32) {
     if is_binary(old) || is_binary(new) {
         return (0, 0);
     }
-    let changed =
-        edits(&lines(old), &lines(new)).into_iter().filter(|edit| !matches!(edit, DiffOp::Equal { .. }));
-    changed.fold((0, 0), |(added, removed), edit| {
-        (added + edit.new_range().len() as u32, removed + edit.old_range().len() as u32)
-    })
+    let mut added = 0;
+    let mut removed = 0;
+    for edit in edits(&lines(old), &lines(new)) {
+        if !matches!(edit, DiffOp::Equal { .. }) {
+            added += edit.new_range().len() as u32;
+            removed += edit.old_range().len() as u32;
+        }
+    }
+    (added, removed)
 }
 
 /// Returns the hunks of a unified diff, without the lines that name the files.
 pub fn hunks(old: &[u8], new: &[u8]) -> Vec<u8> {
     const CONTEXT: usize = 3;
-    let (old, new, mut patch) = (lines(old), lines(new), Vec::new());
+    let old = lines(old);
+    let new = lines(new);
+    let mut patch = Vec::new();
     for group in similar::group_diff_ops(edits(&old, &new), CONTEXT) {
-        // Counted here, as only the ranges of the lines that an edit holds are reliable.
-        let side = |range: fn(&DiffOp) -> std::ops::Range<usize>| {
-            let length: usize = group.iter().map(|edit| range(edit).len()).sum();
-            let start =
-                group.iter().map(range).find(|lines| !lines.is_empty()).map_or(0, |lines| lines.start + 1);
-            if length == 1 { start.to_string() } else { format!("{start},{length}") }
-        };
-        patch.extend(format!("@@ -{} +{} @@\n", side(DiffOp::old_range), side(DiffOp::new_range)).bytes());
+        let old_span = span(&group, DiffOp::old_range);
+        let new_span = span(&group, DiffOp::new_range);
+        patch.extend(format!("@@ -{old_span} +{new_span} @@\n").bytes());
         for change in group.iter().flat_map(|edit| edit.iter_changes(&old, &new)) {
             patch.extend([change.tag().to_string().as_bytes(), change.value()].concat());
             if !change.value().ends_with(b"\n") {
@@ -75,4 +81,12 @@ pub fn hunks(old: &[u8], new: &[u8]) -> Vec<u8> {
         }
     }
     patch
+}
+
+/// The lines that a hunk covers on one side, as its header gives them.
+fn span(hunk: &[DiffOp], side: fn(&DiffOp) -> Range<usize>) -> String {
+    // Counted here, as only the ranges of the lines that an edit holds are reliable.
+    let length: usize = hunk.iter().map(|edit| side(edit).len()).sum();
+    let start = hunk.iter().map(side).find(|lines| !lines.is_empty()).map_or(0, |lines| lines.start + 1);
+    if length == 1 { start.to_string() } else { format!("{start},{length}") }
 }

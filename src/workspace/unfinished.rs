@@ -3,18 +3,28 @@
 //! One goes when it is dropped, and also when Ctrl-C, SIGTERM or SIGHUP ends the program. One that
 //! SIGKILL or a power cut left is removed by the next command that makes one beside it.
 
-use std::fs::{self, DirBuilder, File};
-use std::io::ErrorKind;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::fs::{self, File};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
-use signal_hook::iterator::Signals;
+use super::TEMPORARY_PREFIX;
+use crate::error::{Cause, ErrorKind, Result};
+use crate::sys::{self, FileKind, Metadata};
 
-use super::apply::TEMPORARY_PREFIX;
-use crate::error::{Error, Result};
-use crate::sys;
+#[derive(Debug, thiserror::Error)]
+#[error("its folder does not exist")]
+struct NoParent(#[source] io::Error);
+
+impl Cause for NoParent {
+    fn kind(&self) -> ErrorKind {
+        ErrorKind::NotFound
+    }
+
+    fn hint(&self) -> Option<String> {
+        Some("check the name".into())
+    }
+}
 
 /// Those that exist. While this is held, no signal ends the program.
 static FOLDERS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
@@ -35,10 +45,10 @@ impl Unfinished {
     pub fn at(path: PathBuf) -> Result<Self> {
         let mut folders = folders();
         remove(&path);
-        DirBuilder::new().mode(0o700).create(&path).map_err(|cause| match cause.kind() {
-            ErrorKind::NotFound => Error::new("its folder does not exist").with_hint("check the name"),
-            _ => cause.into(),
-        })?;
+        match sys::create_private_folder_once(&path) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Err(NoParent(cause).into()),
+            outcome => outcome?,
+        }
         folders.push(path.clone());
         Ok(Self { path, _lock: None })
     }
@@ -49,7 +59,11 @@ impl Unfinished {
         loop {
             let mut folder = Self::at(parent.join(format!("{TEMPORARY_PREFIX}{}", uuid::Uuid::new_v4())))?;
             // On a volume without such locks, nobody can take it for abandoned either.
-            folder._lock = File::open(&folder.path).ok().filter(|lock| lock.lock().is_ok());
+            if let Ok(lock) = File::open(&folder.path)
+                && lock.lock().is_ok()
+            {
+                folder._lock = Some(lock);
+            }
             // Another process may have done so just before it was locked.
             if folder.path.try_exists()? {
                 return Ok(folder);
@@ -81,23 +95,31 @@ impl Drop for Unfinished {
 pub fn remove_on_signals() {
     static STARTED: Once = Once::new();
     STARTED.call_once(|| {
-        let fatal = [SIGINT, SIGTERM, SIGHUP].into_iter().filter(|signal| !sys::is_ignored(*signal));
-        let Ok(mut signals) = Signals::new(fatal) else { return };
-        std::thread::spawn(move || {
-            let Some(signal) = signals.forever().next() else { return };
-            // Held to the end, so that a thread whose folder vanishes waits and reports no error.
-            let folders = folders();
-            folders.iter().for_each(|path| remove(path));
-            let _ = signal_hook::low_level::emulate_default_handler(signal);
-        });
+        if let Err(cause) = sys::signals::before_fatal(remove_all) {
+            tracing::warn!(kind = ?cause.kind(), "cannot listen for signals");
+        }
     });
+}
+
+/// The result is held to the end, so that a thread whose folder vanishes waits and reports no error.
+fn remove_all() -> MutexGuard<'static, Vec<PathBuf>> {
+    let folders = folders();
+    for path in folders.iter() {
+        remove(path);
+    }
+    folders
 }
 
 fn remove(folder: &Path) {
     // Other threads may still be adding files. They stop once a folder of theirs is gone.
     for _ in 0..1000 {
-        if !fs::remove_dir_all(folder).is_err_and(|cause| cause.kind() == ErrorKind::DirectoryNotEmpty) {
-            return;
+        match fs::remove_dir_all(folder).map_err(|cause| cause.kind()) {
+            Ok(()) | Err(io::ErrorKind::NotFound) => return,
+            Err(io::ErrorKind::DirectoryNotEmpty) => {}
+            Err(kind) => {
+                tracing::warn!(?kind, "cannot remove an unfinished folder");
+                return;
+            }
         }
     }
 }
@@ -105,11 +127,12 @@ fn remove(folder: &Path) {
 /// Removes this user's unfinished folders in `parent` whose process has died.
 fn remove_abandoned(parent: &Path) {
     let Ok(entries) = fs::read_dir(parent) else { return };
-    let user = rustix::process::geteuid().as_raw();
     for entry in entries.flatten() {
         // What a rewind stages under such a name is never a folder.
         if entry.file_name().as_encoded_bytes().starts_with(TEMPORARY_PREFIX.as_bytes())
-            && entry.metadata().is_ok_and(|about| about.is_dir() && about.uid() == user)
+            && let Ok(about) = Metadata::at_link(&entry.path())
+            && about.kind == FileKind::Folder
+            && about.is_ours()
             && let Ok(folder) = File::open(entry.path())
             && folder.try_lock().is_ok()
         {

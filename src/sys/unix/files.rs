@@ -28,6 +28,10 @@ pub fn obstacle(error: &io::Error) -> Obstacle {
     }
 }
 
+pub fn busy_error() -> io::Error {
+    Errno::BUSY.into()
+}
+
 /// Whether `cause` says that the volume does not do such a thing at all.
 fn is_unsupported(cause: Errno) -> bool {
     [Errno::INVAL, Errno::NOSYS, Errno::NOTSUP, Errno::OPNOTSUPP, Errno::NOTTY, Errno::PERM, Errno::ACCESS]
@@ -143,6 +147,10 @@ pub fn remove_folder_in(folder: &File, name: &[u8]) -> io::Result<()> {
 
 pub fn rename(folder: &File, name: &[u8], destination: &File, new_name: &[u8]) -> io::Result<()> {
     Ok(rustix::fs::renameat(folder, name, destination, new_name)?)
+}
+
+pub fn set_permissions(path: &Path, permissions: u32) -> io::Result<()> {
+    fs::set_permissions(path, Permissions::from_mode(permissions))
 }
 
 /// Sets a mode, unless the volume refuses to, as FAT and many shared folders do.

@@ -2,6 +2,8 @@
 
 mod files;
 mod processes;
+mod sockets;
 
 pub use files::*;
 pub use processes::*;
+pub use sockets::*;

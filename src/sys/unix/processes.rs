@@ -76,7 +76,7 @@ pub fn before_fatal_signal<T>(clean_up: impl FnOnce() -> T + Send + 'static) -> 
 }
 
 /// Whether this process was started with `signal` ignored, as `nohup` does with SIGHUP.
-pub fn is_ignored(signal: i32) -> bool {
+fn is_ignored(signal: i32) -> bool {
     match ignored_signals() {
         Some(mask) => mask & (1 << (signal - 1)) != 0,
         // Only unsafe code could ask. `nohup` also takes the terminal away.

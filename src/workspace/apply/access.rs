@@ -3,13 +3,9 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use rustix::fd::{AsFd, BorrowedFd};
-use rustix::fs::{Access, AtFlags, Mode, Stat};
-use rustix::io::Errno;
-
-use super::{Applier, LastFolder, is_removed_first};
+use super::{Applier, LastFolder, is_removed_first, stays_a_folder};
 use crate::model::{RelPath, State, Transition};
-use crate::sys;
+use crate::sys::{Folder, Metadata, Obstacle};
 
 /// Returns the paths of the `writes` that someone else's folder or file, or a mount, stands in the
 /// way of. `writes` are sorted by path, and so is the result.
@@ -18,7 +14,7 @@ use crate::sys;
 /// that cannot be written, which the applier reports as an error.
 pub fn unwritable(root: &Path, writes: &[Transition]) -> Vec<RelPath> {
     let Ok(applier) = Applier::new(root, writes) else { return Vec::new() };
-    if write_access(applier.root.as_fd()) == Err(Errno::ROFS) {
+    if obstacle_to_writing(&applier.root) == Some(Obstacle::ReadOnlyVolume) {
         return Vec::new();
     }
     let mut last = LastFolder::default();
@@ -42,43 +38,34 @@ pub fn unwritable(root: &Path, writes: &[Transition]) -> Vec<RelPath> {
 }
 
 fn is_refused(applier: &Applier, last: &mut LastFolder, write: &Transition, home: RelPath) -> bool {
-    let changes_only_mode = write.old.is_folder() && write.new.is_folder();
-    let place = if changes_only_mode { write.path.clone() } else { home };
-    let is_root = place.is_root();
-    let folder = match applier.folder(last, place) {
+    let changed_folder = if stays_a_folder(write) { write.path.clone() } else { home };
+    let is_root = changed_folder.is_root();
+    let folder = match applier.open_unless_last(last, changed_folder) {
         Ok(folder) => folder,
-        Err(cause) => return cause == Errno::ACCESS,
+        Err(cause) => return Obstacle::of(&cause) == Obstacle::NoAccess,
     };
-    let Ok(about_folder) = rustix::fs::fstat(folder) else { return false };
-    let access = write_access(folder);
-    if changes_only_mode {
-        let may_change = acts_as_owner(&about_folder) && !matches!(access, Err(Errno::ROFS | Errno::PERM));
-        return write.old != write.new && !may_change;
+    let Ok(about_folder) = folder.metadata() else { return false };
+    let obstacle = obstacle_to_writing(folder);
+    if stays_a_folder(write) {
+        let is_frozen = matches!(obstacle, Some(Obstacle::ReadOnlyVolume | Obstacle::NotPermitted));
+        let may_change_mode = about_folder.is_ours_to_change() && !is_frozen;
+        return write.old != write.new && !may_change_mode;
     }
-    match access {
-        Ok(()) => {}
-        Err(Errno::ACCESS) if is_own(&about_folder) => {}
-        Err(_) => return !is_root,
+    match obstacle {
+        None => {}
+        Some(Obstacle::NoAccess) if about_folder.is_ours() => {}
+        Some(_) => return !is_root,
     }
     write.old != State::Absent && is_held_in_place(folder, &about_folder, write.path.name())
 }
 
 /// Whether `name` can be neither removed nor replaced, although its folder can be written.
-fn is_held_in_place(folder: BorrowedFd, about_folder: &Stat, name: &[u8]) -> bool {
-    let Ok(about) = rustix::fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW) else { return false };
-    let is_sticky = Mode::from_raw_mode(about_folder.st_mode).contains(Mode::SVTX);
-    let is_anothers = !acts_as_owner(about_folder) && !acts_as_owner(&about);
-    is_sticky && is_anothers || sys::is_mount_point_or_immutable(folder, name)
+fn is_held_in_place(folder: &Folder, about_folder: &Metadata, name: &[u8]) -> bool {
+    let Ok(about) = folder.metadata_of(name) else { return false };
+    let is_anothers = !about_folder.is_ours_to_change() && !about.is_ours_to_change();
+    (about_folder.is_sticky() && is_anothers) || folder.is_mount_point_or_immutable(name)
 }
 
-fn write_access(folder: BorrowedFd) -> rustix::io::Result<()> {
-    rustix::fs::accessat(folder, c".", Access::WRITE_OK, AtFlags::empty())
-}
-
-fn is_own(stat: &Stat) -> bool {
-    stat.st_uid == rustix::process::geteuid().as_raw()
-}
-
-fn acts_as_owner(stat: &Stat) -> bool {
-    is_own(stat) || rustix::process::geteuid().is_root()
+fn obstacle_to_writing(folder: &Folder) -> Option<Obstacle> {
+    folder.check_writable().err().map(|cause| Obstacle::of(&cause))
 }

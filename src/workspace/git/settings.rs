@@ -8,8 +8,10 @@ use gix_config::path::interpolate;
 use gix_config::{File, Source};
 use gix_ref::FullName;
 
+use super::Dirs;
+
 /// Reads the settings of the system, of the user, and of the repository with these folders.
-pub fn read(dirs: Option<&(PathBuf, PathBuf)>) -> File {
+pub(super) fn read(dirs: Option<&Dirs>) -> File {
     let mut settings = File::default();
     // gix's own shortcut would start git to find one more settings file.
     for source in [Source::System, Source::Git, Source::User] {
@@ -17,7 +19,7 @@ pub fn read(dirs: Option<&(PathBuf, PathBuf)>) -> File {
             append(&mut settings, source, path);
         }
     }
-    if let Some((own, common)) = dirs {
+    if let Some(Dirs { own, common }) = dirs {
         append(&mut settings, Source::Local, common.join("config"));
         if is_set(&settings, "extensions.worktreeConfig") {
             append(&mut settings, Source::Worktree, own.join("config.worktree"));

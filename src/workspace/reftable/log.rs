@@ -41,15 +41,15 @@ fn read_table(mut table: File, hash: Kind, entries: &mut Entries) -> Option<()> 
     // In a table that has only a log, the first block's length counts the file's header.
     let mut counted_header = if position == 0 { header_bytes } else { 0 };
     let log = read_at(&mut table, SeekFrom::Start((position + counted_header) as u64), MAX_LOG_BYTES)?;
-    let mut rest = &log[..];
-    while rest.first() == Some(&b'g') && entries.len() < MAX_ENTRIES {
-        let length = big_endian(rest.split_off(..4)?.get(1..)?).checked_sub(4 + counted_header)?;
+    let mut input = &log[..];
+    while input.first() == Some(&b'g') && entries.len() < MAX_ENTRIES {
+        let length = big_endian(input.split_off(..4)?.get(1..)?).checked_sub(4 + counted_header)?;
         counted_header = 0;
         let mut block = vec![0; length];
         let inflated =
-            inflate(&mut InflateState::new_boxed(DataFormat::Zlib), rest, &mut block, MZFlush::Finish);
+            inflate(&mut InflateState::new_boxed(DataFormat::Zlib), input, &mut block, MZFlush::Finish);
         inflated.status.ok()?;
-        rest = rest.get(inflated.bytes_consumed..)?;
+        input = input.get(inflated.bytes_consumed..)?;
 
         let mut records = records_in(&block)?;
         let mut key = Vec::new();
@@ -73,23 +73,23 @@ fn read_at(file: &mut File, position: SeekFrom, most: u64) -> Option<Vec<u8>> {
 }
 
 /// Turns `key` into the next record's, and returns its entry unless it is a deletion.
-fn take_record(rest: &mut &[u8], key: &mut Vec<u8>, hash: Kind) -> Option<Option<Entry>> {
-    key.truncate(take_number(rest)?);
-    let length_and_kind = take_number(rest)?;
-    key.extend(rest.split_off(..length_and_kind >> 3)?);
+fn take_record(input: &mut &[u8], key: &mut Vec<u8>, hash: Kind) -> Option<Option<Entry>> {
+    key.truncate(take_number(input)?);
+    let length_and_kind = take_number(input)?;
+    key.extend(input.split_off(..length_and_kind >> 3)?);
     if length_and_kind & 7 == 0 {
         return Some(None);
     }
-    let from = ObjectId::try_from(rest.split_off(..hash.len_in_bytes())?).ok()?;
-    let to = ObjectId::try_from(rest.split_off(..hash.len_in_bytes())?).ok()?;
-    let _name = take_text(rest)?;
-    let _email = take_text(rest)?;
-    let _time = take_number(rest)?;
-    let _time_zone = rest.split_off(..2)?;
-    Some(Some(Entry::new(from, to, take_text(rest)?.to_vec())))
+    let from = ObjectId::try_from(input.split_off(..hash.len_in_bytes())?).ok()?;
+    let to = ObjectId::try_from(input.split_off(..hash.len_in_bytes())?).ok()?;
+    let _name = take_text(input)?;
+    let _email = take_text(input)?;
+    let _time = take_number(input)?;
+    let _time_zone = input.split_off(..2)?;
+    Some(Some(Entry::new(from, to, take_text(input)?.to_vec())))
 }
 
-fn take_text<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
-    let length = take_number(rest)?;
-    rest.split_off(..length)
+fn take_text<'a>(input: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let length = take_number(input)?;
+    input.split_off(..length)
 }

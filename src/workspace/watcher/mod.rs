@@ -8,28 +8,22 @@
 //! dirty, since they were scanned before they were watched. A scan that stores nothing hangs up
 //! instead, which leaves the watcher as it was.
 
-#[cfg(target_os = "linux")]
-mod inotify;
-#[cfg(target_os = "linux")]
 mod mounts;
-#[cfg(target_os = "linux")]
 mod server;
+mod watches;
 
 use std::io::{BufRead, BufReader, Write};
-use std::os::fd::{AsRawFd, OwnedFd};
-use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-
-#[cfg(target_os = "linux")]
 pub use server::serve;
 
-use crate::model::{RelPath, SnapshotId};
-use crate::sys;
+use crate::model::{RelPath, SnapshotId, WorkspaceId};
+use crate::sys::socket::Connection;
 use crate::sys::volume::Volume;
+use crate::sys::watch;
 
 /// Below this many files, a full scan is about as quick as asking.
 pub const WORTHWHILE_FILES: u64 = 2_000;
@@ -48,6 +42,9 @@ struct Question {
     snapshot: Option<i64>,
 }
 
+/// The dirty folders in their text form, or `None` if the watcher is not certain.
+type Answer = Option<Vec<String>>;
+
 #[derive(Serialize, Deserialize)]
 struct Confirmation {
     snapshot: i64,
@@ -60,7 +57,7 @@ struct Confirmation {
 pub struct Address {
     /// Owner-only, and outside the workspace.
     pub folder: PathBuf,
-    pub workspace: i64,
+    pub workspace: WorkspaceId,
 }
 
 impl Address {
@@ -69,21 +66,18 @@ impl Address {
         self.folder.join(format!("watcher-{}", self.workspace))
     }
 
-    /// A path to the socket that is short enough for one, valid while the descriptor is open.
-    fn socket(&self) -> Option<(OwnedFd, PathBuf)> {
-        let folder = sys::open_root(&self.folder).ok()?;
-        let path = format!("/proc/self/fd/{}/watcher-{}.sock", folder.as_raw_fd(), self.workspace);
-        Some((folder, path.into()))
+    fn socket_name(&self) -> String {
+        format!("watcher-{}.sock", self.workspace)
     }
 }
 
 /// One end of a connection, which carries a line of JSON at a time.
-struct Channel(BufReader<UnixStream>);
+struct Channel(BufReader<Connection>);
 
 impl Channel {
-    fn new(stream: UnixStream, patience: Duration) -> Option<Self> {
-        stream.set_read_timeout(Some(patience)).and(stream.set_write_timeout(Some(patience))).ok()?;
-        Some(Self(BufReader::new(stream)))
+    fn new(connection: Connection, patience: Duration) -> Option<Self> {
+        connection.set_timeout(patience).ok()?;
+        Some(Self(BufReader::new(connection)))
     }
 
     fn send(&mut self, message: &impl Serialize) -> Option<()> {
@@ -108,21 +102,25 @@ pub struct Watcher {
 
 impl Watcher {
     /// Asks what has changed since `snapshot`. The cookie must have been touched just before.
-    pub fn ask(address: &Address, root: u64, snapshot: Option<SnapshotId>) -> Option<Self> {
+    pub fn ask_what_changed(address: &Address, root: u64, snapshot: Option<SnapshotId>) -> Option<Self> {
         // Most workspaces never had a watcher, and this is the quickest way to tell.
-        let (_folder, socket) = address.lock().exists().then(|| address.socket())??;
-        let mut channel = Channel::new(UnixStream::connect(socket).ok()?, ANSWER_TIME)?;
+        if !address.lock().exists() {
+            return None;
+        }
+        let connection = Connection::open(&address.folder, &address.socket_name()).ok()?;
+        let mut channel = Channel::new(connection, ANSWER_TIME)?;
         channel.send(&Question {
             version: env!("CARGO_PKG_VERSION").into(),
             root,
-            namespace: mount_namespace(),
+            namespace: watch::mount_namespace(),
             snapshot: snapshot.map(|id| id.0),
         })?;
-        let dirty: Option<Vec<String>> = channel.receive()?;
-        Some(Self {
-            channel,
-            dirty: dirty.map(|dirty| dirty.iter().map(|path| RelPath::from_text(path)).collect()),
-        })
+        let Some(answer) = channel.receive::<Answer>() else {
+            tracing::warn!(workspace = %address.workspace, "the watcher did not answer");
+            return None;
+        };
+        let dirty = answer.map(|folders| folders.iter().map(|path| RelPath::from_text(path)).collect());
+        Some(Self { channel, dirty })
     }
 
     /// Says that `snapshot` holds all that was reported. If this is lost, the next scan is full.
@@ -132,17 +130,7 @@ impl Watcher {
     }
 }
 
-fn mount_namespace() -> Option<PathBuf> {
-    std::fs::read_link("/proc/self/ns/mnt").ok()
-}
-
 /// Whether every write in `folder` would be reported on this system.
 pub fn can_watch(folder: &Path) -> bool {
-    cfg!(target_os = "linux") && Volume::at(folder) == Volume::Reliable
-}
-
-/// Without inotify there is nothing to serve.
-#[cfg(not(target_os = "linux"))]
-pub fn serve(_: &Address, _: &Path, _: &Path, _: impl Fn()) -> crate::error::Result<()> {
-    Ok(())
+    watch::IS_SUPPORTED && Volume::at(folder) == Volume::Reliable
 }

@@ -1,20 +1,16 @@
 //! The watcher's main loop.
 
-use std::fs::{self, Permissions};
-use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::os::unix::net::UnixListener;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use rustix::event::{PollFd, PollFlags, Timespec};
-
-use super::inotify::Watches;
 use super::mounts::Mounts;
-use super::{Address, Channel, Confirmation, Question, mount_namespace};
+use super::watches::Watches;
+use super::{Address, Answer, Channel, Confirmation, Question};
 use crate::error::{OnPath, Result};
 use crate::model::RelPath;
 use crate::sys::lock::{self, Access};
+use crate::sys::socket::Listener;
+use crate::sys::{Metadata, watch};
 
 /// It exits after this long without a scan.
 const IDLE: Duration = Duration::from_secs(60 * 60);
@@ -28,13 +24,14 @@ const UNCHECKED: Duration = Duration::from_secs(10 * 60);
 const SCAN_TIME: Duration = Duration::from_secs(120);
 
 /// After events it rests this long, so that the kernel can merge a flood of them.
-const REST: Duration = Duration::from_millis(25);
+const MERGE_TIME: Duration = Duration::from_millis(25);
 
 struct Server<'a> {
     root: &'a Path,
     cookie: &'a Path,
-    /// The inodes of both, to notice when either is gone.
-    inodes: [Option<u64>; 2],
+    /// What they were at the start, to notice when either is gone.
+    root_inode: Option<u64>,
+    cookie_inode: Option<u64>,
     watches: Watches<'a>,
     mounts: Mounts<'a>,
     /// The snapshot since which nothing has been missed.
@@ -57,68 +54,75 @@ enum Served {
 ///
 /// It calls `check` to have a full scan made, when it has started and after it has given hints.
 pub fn serve(address: &Address, root: &Path, cookie: &Path, check: impl Fn()) -> Result<()> {
+    if !watch::IS_SUPPORTED {
+        return Ok(());
+    }
     let Some(_lock) = lock::acquire(&address.lock(), Access::Exclusive, Some(Instant::now()))? else {
         return Ok(());
     };
-    let Some((_folder, socket)) = address.socket() else { return Ok(()) };
-    let mounts = Mounts::new(root)?;
-    let watches = Watches::new(root, cookie)?;
-    let mut server = Server {
-        root,
-        cookie,
-        inodes: inodes(root, cookie),
-        watches,
-        mounts,
-        confirmed: None,
-        gave_up: false,
-    };
-    let _ = fs::remove_file(&socket);
-    let listener = UnixListener::bind(&socket).cannot("listen in", &address.folder)?;
-    fs::set_permissions(&socket, Permissions::from_mode(0o600))?;
+    let mut server = Server::new(root, cookie)?;
+    let listener =
+        Listener::bind(&address.folder, &address.socket_name()).cannot("listen in", &address.folder)?;
     check();
 
-    let (mut last_scan, mut unchecked_since) = (Instant::now(), None::<Instant>);
-    while inodes(root, cookie) == server.inodes && last_scan.elapsed() < IDLE {
+    let mut last_scan = Instant::now();
+    let mut unchecked_since: Option<Instant> = None;
+    while server.has_its_files() && last_scan.elapsed() < IDLE {
         let check_at = unchecked_since.map(|since| (since + UNCHECKED).min(last_scan + PAUSE));
         if lock::has_passed(check_at) {
             unchecked_since = None;
             check();
             continue;
         }
-        let wait = check_at.unwrap_or(last_scan + IDLE).saturating_duration_since(Instant::now());
-        wait_for(&[listener.as_fd(), server.watches.as_fd()], wait);
+        let wake_at = check_at.unwrap_or(last_scan + IDLE);
+        server.watches.wait(&listener, wake_at.saturating_duration_since(Instant::now()));
         server.watches.drain();
-        if wait_for(&[listener.as_fd()], REST) {
-            let Some(channel) = Channel::new(listener.accept()?.0, SCAN_TIME) else { continue };
-            match server.answer(channel)? {
-                Served::Stranger => break,
-                Served::Look => {}
-                Served::FullScan => {
-                    last_scan = Instant::now();
-                    unchecked_since = None;
-                }
-                Served::HintedScan => {
-                    last_scan = Instant::now();
-                    unchecked_since.get_or_insert(last_scan);
-                }
+        let Some(connection) = listener.accept_within(MERGE_TIME)? else { continue };
+        let Some(channel) = Channel::new(connection, SCAN_TIME) else { continue };
+        match server.answer(channel)? {
+            Served::Stranger => break,
+            Served::Look => {}
+            Served::FullScan => {
+                last_scan = Instant::now();
+                unchecked_since = None;
+            }
+            Served::HintedScan => {
+                last_scan = Instant::now();
+                unchecked_since.get_or_insert(last_scan);
             }
         }
     }
-    let _ = fs::remove_file(&socket);
     Ok(())
 }
 
-impl Server<'_> {
+impl<'a> Server<'a> {
+    fn new(root: &'a Path, cookie: &'a Path) -> Result<Self> {
+        Ok(Self {
+            root,
+            cookie,
+            mounts: Mounts::new(root)?,
+            watches: Watches::new(root, cookie)?,
+            root_inode: inode_at(root),
+            cookie_inode: inode_at(cookie),
+            confirmed: None,
+            gave_up: false,
+        })
+    }
+
+    fn has_its_files(&self) -> bool {
+        inode_at(self.root) == self.root_inode && inode_at(self.cookie) == self.cookie_inode
+    }
+
     /// Serves one scan.
     fn answer(&mut self, mut channel: Channel) -> Result<Served> {
         let Some(question) = channel.receive::<Question>() else { return Ok(Served::Look) };
-        if question.version != env!("CARGO_PKG_VERSION") || Some(question.root) != self.inodes[0] {
+        if question.version != env!("CARGO_PKG_VERSION") || Some(question.root) != self.root_inode {
             return Ok(Served::Stranger);
         }
-        if question.namespace != mount_namespace() {
+        if question.namespace != watch::mount_namespace() {
             // What that scan stores may not be what is seen from here.
             self.confirmed = None;
-            channel.send(&None::<Vec<String>>);
+            channel.send(&Answer::None);
             return Ok(Served::Look);
         }
         self.watches.drain();
@@ -142,9 +146,11 @@ impl Server<'_> {
             // Having lost step, it makes the next scan a full one.
             return Ok(Served::FullScan);
         }
-        if visited.iter().all(|folder| self.watches.add(RelPath::from_text(folder))) {
+        let added = visited.iter().try_for_each(|folder| self.watches.add(RelPath::from_text(folder)));
+        if added.is_ok() {
             self.confirmed = Some(snapshot);
         } else {
+            tracing::warn!(folders = visited.len(), "the watcher cannot watch all folders");
             // The watches go back to other programs. Staying alive keeps scans from starting another.
             self.gave_up = true;
             self.start_over()?;
@@ -164,12 +170,6 @@ impl Server<'_> {
     }
 }
 
-fn inodes(root: &Path, cookie: &Path) -> [Option<u64>; 2] {
-    [root, cookie].map(|path| fs::metadata(path).ok().map(|found| found.ino()))
-}
-
-/// Returns whether any of `sources` became readable in time.
-fn wait_for(sources: &[BorrowedFd], time: Duration) -> bool {
-    let mut sources: Vec<PollFd> = sources.iter().map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
-    rustix::event::poll(&mut sources, Timespec::try_from(time).ok().as_ref()).is_ok_and(|ready| ready > 0)
+fn inode_at(path: &Path) -> Option<u64> {
+    Some(Metadata::at(path).ok()?.id.inode)
 }

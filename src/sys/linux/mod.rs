@@ -1,5 +1,7 @@
 //! What Linux does in its own way.
 
+mod watch;
+
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::AsRawFd;
@@ -7,6 +9,8 @@ use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, StatFs, StatxAttributes, StatxFlags};
+
+pub use watch::*;
 
 use super::process::Ancestor;
 pub use super::unix::*;
@@ -82,6 +86,11 @@ pub fn unnamed_file(folder: &Path) -> Option<File> {
 
 pub fn give_name(file: &File, path: &Path) -> io::Result<()> {
     Ok(rustix::fs::linkat(CWD, short_path(file), CWD, path, AtFlags::SYMLINK_FOLLOW)?)
+}
+
+/// A socket's path must be short, however long that of its folder is.
+pub fn socket_path(folder: &File, name: &str) -> io::Result<PathBuf> {
+    Ok(short_path(folder).join(name))
 }
 
 /// A short path that leads to a file or folder while it is open.

@@ -1,0 +1,61 @@
+//! Writes new content: beside its place in a workspace, or straight to its place in a new folder.
+
+use std::fs::File;
+use std::io;
+use std::sync::PoisonError;
+
+use super::{Applier, LastFolder, SYNCED_SINGLY, temporary_name};
+use crate::error::{OnPath, Result};
+use crate::fail_point;
+use crate::model::{RelPath, State, Transition};
+use crate::sys::{self, Folder, Obstacle};
+
+impl Applier<'_> {
+    /// Writes the new content of `writes[index]` under a temporary name.
+    pub fn stage(&self, last: &mut LastFolder, index: usize, bytes: &[u8]) -> Result<()> {
+        let write = &self.writes[index];
+        let home = self.open_unless_last(last, self.home(write)).cannot("write", &write.path)?;
+        let staged = create(home, &temporary_name(write), write.new, bytes).cannot("write", &write.path)?;
+        fail_point::reach();
+        let Some(file) = staged else { return Ok(()) };
+        if self.writes.len() <= SYNCED_SINGLY {
+            self.unsynced.lock().unwrap_or_else(PoisonError::into_inner).push(file);
+        } else if !self.syncs_whole_volume() {
+            sys::sync(&file).cannot("write", &write.path)?;
+        }
+        Ok(())
+    }
+
+    /// Removes whatever was staged for these writes, by this process or one that crashed.
+    pub fn unstage(&self) {
+        for write in self.writes.iter().filter(|write| write.new.blob().is_some()) {
+            // Which folder that was depends on how far earlier attempts had come.
+            for path in write.path.ancestors().chain([RelPath::ROOT]) {
+                if let Ok(folder) = self.open(&path)
+                    && let Err(cause) = folder.remove_file(&temporary_name(write))
+                    && Obstacle::of(&cause) != Obstacle::Missing
+                {
+                    tracing::warn!(kind = ?cause.kind(), "cannot remove a staged file");
+                }
+            }
+        }
+    }
+
+    /// Writes `writes[index]` straight to its place in a new root.
+    pub fn create_file(&self, last: &mut LastFolder, index: usize, bytes: &[u8]) -> Result<()> {
+        let Transition { path, new, .. } = &self.writes[index];
+        let folder = self.open_unless_last(last, path.parent()).cannot("write", path)?;
+        fail_point::reach();
+        create(folder, path.name(), *new, bytes).cannot("write", path)?;
+        Ok(())
+    }
+}
+
+/// Makes a file or symlink that must not exist yet. Returns the file, if it is one.
+fn create(folder: &Folder, name: &[u8], state: State, bytes: &[u8]) -> io::Result<Option<File>> {
+    if let State::File(permissions, _) = state {
+        return folder.create_file(name, permissions, bytes).map(Some);
+    }
+    folder.create_link(name, bytes)?;
+    Ok(None)
+}

@@ -1,0 +1,51 @@
+//! The folder that a scan is in, and how the names in it are reached.
+
+use std::borrow::Cow;
+use std::ffi::CStr;
+use std::io::{self, Read};
+
+use super::MAX_FILE_BYTES;
+use crate::model::RelPath;
+use crate::sys::volume::Volume;
+use crate::sys::{Folder, Metadata};
+use crate::workspace::listing::Slot;
+use crate::workspace::rules::Rules;
+
+/// The folder that is being scanned.
+#[derive(Clone, Copy)]
+pub struct Visit<'a> {
+    /// This folder, or the nearest above it that is open.
+    pub open: &'a Folder,
+    /// The way from there to this folder, ending in a slash unless it is empty.
+    pub way: &'a [u8],
+    pub path: &'a RelPath,
+    pub rules: &'a Rules,
+    /// Verdicts that depend on git's index must be made again.
+    pub recheck: bool,
+    pub device: u64,
+    pub volume: Volume,
+}
+
+impl Visit<'_> {
+    /// Where a name in this folder lies in the workspace.
+    pub fn path_of(&self, slot: &Slot) -> RelPath {
+        self.path.join(slot.name.to_bytes())
+    }
+
+    /// The path from the open folder to a name in this one.
+    pub fn way_to<'a>(&self, name: &'a CStr) -> Cow<'a, [u8]> {
+        if self.way.is_empty() { name.to_bytes().into() } else { [self.way, name.to_bytes()].concat().into() }
+    }
+
+    pub fn metadata_of(&self, name: &CStr) -> io::Result<Metadata> {
+        self.open.metadata_of(&self.way_to(name))
+    }
+
+    /// Returns `None` for a file that is a symlink or unreadable.
+    pub fn read_file(&self, name: &CStr) -> Option<Vec<u8>> {
+        let file = self.open.open_file(self.way_to(name)).ok()?;
+        let mut text = Vec::with_capacity(4096);
+        file.take(MAX_FILE_BYTES).read_to_end(&mut text).ok()?;
+        Some(text)
+    }
+}
