@@ -1,6 +1,7 @@
 //! Settings, and their defaults.
 
 pub mod edit;
+mod error;
 pub mod locations;
 pub mod narrowing;
 mod values;
@@ -15,7 +16,9 @@ use serde::{Deserialize, Serialize};
 pub use locations::Locations;
 pub use values::{Size, Span};
 
-use crate::error::{Error, OnPath, Result};
+use error::ConfigError;
+
+use crate::error::{OnPath, Result};
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 
@@ -96,7 +99,8 @@ impl Settings {
         if text.is_empty() {
             return Ok(Self::default());
         }
-        toml_edit::de::from_str(&text).map_err(|cause| invalid(path, &text, cause.span(), cause.message()))
+        toml_edit::de::from_str(&text)
+            .map_err(|cause| ConfigError::invalid_line(path, &text, cause.span(), cause.message()).into())
     }
 
     /// What stands in for a file that is not valid. It never captures more than the file might allow.
@@ -107,8 +111,11 @@ impl Settings {
             capture: Capture,
         }
         let part = read(path).ok().and_then(|text| toml_edit::de::from_str::<Part>(&text).ok());
-        let cautious = Capture { include: Vec::new(), ..Capture::default() };
-        Self { capture: part.map_or(cautious, |part| part.capture), ..Self::default() }
+        let capture = match part {
+            Some(part) => part.capture,
+            None => Capture { include: Vec::new(), ..Capture::default() },
+        };
+        Self { capture, ..Self::default() }
     }
 }
 
@@ -119,14 +126,4 @@ fn read(path: &Path) -> Result<String> {
         Err(cause) if cause.kind() == io::ErrorKind::NotFound && !path.is_symlink() => Ok(String::new()),
         text => text.cannot("read", path).map_err(|error| error.with_hint("make it a readable UTF-8 file")),
     }
-}
-
-/// Names the line of the settings file that is at fault.
-fn invalid(path: &Path, text: &str, span: Option<std::ops::Range<usize>>, cause: &str) -> Error {
-    let before = &text[..text.floor_char_boundary(span.map_or(0, |span| span.start))];
-    let number = before.matches('\n').count();
-    let line = text.lines().nth(number).unwrap_or_default().trim();
-    let cause = cause.trim_end().replace("unknown field", "unknown setting");
-    Error::new(format!("line {} of {} is not valid (`{line}`): {cause}", number + 1, path.display()))
-        .with_hint("correct or remove that line")
 }

@@ -4,8 +4,9 @@ use std::path::Path;
 
 use toml_edit::{Array, DocumentMut, Item, Table, TableLike, Value};
 
-use super::{Settings, invalid, read, values};
-use crate::error::{Error, Result};
+use super::error::ConfigError;
+use super::{Settings, read, values};
+use crate::error::Result;
 
 /// One setting.
 pub struct Setting {
@@ -43,11 +44,11 @@ pub const SETTINGS: [Setting; 7] = [
 
 impl Setting {
     pub fn named(key: &str) -> Result<&'static Self> {
-        SETTINGS.iter().find(|setting| setting.key.eq_ignore_ascii_case(key.trim())).ok_or_else(|| {
-            let keys: Vec<&str> = SETTINGS.iter().map(|setting| setting.key).collect();
-            Error::new(format!("there is no setting \"{key}\""))
-                .with_hint(format!("the settings are {}", keys.join(", ")))
-        })
+        if let Some(setting) = SETTINGS.iter().find(|setting| setting.key.eq_ignore_ascii_case(key.trim())) {
+            return Ok(setting);
+        }
+        let known = SETTINGS.iter().map(|setting| setting.key).collect();
+        Err(ConfigError::NoSetting { key: key.to_owned(), known }.into())
     }
 
     pub fn value_in(&self, settings: &Settings) -> Result<serde_json::Value> {
@@ -74,8 +75,7 @@ impl Setting {
         };
         match toml_edit::de::from_str::<Settings>(&format!("{} = {value}", self.key)) {
             Ok(_) => Ok(value),
-            Err(cause) => Err(Error::new(format!("cannot set {}: {}", self.key, cause.message()))
-                .with_hint("nothing was changed; `ckpt config` describes each setting")),
+            Err(cause) => Err(ConfigError::InvalidValue { key: self.key, source: Box::new(cause) }.into()),
         }
     }
 
@@ -84,49 +84,64 @@ impl Setting {
     /// With a `folder`, it is that workspace's own `ttl`. Other mistakes in the file are left alone.
     pub fn edited(&self, path: &Path, folder: Option<&Path>, value: Option<Value>) -> Result<String> {
         let text = read(path)?;
-        let mut document: DocumentMut = text
-            .parse()
-            .map_err(|cause: toml_edit::TomlError| invalid(path, &text, cause.span(), cause.message()))?;
+        let mut document = text
+            .parse::<DocumentMut>()
+            .map_err(|cause| ConfigError::invalid_line(path, &text, cause.span(), cause.message()))?;
         let (section, name) = self.names();
-        let mut table = table_in(document.as_table_mut(), section)?;
-        let mut name = name.to_owned();
-        if let Some(folder) = folder {
-            table = table_in(table, "workspaces")?;
-            let spelled =
-                table.iter().map(|(key, _)| key).find(|key| values::folder(key).as_deref() == Some(folder));
-            name = spelled.or(folder.to_str()).map(String::from).ok_or_else(|| {
-                Error::new(format!("the name of {} is not UTF-8", folder.display()))
-                    .with_hint("`ckpt pin SESSION` keeps a session")
-            })?;
+        let section = table_in(document.as_table_mut(), section)?;
+        match folder {
+            Some(folder) => {
+                let workspaces = table_in(section, "workspaces")?;
+                let key = key_of_folder(workspaces, folder)?;
+                set(workspaces, &key, value);
+            }
+            None => set(section, name, value),
         }
-        match (value, table.get_mut(&name).and_then(Item::as_value_mut)) {
-            (Some(mut value), Some(old)) => {
-                *value.decor_mut() = old.decor().clone();
-                *old = value;
-            }
-            (Some(value), None) => {
-                table.insert(&name, value.into());
-            }
-            (None, _) => {
-                table.remove(&name);
-            }
-        }
-        // In a file that is all comments, they would otherwise end up below the new lines.
-        let is_all_comments = !text.is_empty() && document.trailing().as_str() == Some(&text);
-        let edited = if is_all_comments {
-            document.set_trailing("");
-            format!("{}\n\n{document}", text.trim_end())
-        } else {
-            document.to_string()
-        };
-        Ok(if text.contains("\r\n") { edited.replace("\r\n", "\n").replace('\n', "\r\n") } else { edited })
+        Ok(laid_out_like(&text, document))
     }
 }
 
 fn table_in<'a>(parent: &'a mut dyn TableLike, name: &str) -> Result<&'a mut dyn TableLike> {
     let mut empty = Table::new();
     empty.set_implicit(true);
-    parent.entry(name).or_insert(Item::Table(empty)).as_table_like_mut().ok_or_else(|| {
-        Error::new(format!("`{name}` in the settings file is not a table")).with_hint("remove that line")
-    })
+    let item = parent.entry(name).or_insert(Item::Table(empty));
+    item.as_table_like_mut().ok_or_else(|| ConfigError::NotATable(name.to_owned()).into())
+}
+
+/// How `workspaces` spells a folder already, or else its path.
+fn key_of_folder(workspaces: &dyn TableLike, folder: &Path) -> Result<String> {
+    for (key, _) in workspaces.iter() {
+        if values::folder(key).as_deref() == Some(folder) {
+            return Ok(key.to_owned());
+        }
+    }
+    let path = folder.to_str().ok_or_else(|| ConfigError::FolderNotUtf8(folder.to_owned()))?;
+    Ok(path.to_owned())
+}
+
+/// Sets a value and keeps the comments around it, or removes it.
+fn set(table: &mut dyn TableLike, name: &str, value: Option<Value>) {
+    let Some(mut value) = value else {
+        table.remove(name);
+        return;
+    };
+    if let Some(old) = table.get_mut(name).and_then(Item::as_value_mut) {
+        *value.decor_mut() = old.decor().clone();
+        *old = value;
+    } else {
+        table.insert(name, value.into());
+    }
+}
+
+/// The text of an edited document, with the line endings and the opening comments of the `original`.
+fn laid_out_like(original: &str, mut document: DocumentMut) -> String {
+    // In a file that is all comments, they would otherwise end up below the new lines.
+    let is_all_comments = !original.is_empty() && document.trailing().as_str() == Some(original);
+    let edited = if is_all_comments {
+        document.set_trailing("");
+        format!("{}\n\n{document}", original.trim_end())
+    } else {
+        document.to_string()
+    };
+    if original.contains("\r\n") { edited.replace("\r\n", "\n").replace('\n', "\r\n") } else { edited }
 }

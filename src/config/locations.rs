@@ -6,7 +6,8 @@ use std::path::PathBuf;
 
 use etcetera::BaseStrategy;
 
-use crate::error::{Error, Result};
+use super::error::ConfigError;
+use crate::error::Result;
 
 /// Names one folder for both the store and the settings.
 pub const HOME_VARIABLE: &str = "CKPT_HOME";
@@ -35,8 +36,7 @@ impl Locations {
         if let Some(home) = env::var_os(HOME_VARIABLE).filter(|home| !home.is_empty()) {
             return Ok(Self::in_folder(std::path::absolute(home)?));
         }
-        let base = etcetera::choose_base_strategy()
-            .map_err(|cause| Error::new(cause).with_hint("set HOME or CKPT_HOME"))?;
+        let base = etcetera::choose_base_strategy().map_err(ConfigError::NoHome)?;
         Ok(Self { store: base.data_dir().join("ckpt"), settings: base.config_dir().join("ckpt/config.toml") })
     }
 }

@@ -63,11 +63,14 @@ impl Display for Span {
             }
             // Spelled out, so that it can be read back as a period.
             Some(span) => {
-                let parts = humantime::format_duration(span).to_string();
-                let parts = parts
-                    .split(' ')
-                    .map(|part| part.strip_suffix('m').map_or(part.into(), |n| format!("{n}min")));
-                f.write_str(&parts.collect::<Vec<_>>().join(" "))
+                let mut parts = Vec::new();
+                for part in humantime::format_duration(span).to_string().split(' ') {
+                    match part.strip_suffix('m') {
+                        Some(minutes) => parts.push(format!("{minutes}min")),
+                        None => parts.push(part.to_owned()),
+                    }
+                }
+                f.write_str(&parts.join(" "))
             }
         }
     }
@@ -80,7 +83,8 @@ impl FromStr for Size {
         let lower = text.trim().to_lowercase();
         let bytes = UNITS.iter().find_map(|(name, unit)| {
             let number: f64 = lower.strip_suffix(&name.to_lowercase())?.trim().parse().ok()?;
-            Some(number * *unit as f64).filter(|bytes| (1e3..1e18).contains(bytes))
+            let bytes = number * *unit as f64;
+            if (1e3..1e18).contains(&bytes) { Some(bytes) } else { None }
         });
         match bytes {
             Some(bytes) => Ok(Self(Some(bytes.round() as u64))),
