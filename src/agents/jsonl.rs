@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::LazyLock;
 
@@ -14,6 +13,7 @@ use serde_json::Value;
 
 use crate::error::{OnPath, Result};
 use crate::model::MAX_EVENT_BYTES;
+use crate::sys;
 
 /// About how much is read at a time.
 pub const BATCH_BYTES: u64 = 2 << 20;
@@ -51,7 +51,7 @@ impl Position {
     /// This offset in a file.
     pub fn in_file(file: &File, offset: u64) -> io::Result<Self> {
         let mut tail = vec![0; offset.min(TAIL_BYTES) as usize];
-        file.read_exact_at(&mut tail, offset - offset.min(TAIL_BYTES))?;
+        sys::read_exact_at(file, &mut tail, offset - offset.min(TAIL_BYTES))?;
         Ok(Self { offset, tail: digest(&tail) })
     }
 
@@ -78,11 +78,11 @@ pub fn read(path: &Path, from: &Position) -> Result<Option<Lines>> {
     if !path.is_file() {
         return Ok(None);
     }
-    File::open(path).and_then(|file| read_until(&file, from, u64::MAX)).cannot("read", path)
+    File::open(path).and_then(|file| read_until(&file, from, None)).cannot("read", path)
 }
 
 /// Like [`read`], but takes no line that starts at `end` or later.
-pub fn read_until(file: &File, from: &Position, end: u64) -> io::Result<Option<Lines>> {
+pub fn read_until(file: &File, from: &Position, end: Option<u64>) -> io::Result<Option<Lines>> {
     let restarted = !from.holds_in(file);
     if !restarted && file.metadata()?.len() == from.offset {
         return Ok(None);
@@ -93,7 +93,7 @@ pub fn read_until(file: &File, from: &Position, end: u64) -> io::Result<Option<L
     let mut lines = Vec::new();
     let mut offset = start;
     let mut skipped = 0;
-    while offset - start < BATCH_BYTES && offset < end {
+    while offset - start < BATCH_BYTES && end.is_none_or(|end| offset < end) {
         let mut line = Vec::new();
         let mut length = (&mut reader).take(MAX_EVENT_BYTES).read_until(b'\n', &mut line)? as u64;
         if length == MAX_EVENT_BYTES && !line.ends_with(b"\n") {
@@ -146,11 +146,22 @@ impl Lines {
                 return Some(Record { offset, bytes, value });
             }
             self.skipped += 1;
-            let mut rests =
-                starts.iter().flat_map(|start| bytes.rfind_iter(start).take(32)).map(|at| &bytes[at..]);
-            rests.find_map(|rest| Some(Record { offset, value: object(rest)?, bytes: rest.to_vec() }))
+            whole_end_of(offset, &bytes, starts)
         })
     }
+}
+
+/// Finds the whole line that follows half of another.
+fn whole_end_of<T: DeserializeOwned>(offset: u64, torn: &[u8], starts: &[&str]) -> Option<Record<T>> {
+    const MAX_TRIES: usize = 32;
+    for start in starts {
+        for at in torn.rfind_iter(start).take(MAX_TRIES) {
+            if let Some(value) = object(&torn[at..]) {
+                return Some(Record { offset, bytes: torn[at..].to_vec(), value });
+            }
+        }
+    }
+    None
 }
 
 fn object<T: DeserializeOwned>(json: &[u8]) -> Option<T> {

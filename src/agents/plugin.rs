@@ -5,10 +5,12 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
 
+use super::Agent;
+use super::error::AgentError;
+use super::json::read_json;
 use super::setup::command::HookCommand;
 use super::setup::{HOOK_SECONDS, Hooks, Installed, PROMPT_HOOK_SECONDS};
-use super::{Agent, read_json};
-use crate::error::{Error, OnPath, Result};
+use crate::error::{OnPath, Result};
 use crate::sys;
 
 /// Where such a folder declares its hooks.
@@ -57,8 +59,7 @@ impl Plugin {
         let manifest = json!({"name": "ckpt", "version": "1.0.0", "description": "Takes a checkpoint before every prompt"});
         let is_ours = self.command()?.is_some() || read_json(&folder.join(self.manifest)) == manifest;
         if !is_ours && self.names().iter().any(|name| folder.join(name).exists()) {
-            let problem = format!("{} holds {} that ckpt did not write", folder.display(), self.noun);
-            return Err(Error::new(problem).with_hint("rename that folder, then install again"));
+            return Err(AgentError::ForeignPlugin { folder, noun: self.noun }.into());
         }
         let mut hooks = Map::new();
         for &event in self.events {
@@ -105,6 +106,7 @@ pub fn remove(folder: &Path, files: &[&str]) -> Result<()> {
         }
         let within = folder.parent().unwrap_or(folder);
         for above in path.ancestors().skip(1).take_while(|above| above.starts_with(within)) {
+            // This fails for a folder that holds anything else, which is to stay.
             let _ = fs::remove_dir(above);
         }
     }

@@ -2,12 +2,14 @@
 //! or were ever ignored in their workspace.
 
 mod mask;
+mod masker;
 mod mentions;
+mod pass;
 mod screen;
 
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 pub use screen::{Policy, Screen, Withheld};
 
@@ -30,10 +32,10 @@ pub struct Privacy {
 
 impl Privacy {
     /// Returns what is private in `workspace`.
-    pub fn new(base: &Base, workspace: &Workspace) -> Result<Privacy> {
+    pub fn new(base: &Base, workspace: &Workspace) -> Result<Self> {
         let mut ignored = workspaces::marked(&base.store.db, workspace.id, Mark::Ignored)?;
         ignored.extend(bundle::left_out_as_ignored(&base.store.db, workspace.id)?);
-        Ok(Privacy {
+        Ok(Self {
             root: workspace.path.clone(),
             include: Patterns::from_lines(&base.settings.capture.include),
             ignored,
@@ -51,11 +53,18 @@ impl Privacy {
     /// Whether the nearest repository above `path` tracks it.
     fn is_tracked(&self, path: &RelPath) -> bool {
         let mut repositories = self.repositories.borrow_mut();
-        let verdict = path.ancestors().chain([RelPath::ROOT]).find_map(|folder| {
-            let (top, rest) = (self.root.join(&folder), path.below(&folder)?);
-            let git = repositories.entry(folder).or_insert_with(|| git::is_top(&top).then(|| Git::at(&top)));
-            git.as_ref().map(|git| git.tracks(rest))
-        });
-        verdict == Some(true)
+        for folder in path.ancestors().chain([RelPath::ROOT]) {
+            let Some(below) = path.below(&folder) else { continue };
+            let top = self.root.join(&folder);
+            let repository = repositories.entry(folder).or_insert_with(|| repository_at(&top));
+            if let Some(git) = repository {
+                return git.tracks(below);
+            }
+        }
+        false
     }
+}
+
+fn repository_at(top: &Path) -> Option<Git> {
+    if git::is_top(top) { Some(Git::at(top)) } else { None }
 }

@@ -6,7 +6,8 @@ use bstr::ByteSlice;
 use regex::bytes::{Captures, Regex, RegexBuilder};
 
 use super::remnants::Remnants;
-use crate::error::{Error, Result};
+use crate::agents::lines;
+use crate::error::{Cause, ErrorKind, Result};
 
 /// What stands where the text was.
 pub(super) const STAND_IN: &str = "[forgotten]";
@@ -19,6 +20,32 @@ const MAX_BYTES: usize = 16 << 10;
 /// A string in JSON, with its quotes.
 static STRINGS: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"(?s-u)"(?:[^"\\]|\\.)*""#).expect("a fixed pattern"));
+
+#[derive(Debug, thiserror::Error)]
+enum SecretError {
+    #[error("the text to forget must be from {MIN_CHARS} characters to 16 KiB long")]
+    Length,
+    #[error("that is part of {STAND_IN}, which stands for what was forgotten")]
+    PartOfStandIn,
+    #[error("{0}")]
+    Pattern(#[source] regex::Error),
+}
+
+impl Cause for SecretError {
+    fn kind(&self) -> ErrorKind {
+        ErrorKind::Invalid
+    }
+
+    fn hint(&self) -> Option<String> {
+        match self {
+            Self::Length => {
+                Some("give the whole secret, or one line of a long one; --path forgets a file".into())
+            }
+            Self::PartOfStandIn => Some("give the whole secret".into()),
+            Self::Pattern(_) => None,
+        }
+    }
+}
 
 /// A text to forget.
 #[derive(Clone)]
@@ -34,16 +61,10 @@ impl Secret {
     pub fn new(text: &str) -> Result<Self> {
         let text = text.trim_start_matches('\u{feff}').trim().replace("\r\n", "\n");
         if text.chars().count() < MIN_CHARS || text.len() > MAX_BYTES {
-            return Err(Error::new(format!(
-                "the text to forget must be from {MIN_CHARS} characters to 16 KiB long"
-            ))
-            .with_hint("give the whole secret, or one line of a long one; --path forgets a file"));
+            return Err(SecretError::Length.into());
         }
         if STAND_IN.contains(&text) {
-            return Err(Error::new(format!(
-                "that is part of {STAND_IN}, which stands for what was forgotten"
-            ))
-            .with_hint("give the whole secret"));
+            return Err(SecretError::PartOfStandIn.into());
         }
         let characters: Vec<String> = text.chars().map(spellings_of).collect();
         let spellings = compile(&characters.concat())?;
@@ -89,14 +110,13 @@ impl Secret {
 
     /// Returns a line of JSON without it, and otherwise byte for byte. `None` if there is no such line.
     pub fn redact_line(&self, line: &[u8]) -> Option<Vec<u8>> {
-        // A model's provider refuses reasoning that no longer matches its signature.
-        if line.contains_str(r#""signature":"#) {
+        if lines::is_signed(line) {
             return None;
         }
         let clean = STRINGS.replace_all(line, |string: &Captures| {
             self.redact_string(&string[0]).unwrap_or_else(|| string[0].to_vec())
         });
-        (!self.is_in(&clean)).then(|| clean.into_owned())
+        if self.is_in(&clean) { None } else { Some(clean.into_owned()) }
     }
 
     /// Like [`Self::redact`], for a JSON string with its quotes.
@@ -111,7 +131,8 @@ impl Secret {
 
 /// Compiles a pattern that may be as long as the longest secret makes it.
 pub(super) fn compile(pattern: &str) -> Result<Regex> {
-    RegexBuilder::new(pattern).size_limit(256 << 20).build().map_err(Error::new)
+    let compiled = RegexBuilder::new(pattern).size_limit(256 << 20).build();
+    Ok(compiled.map_err(SecretError::Pattern)?)
 }
 
 /// A pattern for the ways in which one character is written.

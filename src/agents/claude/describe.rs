@@ -4,7 +4,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::hook::TOOLS;
-use crate::agents::{editor, list};
+use crate::agents::editor;
+use crate::agents::json::list;
 use crate::model::{Call, Line, Message, Role, Typed, excerpt};
 
 /// How the prompt starts that tells the model of a background task's end.
@@ -184,7 +185,7 @@ fn without_command_markup(text: String) -> String {
 
 /// What stands between the first opening tag of this name and the last closing one.
 fn element<'a>(text: &'a str, name: &str) -> Option<&'a str> {
-    let (_, rest) = text.split_once(&format!("<{name}>"))?;
-    let (inside, _) = rest.rsplit_once(&format!("</{name}>"))?;
+    let (_, after) = text.split_once(&format!("<{name}>"))?;
+    let (inside, _) = after.rsplit_once(&format!("</{name}>"))?;
     Some(inside)
 }

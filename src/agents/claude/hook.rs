@@ -8,9 +8,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::describe::TASK_NOTIFICATION;
+use crate::agents::error::AgentError;
 use crate::agents::tools::Tools;
 use crate::agents::{Hook, editor, jsonl};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::model::{Call, Caller, Event, Running};
 use crate::workspace::git;
 
@@ -101,7 +102,7 @@ impl Payload {
         let event = match self.hook_event_name.as_str() {
             "SessionStart" => Event::Start,
             "UserPromptSubmit" if !self.is_in_subagent() => {
-                let text = self.prompt.as_deref().ok_or_else(|| Error::new("missing field `prompt`"))?;
+                let text = self.prompt.as_deref().ok_or(AgentError::NoPrompt)?;
                 if text.starts_with(TASK_NOTIFICATION) {
                     Event::Wake
                 } else {

@@ -11,14 +11,15 @@ use std::sync::LazyLock;
 
 use bstr::ByteSlice;
 use regex::Regex;
-use rustix::fs::{Mode, OFlags};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::agents::{jsonl, list};
+use super::SIGNATURE;
+use crate::agents::json::list;
+use crate::agents::jsonl;
 use crate::error::Result;
 use crate::model::{Hashed, Line};
-use crate::sys;
+use crate::sys::{self, Folder};
 
 const FOLDER: &str = "tool-results";
 
@@ -122,10 +123,8 @@ pub fn line_for(transcript: &Path, uuid: &str, original: &[u8], references: &[St
 
 /// Reads a file in the transcript's own folder of results, following no symlink.
 fn read_text(transcript: &Path, name: &str) -> Option<String> {
-    let session = sys::open_root(&session_folder(transcript)).ok()?;
-    let folder = sys::open_folder(session, FOLDER).ok()?;
-    let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    let file = std::fs::File::from(rustix::fs::openat(folder, name, flags, Mode::empty()).ok()?);
+    let session = Folder::open(&session_folder(transcript)).ok()?;
+    let file = session.open_folder(FOLDER).ok()?.open_file(name).ok()?;
     let about = file.metadata().ok()?;
     if !about.is_file() || about.len() > MAX_BYTES {
         return None;
@@ -138,7 +137,7 @@ fn read_text(transcript: &Path, name: &str) -> Option<String> {
 
 /// Whether a stored line is one of those that hold files.
 pub fn is_own(line: &[u8]) -> bool {
-    line.strip_prefix(b"{\"").is_some_and(|rest| rest.starts_with(MARK.as_bytes()))
+    line.strip_prefix(b"{\"").is_some_and(|name| name.starts_with(MARK.as_bytes()))
 }
 
 /// The files of a new transcript.
@@ -172,7 +171,7 @@ impl Copies {
     /// Makes a line refer to the copies. A vendor refuses signed text that was altered, so that stays.
     pub fn relink(&self, line: &[u8]) -> Vec<u8> {
         let mut line = line.to_vec();
-        if line.contains_str(FOLDER) && !line.contains_str("\"signature\":") {
+        if line.contains_str(FOLDER) && !line.contains_str(SIGNATURE) {
             for (old, new) in &self.moves {
                 line = line.replace(old, new);
             }

@@ -13,13 +13,40 @@ use std::process::Command;
 use serde_json::Value;
 
 use super::abilities::Abilities;
-use super::{Agent, Batch, Hook, Identity, Reply, Seed, Written, jsonl};
-use crate::error::{Error, Result};
+use super::editor::EditorContext;
+use super::error::AgentError;
+use super::lines::LineFormat;
+use super::{Agent, Batch, Hook, Identity, Reply, Seed, Summaries, Transcripts, Written, jsonl};
+use crate::error::Result;
 use crate::model::Transcript;
 use crate::sys;
 
 /// Linux refuses a longer argument.
 const MAX_ARGUMENT_BYTES: usize = 120 << 10;
+
+/// Marks a model's signed reasoning.
+const SIGNATURE: &str = r#""signature":"#;
+
+const LINE_FORMAT: LineFormat = LineFormat {
+    inputs: &["input", "path", "filename", "filenames", "command", "pattern", "glob"],
+    call_ids: &["id"],
+    signatures: &[SIGNATURE],
+    permissions: &["permission", "sandbox"],
+    attachments: &["@"],
+};
+
+const EDITOR_CONTEXT: EditorContext = EditorContext {
+    elements: &[
+        "ide_opened_file",
+        "ide_selection",
+        "ide_diagnostics",
+        "browser_instruction",
+        "system-reminder",
+        "terminal name=",
+        "browser tabGroupId=",
+    ],
+    headings: &[],
+};
 
 pub struct Claude;
 
@@ -34,6 +61,18 @@ impl Agent for Claude {
 
     fn abilities(&self) -> Abilities {
         Abilities::FULL_AGENT
+    }
+
+    fn transcripts(&self) -> Option<&dyn Transcripts> {
+        Some(self)
+    }
+
+    fn summaries(&self) -> Option<&dyn Summaries> {
+        Some(self)
+    }
+
+    fn editor_context(&self) -> Option<&'static EditorContext> {
+        Some(&EDITOR_CONTEXT)
     }
 
     fn home(&self) -> Result<PathBuf> {
@@ -58,6 +97,29 @@ impl Agent for Claude {
 
     fn render_reply(&self, reply: &Reply) -> Option<String> {
         reply.to_json("UserPromptSubmit", "block")
+    }
+
+    fn resume_command(&self, transcript: &Transcript, draft: Option<&str>) -> Vec<String> {
+        // It refuses a transcript without messages, so an empty conversation only reserves its id.
+        let how = if transcript.cursor.is_some() { "--resume" } else { "--session-id" };
+        let mut command = vec!["claude", how, &transcript.key];
+        if let Some(draft) = draft
+            && draft.len() < MAX_ARGUMENT_BYTES
+            && !draft.contains('\0')
+        {
+            command.extend(["--prefill", draft]);
+        }
+        command.into_iter().map(String::from).collect()
+    }
+
+    fn switch_command(&self, transcript: &Transcript) -> Option<String> {
+        if transcript.cursor.is_some() { Some(format!("/resume {}", transcript.key)) } else { None }
+    }
+}
+
+impl Transcripts for Claude {
+    fn line_format(&self) -> &'static LineFormat {
+        &LINE_FORMAT
     }
 
     fn read_transcript(&self, path: &Path, cursor: Option<&str>) -> Result<Option<Batch>> {
@@ -89,22 +151,10 @@ impl Agent for Claude {
     fn write_transcript(&self, seed: &Seed) -> Result<Written> {
         write::transcript(seed)
     }
+}
 
-    fn resume_command(&self, transcript: &Transcript, draft: Option<&str>) -> Vec<String> {
-        // It refuses a transcript without messages, so an empty conversation only reserves its id.
-        let how = if transcript.cursor.is_some() { "--resume" } else { "--session-id" };
-        let mut command = vec!["claude", how, &transcript.key];
-        if let Some(draft) = draft.filter(|draft| draft.len() < MAX_ARGUMENT_BYTES && !draft.contains('\0')) {
-            command.extend(["--prefill", draft]);
-        }
-        command.into_iter().map(String::from).collect()
-    }
-
-    fn switch_command(&self, transcript: &Transcript) -> Option<String> {
-        transcript.cursor.is_some().then(|| format!("/resume {}", transcript.key))
-    }
-
-    fn summarizer(&self, _: &Path, instructions: &str) -> Result<Command> {
+impl Summaries for Claude {
+    fn command(&self, _: &Path, instructions: &str) -> Result<Command> {
         let mut command = Command::new("claude");
         command.args([
             "-p",
@@ -121,9 +171,13 @@ impl Agent for Claude {
         Ok(command)
     }
 
-    fn summarizer_answer(&self, output: String) -> Result<String> {
+    fn answer(&self, output: String) -> Result<String> {
         let answer: Value = jsonl::parse(output.as_bytes())?;
         let text = answer["result"].as_str().unwrap_or_default();
-        if answer["is_error"] == true { Err(Error::new(text)) } else { Ok(text.to_owned()) }
+        if answer["is_error"] == true {
+            Err(AgentError::SummaryFailed(text.to_owned()).into())
+        } else {
+            Ok(text.to_owned())
+        }
     }
 }

@@ -9,12 +9,12 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use super::describe::Fields;
 use super::large_results::{self, References};
+use crate::agents::json::{list, string, title_in};
 use crate::agents::jsonl::{self, Position, Record};
-use crate::agents::{Batch, Identity, list, title_in};
+use crate::agents::{Batch, Identity};
 use crate::error::{OnPath, Result};
 use crate::model::{Hashed, Item, Line, Time};
 
@@ -104,10 +104,6 @@ struct Boundary {
     kept: Option<(String, Vec<String>)>,
 }
 
-fn string(value: &Value) -> Option<String> {
-    value.as_str().map(String::from)
-}
-
 impl Boundary {
     fn of(fields: &Fields) -> Option<Self> {
         if fields.subtype != "compact_boundary" {
@@ -138,7 +134,7 @@ pub fn identify(path: &Path) -> Result<Option<Identity>> {
     let file = File::open(path).cannot("read", path)?;
     let mut position = Position::default();
     while position.offset <= LATEST_START {
-        let read = jsonl::read_until(&file, &position, position.offset + STRETCH_BYTES);
+        let read = jsonl::read_until(&file, &position, Some(position.offset + STRETCH_BYTES));
         let Some(mut read) = read.cannot("read", path)? else { break };
         if read.restarted {
             break;

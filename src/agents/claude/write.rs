@@ -12,9 +12,11 @@ use uuid::Uuid;
 use super::Claude;
 use super::large_results::{self, Copies};
 use super::read::Cursor;
-use crate::agents::{ACKNOWLEDGEMENT, Agent, Seed, Written, jsonl, list};
+use crate::agents::dialogue::{ACKNOWLEDGEMENT, Speaker, Speech};
+use crate::agents::json::list;
+use crate::agents::{Agent, Seed, Written, jsonl};
 use crate::error::Result;
-use crate::model::{Entry, Role, Time};
+use crate::model::{Entry, EntrySeq, Role, Time};
 use crate::sys;
 
 /// The longest folder name that Claude Code makes of a path.
@@ -28,22 +30,22 @@ type RawFields = BTreeMap<String, Box<RawValue>>;
 
 /// A line to write, and the entry that it stands for.
 struct Draft {
-    seq: i64,
+    seq: EntrySeq,
     /// The entry that holds the files which its results were saved in.
-    large_results: Option<i64>,
+    large_results: Option<EntrySeq>,
     fields: RawFields,
     /// The same, parsed.
     value: Value,
 }
 
 impl Draft {
-    fn parse(seq: i64, json: &[u8]) -> Option<Self> {
+    fn parse(seq: EntrySeq, json: &[u8]) -> Option<Self> {
         let fields = jsonl::parse(json).ok()?;
         let value = jsonl::parse(json).ok()?;
         Some(Self { seq, large_results: None, fields, value })
     }
 
-    fn made_up(seq: i64, role: &str, content: Value, is_summary: bool) -> Option<Self> {
+    fn made_up(seq: EntrySeq, role: &str, content: Value, is_summary: bool) -> Option<Self> {
         let mut line =
             json!({"type": role, "isSidechain": false, "message": {"role": role, "content": content}});
         if is_summary {
@@ -52,11 +54,11 @@ impl Draft {
         Self::parse(seq, line.to_string().as_bytes())
     }
 
-    fn reply(seq: i64, text: &str) -> Option<Self> {
+    fn reply(seq: EntrySeq, text: &str) -> Option<Self> {
         Self::made_up(seq, "assistant", json!([{"type": "text", "text": text}]), false)
     }
 
-    fn interrupted_result(seq: i64, call: &str) -> Option<Self> {
+    fn interrupted_result(seq: EntrySeq, call: &str) -> Option<Self> {
         let text = "The call was interrupted.";
         let result = json!({"type": "tool_result", "tool_use_id": call, "is_error": true, "content": text});
         Self::made_up(seq, "user", json!([result]), false)
@@ -68,12 +70,11 @@ impl Draft {
         {
             return if draft.value["subtype"] == "compact_boundary" { None } else { Some(draft) };
         }
-        let message = entry.message.as_ref().filter(|message| !message.text.trim().is_empty())?;
-        let (is_user, text) = message.for_any_agent();
-        if is_user {
-            Self::made_up(entry.seq, "user", text.into(), message.role == Role::Summary)
-        } else {
-            Self::reply(entry.seq, &text)
+        let message = entry.message.as_ref()?;
+        let Speech { speaker, text } = Speech::of(message)?;
+        match speaker {
+            Speaker::User => Self::made_up(entry.seq, "user", text.into(), message.role == Role::Summary),
+            Speaker::Model => Self::reply(entry.seq, &text),
         }
     }
 
@@ -237,7 +238,7 @@ impl Pairing {
 
     /// Makes up a result for each open call that will never get one.
     fn close_unanswered(&mut self) {
-        let seq = self.paired.last().map_or(0, |line| line.seq);
+        let Some(seq) = self.paired.last().map(|line| line.seq) else { return };
         for call in self.open.extract_if(.., |call| !self.answered.contains(call)) {
             self.paired.extend(Draft::interrupted_result(seq, &call));
         }

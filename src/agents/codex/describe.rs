@@ -6,7 +6,8 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::hook;
-use crate::agents::{jsonl, list};
+use crate::agents::json::list;
+use crate::agents::jsonl;
 use crate::model::{Line, Role, excerpt};
 
 /// Where a message says what it holds and which turn it is in.

@@ -5,8 +5,10 @@ use std::path::PathBuf;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::agents::{Hook, editor, jsonl, list};
-use crate::error::{Error, Result};
+use crate::agents::error::AgentError;
+use crate::agents::json::list;
+use crate::agents::{Hook, editor, jsonl};
+use crate::error::Result;
 use crate::model::{Call, Caller, Event, Role, Running, Writes};
 use crate::sys;
 
@@ -66,7 +68,7 @@ pub fn parse(payload: &[u8]) -> Result<Hook> {
         _ if in_subagent => vec![],
         "SessionStart" => vec![Event::Start],
         PROMPT_EVENT => {
-            let prompt = payload.prompt.ok_or_else(|| Error::new("missing field `prompt`"))?;
+            let prompt = payload.prompt.ok_or(AgentError::NoPrompt)?;
             vec![Event::Prompt(editor::as_typed(&prompt))]
         }
         "Stop" | "Interrupt" => match payload.last_assistant_message {

@@ -8,9 +8,10 @@ use std::path::{Path, PathBuf};
 
 use super::Codex;
 use super::hook::PROMPT_EVENT;
+use crate::agents::Agent;
+use crate::agents::json::read_json;
 use crate::agents::setup::command::HookCommand;
 use crate::agents::setup::{HOOK_SECONDS, Hooks, Installed, PROMPT_HOOK_SECONDS, Setup};
-use crate::agents::{self, Agent};
 use crate::error::Result;
 
 /// The most that Codex allows a hook that runs as it stops.
@@ -53,7 +54,7 @@ impl Setup for Codex {
 
     fn hooks(&self, dir: &Path) -> Result<Option<Hooks>> {
         let path = hooks_path()?;
-        let file = agents::read_json(&path);
+        let file = read_json(&path);
         let Some(found) = hooks_file::find(&file, PROMPT_EVENT) else { return Ok(None) };
         let mut hooks = Hooks::new(self, &path, &found.command)?;
         hooks.obstacles.extend(switches::obstacles(dir)?);

@@ -1,6 +1,7 @@
 //! Codex CLI.
 
 mod describe;
+mod error;
 mod hook;
 mod install;
 mod read;
@@ -13,30 +14,61 @@ use std::process::Command;
 
 use serde_json::Value;
 
+use error::CodexError;
+
 use super::abilities::Abilities;
-use super::{Agent, Batch, Hook, Identity, Reply, Seed, Written};
-use crate::error::{Error, OnPath, Result};
+use super::editor::{EditorContext, Heading};
+use super::lines::LineFormat;
+use super::{Agent, Batch, Hook, Identity, Reply, Seed, Summaries, Transcripts, Written};
+use crate::error::{OnPath, Result};
 use crate::model::Transcript;
 use crate::sys;
+
+const LINE_FORMAT: LineFormat = LineFormat {
+    inputs: &["input", "arguments", "path", "dir", "command", "cmd"],
+    call_ids: &["id", "call_id"],
+    signatures: &[],
+    permissions: &["approval", "permission", "sandbox"],
+    attachments: &[],
+};
+
+const EDITOR_CONTEXT: EditorContext = EditorContext {
+    elements: &[],
+    headings: &[
+        Heading { text: "## My request for Codex:", context_starts: &["#", "<"] },
+        // Newer clients write this. A person might too, so the context has to start in a known way.
+        Heading {
+            text: "## My request:",
+            context_starts: &[
+                "# Context from my IDE setup:",
+                "# Files mentioned by the user:",
+                "# Selected text:",
+                "# Diff comments:",
+                "# Review findings:",
+                "# Response annotations:",
+                "<in-app-browser-context",
+            ],
+        },
+    ],
+};
 
 pub struct Codex;
 
 impl Codex {
-    fn settings_file(&self) -> Result<PathBuf> {
-        Ok(self.home()?.join("config.toml"))
-    }
-
     /// The user's settings, which ckpt only ever reads.
     fn settings(&self) -> Result<Value> {
-        let path = self.settings_file()?;
-        if !path.exists() {
-            return Ok(Value::Null);
+        let path = self.home()?.join("config.toml");
+        if path.exists() { read_toml(&path) } else { Ok(Value::Null) }
+    }
+}
+
+fn read_toml(path: &Path) -> Result<Value> {
+    let text = std::fs::read_to_string(path).cannot("read", path)?;
+    match toml_edit::de::from_str(&text) {
+        Ok(settings) => Ok(settings),
+        Err(cause) => {
+            Err(CodexError::SettingsNotToml { path: path.to_owned(), source: Box::new(cause) }.into())
         }
-        let text = std::fs::read_to_string(&path).cannot("read", &path)?;
-        toml_edit::de::from_str(&text).map_err(|error| {
-            Error::new(format!("{} is not valid TOML: {}", path.display(), error.message()))
-                .with_hint("correct it; Codex cannot start either")
-        })
     }
 }
 
@@ -53,6 +85,18 @@ impl Agent for Codex {
         Abilities::FULL_AGENT
     }
 
+    fn transcripts(&self) -> Option<&dyn Transcripts> {
+        Some(self)
+    }
+
+    fn summaries(&self) -> Option<&dyn Summaries> {
+        Some(self)
+    }
+
+    fn editor_context(&self) -> Option<&'static EditorContext> {
+        Some(&EDITOR_CONTEXT)
+    }
+
     fn home(&self) -> Result<PathBuf> {
         super::home_folder("CODEX_HOME", ".codex")
     }
@@ -65,10 +109,6 @@ impl Agent for Codex {
         hook::parse(payload)
     }
 
-    fn hooks_share_call_ids(&self) -> bool {
-        false
-    }
-
     fn hooks_report_failures(&self) -> bool {
         false
     }
@@ -79,6 +119,20 @@ impl Agent for Codex {
 
     fn render_reply(&self, reply: &Reply) -> Option<String> {
         reply.to_json(hook::PROMPT_EVENT, "block")
+    }
+
+    fn resume_command(&self, transcript: &Transcript, _: Option<&str>) -> Vec<String> {
+        ["codex", "resume", &transcript.key].map(String::from).into()
+    }
+
+    fn switch_command(&self, transcript: &Transcript) -> Option<String> {
+        Some(format!("/resume {}", transcript.key))
+    }
+}
+
+impl Transcripts for Codex {
+    fn line_format(&self) -> &'static LineFormat {
+        &LINE_FORMAT
     }
 
     fn read_transcript(&self, path: &Path, cursor: Option<&str>) -> Result<Option<Batch>> {
@@ -109,7 +163,7 @@ impl Agent for Codex {
 
     fn bytes_to_load(&self, transcript: &Transcript) -> u64 {
         let Some(path) = &transcript.path else { return 0 };
-        let (bases, _) = rollout::bases(path).unwrap_or_default();
+        let bases = rollout::bases(path).map(|bases| bases.found).unwrap_or_default();
         // The file may be compressed, so its length says too little.
         let own = read::Cursor::parse(transcript.cursor.as_deref()).bytes_read();
         bases.iter().fold(own, |sum, base| sum.saturating_add(base.end))
@@ -122,16 +176,10 @@ impl Agent for Codex {
     fn write_transcript(&self, seed: &Seed) -> Result<Written> {
         write::transcript(seed)
     }
+}
 
-    fn resume_command(&self, transcript: &Transcript, _: Option<&str>) -> Vec<String> {
-        ["codex", "resume", &transcript.key].map(String::from).into()
-    }
-
-    fn switch_command(&self, transcript: &Transcript) -> Option<String> {
-        Some(format!("/resume {}", transcript.key))
-    }
-
-    fn summarizer(&self, scratch: &Path, instructions: &str) -> Result<Command> {
+impl Summaries for Codex {
+    fn command(&self, scratch: &Path, instructions: &str) -> Result<Command> {
         let mut command = Command::new("codex");
         command.args(["exec", "--ephemeral", "--skip-git-repo-check", "-s", "read-only", "-C"]).arg(scratch);
         for feature in ["hooks", "shell_tool", "apps", "plugins"] {
@@ -139,16 +187,16 @@ impl Agent for Codex {
         }
         command.args(["-c", "approval_policy=\"never\"", "-c", "web_search=\"disabled\""]);
         // The switch that stops all servers would also drop the user's model provider.
-        for server in
-            self.settings()?["mcp_servers"].as_object().into_iter().flat_map(|servers| servers.keys())
-        {
-            command.args(["-c", &format!("mcp_servers.{server}.enabled=false")]);
+        if let Some(servers) = self.settings()?["mcp_servers"].as_object() {
+            for server in servers.keys() {
+                command.args(["-c", &format!("mcp_servers.{server}.enabled=false")]);
+            }
         }
         command.args(["--", instructions]);
         Ok(command)
     }
 
-    fn summarizer_answer(&self, output: String) -> Result<String> {
+    fn answer(&self, output: String) -> Result<String> {
         Ok(output)
     }
 }

@@ -11,8 +11,9 @@ use serde_json::Value;
 
 use super::describe::{ABOUT, describe, describe_shown, is_context, is_typed, summary_of, text_of};
 use super::rollout::{self, Header, Prefix};
+use crate::agents::dialogue::SUMMARY_PREFACE;
 use crate::agents::jsonl::{Position, Record};
-use crate::agents::{Batch, SUMMARY_PREFACE, editor};
+use crate::agents::{Batch, editor};
 use crate::error::Result;
 use crate::model::{Hashed, Item, Line, Message, Role, Time, Typed};
 
@@ -89,17 +90,20 @@ pub fn batch(path: &Path, cursor: Option<&str>) -> Result<Option<Batch>> {
     let file = rollout::name(path);
     if cursor.file != file {
         // Lines that are known are only walked along, which ends where this file branches off.
-        let (bases, are_all) = rollout::bases(path)?;
-        cursor = Cursor { file, bases, ..Cursor::default() };
-        batch.skipped += usize::from(!are_all);
+        let bases = rollout::bases(path)?;
+        cursor = Cursor { file, bases: bases.found, ..Cursor::default() };
+        batch.skipped += usize::from(bases.is_one_missing);
         batch.items.push(Item::Root);
     }
     cursor.bases.retain(|base| base.path.is_file());
     let in_base = !cursor.bases.is_empty();
-    let (source, end) = cursor.bases.last().map_or((path, u64::MAX), |base| (&base.path, base.end));
-    match rollout::read(source, &cursor.position, end)? {
+    let lines = match cursor.bases.last() {
+        Some(base) => rollout::read(&base.path, &cursor.position, Some(base.end))?,
+        None => rollout::read(path, &cursor.position, None)?,
+    };
+    match lines {
         Some(read) if read.restarted && !in_base => {
-            let (bases, _) = rollout::bases(path)?;
+            let bases = rollout::bases(path)?.found;
             cursor = Cursor { file: cursor.file, bases, needs_copy: true, ..Cursor::default() };
             batch.items = vec![Item::Root];
             batch.more = true;

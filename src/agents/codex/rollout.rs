@@ -41,6 +41,13 @@ pub struct Prefix {
     pub end: u64,
 }
 
+/// The rollouts that hold what came before another.
+pub struct Bases {
+    /// The earliest last.
+    pub found: Vec<Prefix>,
+    pub is_one_missing: bool,
+}
+
 fn is_packed(path: &Path) -> bool {
     path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("zst"))
 }
@@ -51,16 +58,23 @@ pub fn name(path: &Path) -> String {
     name.unwrap_or_default().to_string_lossy().into_owned()
 }
 
+/// The first line that is not blank.
+fn first_line(path: &Path) -> io::Result<Option<Vec<u8>>> {
+    let file = File::open(path)?;
+    let source: Box<dyn Read> =
+        if is_packed(path) { Box::new(zstd::Decoder::new(file)?) } else { Box::new(file) };
+    for line in BufReader::new(source.take(MAX_HEADER_BYTES)).split(b'\n') {
+        let line = line?;
+        if !line.trim_ascii().is_empty() {
+            return Ok(Some(line));
+        }
+    }
+    Ok(None)
+}
+
 /// Returns `None` if the file is no rollout.
 pub fn header(path: &Path) -> Result<Option<Header>> {
-    let first_line = || {
-        let file = File::open(path)?;
-        let source: Box<dyn Read> =
-            if is_packed(path) { Box::new(zstd::Decoder::new(file)?) } else { Box::new(file) };
-        let mut lines = BufReader::new(source.take(MAX_HEADER_BYTES)).split(b'\n');
-        lines.find(|line| !line.as_ref().is_ok_and(|line| line.trim_ascii().is_empty())).transpose()
-    };
-    let Some(line) = first_line().cannot("read", path)? else { return Ok(None) };
+    let Some(line) = first_line(path).cannot("read", path)? else { return Ok(None) };
     let line: Value = jsonl::parse(&line).unwrap_or_default();
     let name = name(path);
     let meta = match line.get("payload") {
@@ -69,7 +83,7 @@ pub fn header(path: &Path) -> Result<Option<Header>> {
         _ if name.starts_with("rollout-") => &line,
         _ => return Ok(None),
     };
-    let in_name = name.get("rollout-2000-01-01T00-00-00-".len()..).and_then(|rest| rest.get(..36));
+    let in_name = name.get("rollout-2000-01-01T00-00-00-".len()..).and_then(|end| end.get(..36));
     let base = &meta["history_base"];
     Ok(meta["id"].as_str().or(in_name).map(|id| Header {
         id: id.to_owned(),
@@ -96,8 +110,8 @@ pub fn find(folder: &Path, fits: impl Fn(&str) -> bool) -> Option<PathBuf> {
     found.into_iter().max_by_key(|path| name(path))
 }
 
-/// Returns the rollouts that hold what came before this one, the earliest last, and whether none is missing.
-pub fn bases(path: &Path) -> Result<(Vec<Prefix>, bool)> {
+/// Returns the rollouts that hold what came before this one.
+pub fn bases(path: &Path) -> Result<Bases> {
     let top = path.ancestors().find(|folder| FOLDERS.iter().any(|name| folder.ends_with(name)));
     let siblings = top.into_iter().flat_map(|top| FOLDERS.map(|name| top.with_file_name(name)));
     let places: Vec<PathBuf> = path.parent().map(PathBuf::from).into_iter().chain(siblings).collect();
@@ -105,19 +119,19 @@ pub fn bases(path: &Path) -> Result<(Vec<Prefix>, bool)> {
     loop {
         let earliest = bases.last().map_or(path, |base| &base.path);
         let Some((id, end)) = header(earliest)?.and_then(|header| header.base) else {
-            return Ok((bases, true));
+            return Ok(Bases { found: bases, is_one_missing: false });
         };
         let ending = format!("{id}.jsonl");
         let found = places.iter().find_map(|place| find(place, |name| name.ends_with(&ending)));
         match found.filter(|found| found != path && bases.iter().all(|base| base.path != *found)) {
             Some(path) => bases.push(Prefix { path, end }),
-            None => return Ok((bases, false)),
+            None => return Ok(Bases { found: bases, is_one_missing: true }),
         }
     }
 }
 
 /// Reads on from `from`, as far as `end`. Offsets count unpacked bytes.
-pub fn read(path: &Path, from: &Position, end: u64) -> Result<Option<Lines>> {
+pub fn read(path: &Path, from: &Position, end: Option<u64>) -> Result<Option<Lines>> {
     let file = if is_packed(path) { unpacked(path) } else { File::open(path) };
     file.and_then(|file| jsonl::read_until(&file, from, end)).cannot("read", path)
 }
@@ -137,7 +151,10 @@ fn unpacked(path: &Path) -> io::Result<File> {
             Ok(MAX_UNPACKED_BYTES) => Err(io::Error::other("it unpacks to 4 GiB or more")),
             // A stream that was cut short still gives its first lines.
             Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => Err(error),
-            _ => latest.insert((version, file)).1.try_clone(),
+            _ => {
+                *latest = Some((version, file.try_clone()?));
+                Ok(file)
+            }
         }
     })
 }

@@ -6,7 +6,8 @@ use bstr::ByteSlice;
 use serde_json::Value;
 
 use super::Codex;
-use crate::agents::{Agent, jsonl, title_in};
+use crate::agents::json::title_in;
+use crate::agents::{Agent, jsonl};
 
 pub fn of(thread: &str) -> Option<String> {
     let log = std::fs::read(Codex.home().ok()?.join("session_index.jsonl")).ok()?;

@@ -10,9 +10,10 @@ use uuid::Uuid;
 use super::describe::{ABOUT, is_context};
 use super::read::{self, Cursor};
 use super::{Codex, rollout};
+use crate::agents::dialogue::Speaker;
 use crate::agents::{Agent, Seed, Written, jsonl};
 use crate::error::Result;
-use crate::model::{Entry, Role, Time};
+use crate::model::{Entry, EntrySeq, Role, Time};
 use crate::sys;
 
 struct Rollout {
@@ -22,9 +23,7 @@ struct Rollout {
     lines: usize,
     turn: Option<String>,
     prompts: usize,
-    /// The entry that is being written.
-    seq: i64,
-    keys: Vec<(String, i64)>,
+    keys: Vec<(String, EntrySeq)>,
 }
 
 pub fn transcript(seed: &Seed) -> Result<Written> {
@@ -42,16 +41,8 @@ pub fn transcript(seed: &Seed) -> Result<Written> {
         "model_provider": model_provider()?,
         "history_mode": "paginated",
     });
-    let mut rollout = Rollout {
-        thread,
-        now,
-        content: Vec::new(),
-        lines: 0,
-        turn: None,
-        prompts: 0,
-        seq: 0,
-        keys: Vec::new(),
-    };
+    let mut rollout =
+        Rollout { thread, now, content: Vec::new(), lines: 0, turn: None, prompts: 0, keys: Vec::new() };
     rollout.line("session_meta", &meta);
     for entry in seed.entries {
         rollout.entry(entry);
@@ -81,10 +72,10 @@ impl Rollout {
         key
     }
 
-    /// Adds a line that stands for the entry.
-    fn entry_line(&mut self, kind: &str, payload: &Value) {
+    /// Adds a line that stands for the entry `seq`.
+    fn entry_line(&mut self, seq: EntrySeq, kind: &str, payload: &Value) {
         let key = self.line(kind, payload);
-        self.keys.push((key, self.seq));
+        self.keys.push((key, seq));
     }
 
     /// The id of the turn, which starts here if none is running.
@@ -109,41 +100,40 @@ impl Rollout {
     }
 
     /// Adds a message, for the model and for the screen.
-    fn message(&mut self, is_user: bool, text: &str, original: Option<&Value>) {
-        if is_user {
+    fn message(&mut self, seq: EntrySeq, speaker: Speaker, text: &str, original: Option<&Value>) {
+        if speaker == Speaker::User {
             self.end_turn();
         }
-        let [role, part, shown, shown_part] = if is_user {
-            ["user", "input_text", "UserMessage", "text"]
-        } else {
-            ["assistant", "output_text", "AgentMessage", "Text"]
+        let [role, part, shown, shown_part] = match speaker {
+            Speaker::User => ["user", "input_text", "UserMessage", "text"],
+            Speaker::Model => ["assistant", "output_text", "AgentMessage", "Text"],
         };
         let made_up = || json!({"type": "message", "role": role, "content": [{"type": part, "text": text}]});
-        self.item(original.map_or_else(made_up, Value::clone));
+        self.item(seq, original.map_or_else(made_up, Value::clone));
         let item = json!({"type": shown, "id": Uuid::new_v4().to_string(), "content": [{"type": shown_part, "text": text}]});
         let event = self.on_screen(&item);
         self.line("event_msg", &event);
     }
 
-    fn item(&mut self, mut item: Value) {
+    fn item(&mut self, seq: EntrySeq, mut item: Value) {
         let turn = self.turn();
         if let Some(old) = item.get_mut(ABOUT).and_then(|about| about.get_mut("turn_id")) {
             *old = turn.into();
         }
-        self.entry_line("response_item", &item);
+        self.entry_line(seq, "response_item", &item);
     }
 
     fn entry(&mut self, entry: &Entry) {
-        self.seq = entry.seq;
+        let seq = entry.seq;
         let line: Value = entry.line_of(&Codex).and_then(|line| jsonl::parse(line).ok()).unwrap_or_default();
         match (read::unwrap(&line), &entry.message) {
             (("response_item", item), Some(message)) if message.role != Role::Tool => {
-                self.message(message.role != Role::Assistant, &message.text, Some(item));
+                self.message(seq, Speaker::of(message.role), &message.text, Some(item));
             }
-            (("response_item", item), _) => self.item(item.clone()),
+            (("response_item", item), _) => self.item(seq, item.clone()),
             (("event_msg", event), None) => {
                 let event = self.on_screen(&event["item"]);
-                self.entry_line("event_msg", &event);
+                self.entry_line(seq, "event_msg", &event);
             }
             (("compacted", compacted), _) => {
                 let mut kept = json!({"message": compacted["message"].as_str().unwrap_or_default()});
@@ -152,11 +142,11 @@ impl Rollout {
                         history.iter().filter(|item| !is_context(item)).cloned().collect();
                 }
                 self.turn();
-                self.entry_line("compacted", &kept);
+                self.entry_line(seq, "compacted", &kept);
             }
             _ => {
-                for (is_user, text) in entry.as_dialogue() {
-                    self.message(is_user, &text, None);
+                for speech in entry.as_dialogue() {
+                    self.message(seq, speech.speaker, &speech.text, None);
                 }
             }
         }

@@ -4,7 +4,6 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
@@ -13,6 +12,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::Gemini;
+use crate::agents::json::{read_json, title_in};
 use crate::agents::jsonl::{self, BATCH_BYTES, Lines, Position};
 use crate::agents::{self, Agent, Identity};
 use crate::error::{OnPath, Result};
@@ -37,31 +37,27 @@ fn owner(project: &Path) -> Option<PathBuf> {
 
 /// Each known project's path, with the name of its folder.
 fn registry(home: &Path) -> serde_json::Map<String, Value> {
-    agents::read_json(&home.join("projects.json"))["projects"].as_object().cloned().unwrap_or_default()
+    read_json(&home.join("projects.json"))["projects"].as_object().cloned().unwrap_or_default()
 }
 
 /// The hash by which a chat names its project.
 pub fn project_hash(dir: &Path) -> String {
-    agents::sha256(dir.as_os_str().as_bytes())
+    agents::sha256(dir.as_os_str().as_encoded_bytes())
 }
 
 /// The folder with the chats of `dir`, if there is one.
 pub fn folder_of(dir: &Path) -> Option<PathBuf> {
     let home = Gemini.home().ok()?;
     let projects = home.join(PROJECTS);
-    let registered =
-        registry(&home).get(&*dir.to_string_lossy()).and_then(Value::as_str).map(|name| projects.join(name));
-    let marked = || {
-        projects
-            .read_dir()
-            .ok()?
-            .flatten()
-            .map(|entry| entry.path())
-            .find(|project| owner(project).is_some_and(|owner| owner == dir))
-    };
-    let project =
-        registered.filter(|project| owner(project).is_none_or(|owner| owner == dir)).or_else(marked)?;
-    Some(project.join("chats"))
+    if let Some(Value::String(name)) = registry(&home).get(&*dir.to_string_lossy()) {
+        let registered = projects.join(name);
+        if owner(&registered).is_none_or(|owner| owner == dir) {
+            return Some(registered.join("chats"));
+        }
+    }
+    let mut all = projects.read_dir().ok()?.flatten().map(|entry| entry.path());
+    let marked = all.find(|project| owner(project).is_some_and(|owner| owner == dir))?;
+    Some(marked.join("chats"))
 }
 
 /// Like [`folder_of`], but marks a new folder if there is none. Gemini CLI then registers it.
@@ -74,7 +70,7 @@ pub fn ensure_folder_of(dir: &Path) -> Result<PathBuf> {
     let unique = uuid::Uuid::new_v4().simple().to_string();
     let project =
         Gemini.home()?.join(PROJECTS).join(words.take(5).chain([&unique[..8]]).collect::<Vec<_>>().join("-"));
-    sys::replace_file(&project.join(OWNER), dir.as_os_str().as_bytes())?;
+    sys::replace_file(&project.join(OWNER), dir.as_os_str().as_encoded_bytes())?;
     Ok(project.join("chats"))
 }
 
@@ -137,6 +133,20 @@ pub fn identify(path: &Path) -> Result<Option<Identity>> {
     Ok(Some(Identity { key: key.to_owned(), dir }))
 }
 
+/// Removes the chats of the session `key` from among those of `dir`.
+pub fn remove(dir: &Path, key: &str) -> Result<()> {
+    let Some(chats) = folder_of(dir) else { return Ok(()) };
+    let Ok(entries) = chats.read_dir() else { return Ok(()) };
+    for path in entries.flatten().map(|entry| entry.path()) {
+        if let Ok(Some(identity)) = identify(&path)
+            && identity.key == key
+        {
+            fs::remove_file(&path).cannot("remove", &path)?;
+        }
+    }
+    Ok(())
+}
+
 /// An open chat.
 pub struct Chat {
     file: File,
@@ -147,7 +157,8 @@ pub struct Chat {
 impl Chat {
     pub fn open(path: &Path) -> io::Result<Self> {
         let file = File::open(path)?;
-        Ok(Self { messages_at: header(&file)?.1, file })
+        let (_, messages_at) = header(&file)?;
+        Ok(Self { file, messages_at })
     }
 
     pub fn is_document(&self) -> bool {
@@ -156,7 +167,7 @@ impl Chat {
 
     /// The title of a chat that is one document. In any other, it is on one of the lines.
     pub fn title_of_document(&self) -> Option<String> {
-        agents::title_in(&Labels::of_document(&self.file).summary)
+        title_in(&Labels::of_document(&self.file).summary)
     }
 
     pub fn position(&self, offset: u64) -> io::Result<Position> {
@@ -166,7 +177,7 @@ impl Chat {
     /// Reads on from `from`, as [`jsonl::read`] does.
     pub fn read(&self, from: &Position) -> io::Result<Option<Lines>> {
         let Some(messages_at) = self.messages_at else {
-            return jsonl::read_until(&self.file, from, u64::MAX);
+            return jsonl::read_until(&self.file, from, None);
         };
         let restarted = !from.holds_in(&self.file);
         let start = if restarted { messages_at } else { from.offset.max(messages_at) };

@@ -6,9 +6,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::message;
+use crate::agents::error::AgentError;
 use crate::agents::tools::Tools;
 use crate::agents::{Hook, jsonl};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::model::{Call, Caller, Event, Running};
 use crate::sys;
 
@@ -67,7 +68,7 @@ pub fn parse(payload: &[u8]) -> Result<Hook> {
     let event = match payload.hook_event_name.as_str() {
         "SessionStart" => Some(Event::Start),
         PROMPT_EVENT => {
-            let prompt = payload.prompt.ok_or_else(|| Error::new("missing field `prompt`"))?;
+            let prompt = payload.prompt.ok_or(AgentError::NoPrompt)?;
             if prompt.trim() == message::RETRY {
                 Some(Event::Wake)
             } else {

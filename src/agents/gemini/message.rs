@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use super::hook::TOOLS;
-use crate::agents::{SUMMARY_PREFACE, list};
+use crate::agents::dialogue::SUMMARY_PREFACE;
+use crate::agents::json::list;
 use crate::model::{Call, Line, Role, Time, Typed, excerpt};
 
 /// Gemini CLI writes this part afresh for each session.
@@ -148,7 +149,7 @@ pub fn describe(message: &Value, is_copy: bool) -> Line {
     } else if text.starts_with(SUMMARY_PREFACE) || is_copy && text.contains(SNAPSHOT) {
         line(message, Role::Summary, text.trim_start_matches(SUMMARY_PREFACE))
     } else {
-        let prompt = (!is_copy).then(Typed::default);
+        let prompt = if is_copy { None } else { Some(Typed::default()) };
         Line { prompt, ..line(message, Role::User, as_typed(text.trim_start_matches(KEEPER))) }
     }
 }

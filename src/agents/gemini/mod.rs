@@ -14,10 +14,20 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use super::abilities::Abilities;
-use super::{Agent, Batch, Hook, Identity, Reply, Seed, Written, jsonl};
-use crate::error::{Error, OnPath, Result};
+use super::error::AgentError;
+use super::lines::LineFormat;
+use super::{Agent, Batch, Hook, Identity, Reply, Seed, Summaries, Transcripts, Written, jsonl};
+use crate::error::{OnPath, Result};
 use crate::model::Transcript;
 use crate::sys;
+
+const LINE_FORMAT: LineFormat = LineFormat {
+    inputs: &["args", "path", "paths", "dir", "command", "pattern", "include"],
+    call_ids: &["id", "callId"],
+    signatures: &[],
+    permissions: &["approval"],
+    attachments: &["@"],
+};
 
 pub struct Gemini;
 
@@ -41,20 +51,20 @@ impl Agent for Gemini {
         Abilities::FULL_AGENT
     }
 
+    fn transcripts(&self) -> Option<&dyn Transcripts> {
+        Some(self)
+    }
+
+    fn summaries(&self) -> Option<&dyn Summaries> {
+        Some(self)
+    }
+
     fn home(&self) -> Result<PathBuf> {
         Ok(super::home_folder("GEMINI_CLI_HOME", "")?.join(".gemini"))
     }
 
-    fn calling_session(&self) -> Option<String> {
-        None
-    }
-
     fn parse_hook(&self, payload: &[u8]) -> Result<Hook> {
         hook::parse(payload)
-    }
-
-    fn hooks_share_call_ids(&self) -> bool {
-        false
     }
 
     fn command_word(&self) -> &'static str {
@@ -63,6 +73,18 @@ impl Agent for Gemini {
 
     fn render_reply(&self, reply: &Reply) -> Option<String> {
         reply.to_json(hook::PROMPT_EVENT, "deny")
+    }
+
+    fn resume_command(&self, transcript: &Transcript, _: Option<&str>) -> Vec<String> {
+        // It refuses a chat without messages, so an empty conversation only reserves its id.
+        let how = if transcript.cursor.is_some() { "--resume" } else { "--session-id" };
+        ["gemini", how, &transcript.key].map(String::from).into()
+    }
+}
+
+impl Transcripts for Gemini {
+    fn line_format(&self) -> &'static LineFormat {
+        &LINE_FORMAT
     }
 
     fn read_transcript(&self, path: &Path, cursor: Option<&str>) -> Result<Option<Batch>> {
@@ -89,18 +111,10 @@ impl Agent for Gemini {
     fn write_transcript(&self, seed: &Seed) -> Result<Written> {
         write::transcript(seed)
     }
+}
 
-    fn resume_command(&self, transcript: &Transcript, _: Option<&str>) -> Vec<String> {
-        // It refuses a chat without messages, so an empty conversation only reserves its id.
-        let how = if transcript.cursor.is_some() { "--resume" } else { "--session-id" };
-        ["gemini", how, &transcript.key].map(String::from).into()
-    }
-
-    fn switch_command(&self, _: &Transcript) -> Option<String> {
-        None
-    }
-
-    fn summarizer(&self, scratch: &Path, instructions: &str) -> Result<Command> {
+impl Summaries for Gemini {
+    fn command(&self, scratch: &Path, instructions: &str) -> Result<Command> {
         let folder = self.summaries_folder()?;
         let system = scratch.join("system.md");
         let settings = json!({"hooksConfig": {"enabled": false}, "tools": {"core": []}, "context": {"includeDirectoryTree": false}});
@@ -122,24 +136,19 @@ impl Agent for Gemini {
         Ok(command)
     }
 
-    fn summarizer_input(&self, text: String) -> String {
+    fn input(&self, text: String) -> String {
         // Otherwise an @path in the text would send that file.
         text.replace('@', "\\@")
     }
 
-    fn summarizer_answer(&self, output: String) -> Result<String> {
+    fn answer(&self, output: String) -> Result<String> {
         let answer: Value = jsonl::parse(output.as_bytes())?;
         // It cannot be told to keep no chat, and this one holds a copy of the conversation.
-        let chats = chat::folder_of(&self.summaries_folder()?).and_then(|chats| chats.read_dir().ok());
-        for path in chats.into_iter().flatten().flatten().map(|entry| entry.path()) {
-            if chat::identify(&path)
-                .is_ok_and(|origin| origin.is_some_and(|origin| answer["session_id"] == origin.key))
-            {
-                fs::remove_file(&path).cannot("remove", &path)?;
-            }
+        if let Some(key) = answer["session_id"].as_str() {
+            chat::remove(&self.summaries_folder()?, key)?;
         }
         match answer["error"]["message"].as_str() {
-            Some(cause) => Err(Error::new(cause)),
+            Some(cause) => Err(AgentError::SummaryFailed(cause.to_owned()).into()),
             None => Ok(answer["response"].as_str().unwrap_or_default().to_owned()),
         }
     }

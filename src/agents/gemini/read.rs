@@ -12,8 +12,9 @@ use serde_json::Value;
 
 use super::chat::Chat;
 use super::message;
+use crate::agents::Batch;
+use crate::agents::json::{list, title_in};
 use crate::agents::jsonl::{Lines, Position, Record};
-use crate::agents::{Batch, list, title_in};
 use crate::error::{OnPath, Result};
 use crate::model::{Hashed, Item, Line};
 
@@ -120,8 +121,10 @@ fn read_to_an_answer(chat: &Chat, mut read: Lines, mut apply: impl FnMut(Record)
             break;
         }
         if has_answer {
-            let end = unanswered.first().map_or(Ok(read.end), |next| chat.position(next.offset))?;
-            return Ok(Lines { end, ..read });
+            if let Some(next) = unanswered.first() {
+                read.end = chat.position(next.offset)?;
+            }
+            return Ok(read);
         }
         let Some(next) = chat.read(&read.end)? else { break };
         read = Lines { skipped: read.skipped + next.skipped, ..next };
@@ -255,9 +258,10 @@ impl Replay {
     fn replace_all(&mut self, messages: Vec<Record>) {
         // A resume first empties the list, and then fills it again.
         let Some(first) = messages.first().map(|first| id_of(&first.value).to_owned()) else { return };
-        if self.cursor.first.is_some() {
-            let copied = self.waiting.iter().position(|record| id_of(&record.value) == first);
-            self.waiting.truncate(copied.unwrap_or(usize::MAX));
+        if self.cursor.first.is_some()
+            && let Some(first_copy) = self.waiting.iter().position(|record| id_of(&record.value) == first)
+        {
+            self.waiting.truncate(first_copy);
         }
         self.flush();
         if self.cursor.first.as_ref().is_some_and(|known| *known != first) {

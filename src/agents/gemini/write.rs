@@ -7,6 +7,7 @@ use uuid::Uuid;
 
 use super::read::Cursor;
 use super::{Gemini, chat, message};
+use crate::agents::dialogue::{Speaker, Speech};
 use crate::agents::{Seed, Written, jsonl};
 use crate::error::Result;
 use crate::model::{Entry, Time};
@@ -56,9 +57,12 @@ pub fn transcript(seed: &Seed) -> Result<Written> {
 }
 
 fn messages_of(entry: &Entry, now: Time) -> Vec<Value> {
-    let made_up = |(is_user, text)| {
-        let author = if is_user { "user" } else { "gemini" };
-        json!({"timestamp": now, "type": author, "content": text})
+    let made_up = |speech: Speech| {
+        let author = match speech.speaker {
+            Speaker::User => "user",
+            Speaker::Model => "gemini",
+        };
+        json!({"timestamp": now, "type": author, "content": speech.text})
     };
     let own = entry.line_of(&Gemini).and_then(|line| jsonl::parse(line).ok()).filter(Value::is_object);
     let mut messages = match own {

@@ -10,8 +10,9 @@ use std::path::{Path, PathBuf};
 
 use super::Problem;
 use crate::agents::Agent;
+use crate::agents::error::AgentError;
 use crate::config::locations::{self, HOME_VARIABLE};
-use crate::error::{Error, Result};
+use crate::error::Result;
 
 pub struct HookCommand {
     pub program: PathBuf,
@@ -37,12 +38,12 @@ impl HookCommand {
     pub fn parse(text: &str, agent: &dyn Agent) -> Option<Self> {
         let words = shlex::split(text)?;
         let mut fallbacks = BTreeMap::new();
-        let mut rest = &words[..];
-        while let Some((name, folder)) = parse_fallback(rest.first()?) {
+        let mut remaining = &words[..];
+        while let Some((name, folder)) = parse_fallback(remaining.first()?) {
             fallbacks.insert(name.to_owned(), folder.into());
-            rest = &rest[1..];
+            remaining = &remaining[1..];
         }
-        match rest {
+        match remaining {
             [program, hook, name, ..] if hook == "hook" && name == agent.name() => {
                 Some(Self { program: program.into(), fallbacks })
             }
@@ -83,9 +84,6 @@ fn parse_fallback(word: &str) -> Option<(&str, &str)> {
 fn quote(path: &Path) -> Result<String> {
     match path.to_str().map(shlex::try_quote) {
         Some(Ok(quoted)) => Ok(quoted.into_owned()),
-        _ => {
-            Err(Error::new(format!("{} is not a UTF-8 path", path.display()))
-                .with_hint("move it to one that is"))
-        }
+        _ => Err(AgentError::PathNotUtf8(path.to_owned()).into()),
     }
 }

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::Problem;
-use crate::agents::{self, Agent};
+use crate::agents::Agent;
+use crate::agents::json::read_json;
 
 /// Whom a settings file belongs to.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -30,7 +31,7 @@ impl Layer {
     /// Reads a file of plain JSON.
     pub fn json(scope: Scope, path: PathBuf) -> Self {
         // A workspace could hold a pipe of that name, which would never end.
-        let settings = if path.is_file() { agents::read_json(&path) } else { Value::Null };
+        let settings = if path.is_file() { read_json(&path) } else { Value::Null };
         Self { scope, path, settings }
     }
 

@@ -3,11 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 
-use super::history::History;
-use super::{Bundler, Transfer};
+use super::Bundler;
+use super::join::Target;
+use super::scratch::Scratch;
+use super::timeline::Timeline;
+use super::transfer::Transfer;
+use crate::agents::abilities::Abilities;
+use crate::base::Base;
 use crate::error::{OnPath, Result};
 use crate::history::privacy::{Policy, Privacy, Screen, Withheld};
-use crate::model::{LeftOut, Mark, RECORD, RelPath, Session};
+use crate::model::{LeftOut, Mark, Session, SessionId, Workspace, WorkspaceId};
 use crate::record::catch_up::TranscriptReader;
 use crate::store::bundle::conversation;
 use crate::store::{Store, sessions, transcripts, workspaces};
@@ -24,74 +29,93 @@ impl Bundler<'_> {
 
     /// Returns a bundle of `sessions`, as an open file that has no name.
     pub fn bundle(&self, sessions: &[Session], policy: Policy) -> Result<(File, Withheld)> {
-        let scratch = self.scratch()?;
+        let scratch = Scratch::new(self.base)?;
         let bundle = Store::open(&scratch.dir, sys::open_private)?;
-        let mut by_workspace: BTreeMap<i64, Vec<Session>> = BTreeMap::new();
+        let mut by_workspace: BTreeMap<WorkspaceId, Vec<Session>> = BTreeMap::new();
         for session in sessions {
             by_workspace.entry(session.workspace.id).or_default().push(session.clone());
         }
-        let mut withheld = Withheld::default();
+        let mut packer = Packer { base: self.base, bundle: &bundle, policy, withheld: Withheld::default() };
         for mut sessions in by_workspace.into_values() {
             // A fork keeps its parent only if that is there before it.
             sessions.sort_by_key(|session| session.created_at);
-            self.pack_workspace(&bundle, sessions, policy, &mut withheld)?;
+            packer.pack_workspace(&sessions[0].workspace, &sessions)?;
         }
+        let withheld = packer.withheld;
         bundle.seal()?;
         let path = Store::file_in(&scratch.dir);
-        Ok((File::open(&path).cannot("read", &path)?, withheld))
+        let file = File::open(&path).cannot("read", &path)?;
+        Ok((file, withheld))
+    }
+}
+
+/// Fills one bundle.
+struct Packer<'a> {
+    base: &'a Base,
+    bundle: &'a Store,
+    policy: Policy,
+    withheld: Withheld,
+}
+
+impl Packer<'_> {
+    fn pack_workspace(&mut self, source: &Workspace, sessions: &[Session]) -> Result<()> {
+        let from = &self.base.store;
+        let screen = Screen::new(self.base, source, self.policy)?;
+        let mut timeline = from.read(|db| Timeline::read(db, source.id, sessions))?;
+        let left_out = screen.files_to_leave_out(from, timeline.files())?;
+        timeline.leave_out(&left_out, LeftOut::Ignored);
+        self.withheld.files.extend(left_out);
+
+        let workspace = self.add_workspace(source, &timeline)?;
+        let target =
+            Target { store: self.bundle, workspace: workspace.id, is_vacant: false, now: self.base.now() };
+        let files = timeline.join(from, &target)?;
+        let transfer = Transfer { from, to: self.bundle, workspace: &workspace, files };
+        for session in sessions {
+            self.pack_session(&session.id, &screen, &transfer)?;
+        }
+        self.withheld.masked |= screen.masker.has_masked();
+        Ok(())
     }
 
-    fn pack_workspace(
-        &self,
-        bundle: &Store,
-        sessions: Vec<Session>,
-        policy: Policy,
-        withheld: &mut Withheld,
-    ) -> Result<()> {
-        let (from, source) = (&self.base.store, sessions[0].workspace.clone());
-        let screen = Screen::new(self.base, &source, policy)?;
-        let mut history = from.read(|db| History::read(db, source.id, &sessions))?;
-        let left_out = screen.files_to_leave_out(from, history.files())?;
-        history.leave_out(&left_out, LeftOut::Ignored);
-        withheld.files.extend(left_out);
-
+    /// Adds a workspace to the bundle, with the marks of the paths that `timeline` holds.
+    fn add_workspace(&self, source: &Workspace, timeline: &Timeline) -> Result<Workspace> {
         // What proves a folder to be the user's own is not for other people.
-        let identity = sys::identity(&source.path).filter(|_| policy == Policy::EVERYTHING);
-        let held: BTreeSet<RelPath> =
-            history.files().flat_map(|(path, _)| path.ancestors().chain([path.clone()])).collect();
-        let marks = [
-            (Mark::Ignored, Privacy::new(self.base, &source)?.ignored),
-            (Mark::Wanted, workspaces::marked(&from.db, source.id, Mark::Wanted)?),
-        ];
-        let workspace = bundle.write(|db| {
-            let workspace = workspaces::ensure(db, &source.path, identity.as_deref())?;
-            for (mark, paths) in &marks {
-                paths
-                    .intersection(&held)
-                    .try_for_each(|path| workspaces::mark(db, workspace.id, *mark, path))?;
+        let identity = if self.policy == Policy::EVERYTHING { sys::identity(&source.path) } else { None };
+        let mut held = BTreeSet::new();
+        for (path, _) in timeline.files() {
+            held.extend(path.ancestors());
+            held.insert(path.clone());
+        }
+        let ignored = Privacy::new(self.base, source)?.ignored;
+        let wanted = workspaces::marked(&self.base.store.db, source.id, Mark::Wanted)?;
+        self.bundle.write(|tx| {
+            let workspace = workspaces::ensure(tx, &source.path, identity.as_deref())?;
+            for (mark, paths) in [(Mark::Ignored, ignored), (Mark::Wanted, wanted)] {
+                for path in paths.intersection(&held) {
+                    workspaces::mark(tx, workspace.id, mark, path)?;
+                }
             }
             Ok(workspace)
+        })
+    }
+
+    fn pack_session(&mut self, id: &SessionId, screen: &Screen, transfer: &Transfer) -> Result<()> {
+        let from = &self.base.store;
+        // Read together, as the session may be going on.
+        let (mut session, mut rows) =
+            from.read(|db| Ok((sessions::get(db, id)?, conversation::load(db, id)?)))?;
+        let mut pass = screen.pass(&session, &rows);
+        transfer.copy_lines(&mut rows.entries, |entry, line| {
+            if pass.admits(entry, &line) { screen.mask_line(line) } else { None }
         })?;
-        let files = history.join(from, bundle, workspace.id, false)?;
-        let transfer = Transfer { from, to: bundle, workspace: &workspace, files };
-        for Session { id, .. } in &sessions {
-            // Read together, as the session may be going on.
-            let (mut session, mut rows) =
-                from.read(|db| Ok((sessions::get(db, id)?, conversation::load(db, id)?)))?;
-            let mut pass = screen.pass(&session, &rows);
-            transfer.copy_lines(&mut rows.entries, |entry, line| {
-                pass.admits(entry, &line).then(|| screen.mask_line(line))?
-            })?;
-            withheld.calls += pass.finish(&mut rows);
-            let mut keys = transcripts::of_session(&from.db, &session.id)?;
-            keys.retain(|transcript| transcript.agent == RECORD || policy == Policy::EVERYTHING);
-            if policy != Policy::EVERYTHING {
-                session.draft = None;
-                session.title = None;
-            }
-            transfer.add(session, rows, &keys)?;
+        self.withheld.calls += pass.finish(&mut rows);
+        let mut transcripts = transcripts::of_session(&from.db, id)?;
+        if self.policy != Policy::EVERYTHING {
+            transcripts.retain(|transcript| Abilities::of(&transcript.agent).chooses_keys);
+            session.draft = None;
+            session.title = None;
         }
-        withheld.masked |= screen.masker.has_masked();
-        Ok(())
+        transfer.add(session, rows, &transcripts)
     }
 }

@@ -7,9 +7,26 @@ use std::sync::LazyLock;
 use bstr::ByteSlice;
 use regex::bytes::{Captures, Regex, RegexBuilder};
 
-use crate::error::{Error, Result};
+use crate::error::{Cause, ErrorKind, Result};
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct CannotMask(#[source] regex::Error);
+
+impl Cause for CannotMask {
+    fn kind(&self) -> ErrorKind {
+        ErrorKind::Other
+    }
+
+    fn hint(&self) -> Option<String> {
+        Some("--everything masks nothing".into())
+    }
+}
 
 const MASK: &[u8] = b"[masked]";
+
+/// Words in the names of the settings that hold secrets.
+const SECRET_NAMES: [&str; 6] = ["secret", "token", "pass", "pwd", "key", "credential"];
 
 /// Each shape, whose one group is the secret, beside a made-up example. A `|` cuts each example in
 /// two, so that scanners do not take this file for a leak.
@@ -94,32 +111,37 @@ impl Values {
     /// Returns the values in a private file that are worth masking. `localhost` or `production` is not.
     pub fn find_in(content: &[u8]) -> impl Iterator<Item = String> {
         let content = content.strip_prefix("\u{feff}".as_bytes()).unwrap_or(content);
-        SETTING.captures_iter(content).filter_map(|found| {
-            let name = found.get(1).map(|name| name.as_bytes().to_ascii_lowercase()).unwrap_or_default();
-            let value = found[2].to_str().ok()?;
-            let is_named_so = ["secret", "token", "pass", "pwd", "key", "credential"]
-                .iter()
-                .any(|word| name.contains_str(word));
-            let is_word = value.len() < 12 && value.bytes().all(|byte| byte.is_ascii_lowercase());
-            let is_random = value.len() >= 12
-                && value.contains(|c: char| c.is_ascii_digit())
-                && value.contains(|c: char| c.is_ascii_alphabetic())
-                && (value.contains('@') || !value.contains("//"));
-            (is_named_so && !is_word || is_random).then(|| value.to_owned())
+        SETTING.captures_iter(content).filter_map(|setting| {
+            let name = setting.get(1).map(|name| name.as_bytes()).unwrap_or_default();
+            let value = setting[2].to_str().ok()?;
+            if looks_secret(name, value) { Some(value.to_owned()) } else { None }
         })
     }
 
     pub fn new(values: &BTreeSet<String>) -> Result<Self> {
+        if values.is_empty() {
+            return Ok(Self(None));
+        }
         // In reverse, so that a value comes before its own start.
         let literals: Vec<String> = values.iter().rev().map(|value| regex::escape(value)).collect();
-        let any = (!literals.is_empty())
-            .then(|| RegexBuilder::new(&literals.join("|")).size_limit(usize::MAX).build());
-        any.transpose().map(Self).map_err(|cause| Error::new(cause).with_hint("--everything masks nothing"))
+        let any = RegexBuilder::new(&literals.join("|")).size_limit(usize::MAX).build();
+        Ok(Self(Some(any.map_err(CannotMask)?)))
     }
 
     pub fn mask<'a>(&self, text: &'a [u8]) -> Cow<'a, [u8]> {
         self.0.as_ref().map_or(Cow::Borrowed(text), |any| any.replace_all(text, MASK))
     }
+}
+
+fn looks_secret(name: &[u8], value: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    let has_telling_name = SECRET_NAMES.iter().any(|word| name.contains_str(word));
+    let is_word = value.len() < 12 && value.bytes().all(|byte| byte.is_ascii_lowercase());
+    let is_random = value.len() >= 12
+        && value.contains(|c: char| c.is_ascii_digit())
+        && value.contains(|c: char| c.is_ascii_alphabetic())
+        && (value.contains('@') || !value.contains("//"));
+    (has_telling_name && !is_word) || is_random
 }
 
 #[cfg(test)]

@@ -9,6 +9,9 @@ use crate::workspace::rules::Patterns;
 /// The system's own folders, where `bin` or `env` is not the project's.
 const SYSTEM: [&str; 3] = ["/usr/", "/bin/", "/dev/"];
 
+/// How many of a path's last names are looked at, so that one long word cannot take minutes.
+const MAX_NAMES: usize = 100;
+
 pub struct Mentions {
     pub privacy: Privacy,
     /// Each private path from each of its names on, since a shell may be in any folder.
@@ -44,29 +47,41 @@ impl Mentions {
         let text = text.replace(&format!("{}/", self.privacy.root.display()), "./");
         let unescaped = text.replace('\\', "");
         self.spaced.iter().any(|name| unescaped.contains(name))
-            || text.split(is_separator).any(|word| self.is_private(word))
+            || text.split(is_separator).any(|word| self.is_private_word(word))
     }
 
-    fn is_private(&self, word: &str) -> bool {
+    fn is_private_word(&self, word: &str) -> bool {
         if self.privacy.root == std::path::Path::new(word) {
             return false;
         }
         let names: Vec<&[u8]> =
             word.split('/').filter(|name| !["", ".", ".."].contains(name)).map(str::as_bytes).collect();
-        // It is not known where such a path enters the workspace.
+        let last_names = &names[names.len().saturating_sub(MAX_NAMES)..];
+        let is_glob = word.contains(['*', '?']) && word.contains(char::is_alphanumeric);
+        let is_private =
+            |path: RelPath| self.is_private_path(&path) || (is_glob && self.matches_a_tail(&path));
         let is_from_afar =
             word.starts_with(['/', '~', '$']) && !SYSTEM.iter().any(|folder| word.starts_with(folder));
-        let is_glob = word.contains(['*', '?']) && word.contains(char::is_alphanumeric);
-        tails_of(&names[names.len().saturating_sub(100)..])
-            .take(if is_from_afar { usize::MAX } else { 1 })
-            .any(|path| {
-                let is_tail = || {
-                    self.tails.contains(&path) || path.ancestors().any(|folder| self.tails.contains(&folder))
-                };
-                let matches = |glob: Patterns| self.tails.iter().any(|tail| glob.selects(tail, false));
-                self.privacy.covers(&path)
-                    || is_tail() && !self.privacy.is_tracked(&path)
-                    || is_glob && matches(Patterns::from_lines([format!("/{path}")]))
-            })
+        if is_from_afar {
+            // It is not known where such a path enters the workspace.
+            tails_of(last_names).any(is_private)
+        } else {
+            tails_of(last_names).next().is_some_and(is_private)
+        }
+    }
+
+    /// Whether `path` is private, as seen from any folder of the workspace.
+    fn is_private_path(&self, path: &RelPath) -> bool {
+        if self.privacy.covers(path) {
+            return true;
+        }
+        let is_tail =
+            self.tails.contains(path) || path.ancestors().any(|folder| self.tails.contains(&folder));
+        is_tail && !self.privacy.is_tracked(path)
+    }
+
+    fn matches_a_tail(&self, glob: &RelPath) -> bool {
+        let glob = Patterns::from_lines([format!("/{glob}")]);
+        self.tails.iter().any(|tail| glob.selects(tail, false))
     }
 }

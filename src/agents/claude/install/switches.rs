@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::Claude;
+use crate::agents::Agent;
+use crate::agents::json::list;
 use crate::agents::setup::Problem;
 use crate::agents::setup::layers::{self, Layer, Scope};
-use crate::agents::{Agent, list};
 use crate::error::Result;
 
 const MANAGED_FOLDER: &str =

@@ -3,14 +3,14 @@
 //! Codex ties approval to a hook's place and definition. So ckpt's hooks go last, and no other
 //! hook ever moves.
 
-use std::fmt::Display;
 use std::fs;
 use std::path::Path;
 
 use serde_json::{Value, json};
 
 use super::{Codex, EVENTS, HookEvent};
-use crate::agents::list;
+use crate::agents::codex::error::CodexError;
+use crate::agents::json::list;
 use crate::agents::setup::command::HookCommand;
 use crate::agents::setup::json_edit::Document;
 use crate::error::{Error, OnPath, Result};
@@ -162,20 +162,18 @@ fn read(path: &Path) -> Result<String> {
 
 /// Parses as strictly as Codex does, which runs no hook from a file that it cannot read.
 fn parse(text: &str, path: &Path) -> Result<Value> {
-    let invalid = |cause: &dyn Display| {
-        Error::new(format!("{} is not a hooks file that Codex can read: {cause}", path.display()))
-            .with_hint("correct it, or move it aside; it must be JSON without comments or a byte order mark")
-    };
-    let file: Value = serde_json::from_str(text).map_err(|cause| invalid(&cause))?;
+    let file: Value = serde_json::from_str(text)
+        .map_err(|source| CodexError::HooksNotJson { path: path.to_owned(), source })?;
     let holds_lists =
         |hooks: &Value| hooks.as_object().is_some_and(|events| events.values().all(Value::is_array));
     if file.is_object() && file.get("hooks").is_none_or(holds_lists) {
         Ok(file)
     } else {
-        Err(invalid(&"\"hooks\" must hold a list for each event"))
+        Err(CodexError::HooksNotLists(path.to_owned()).into())
     }
 }
 
+/// A valid file can be edited unless two members of an object have one name.
 fn cannot_edit(path: &Path) -> Error {
-    Error::new(format!("{} names something twice", path.display())).with_hint("merge the two, then try again")
+    CodexError::RepeatedName(path.to_owned()).into()
 }

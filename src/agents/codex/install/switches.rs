@@ -1,15 +1,15 @@
 //! The settings that keep Codex from running ckpt's hooks.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
 use super::Codex;
 use crate::agents::Agent;
+use crate::agents::codex::read_toml;
 use crate::agents::setup::Problem;
 use crate::agents::setup::layers::{self, Layer, Scope};
-use crate::error::{Error, OnPath, Result};
+use crate::error::Result;
 use crate::sys;
 
 const SYSTEM_FOLDER: &str = "/etc/codex";
@@ -61,13 +61,6 @@ fn project_layers(dir: &Path, earlier: &[Layer]) -> Result<Vec<Layer>> {
 }
 
 fn read(scope: Scope, path: PathBuf) -> Result<Layer> {
-    if !path.is_file() {
-        return Ok(Layer { scope, path, settings: Value::Null });
-    }
-    let text = fs::read_to_string(&path).cannot("read", &path)?;
-    let settings = toml_edit::de::from_str(&text).map_err(|error| {
-        Error::new(format!("{} is not valid TOML: {}", path.display(), error.message()))
-            .with_hint("correct it; Codex cannot start either")
-    })?;
+    let settings = if path.is_file() { read_toml(&path)? } else { Value::Null };
     Ok(Layer { scope, path, settings })
 }

@@ -1,6 +1,5 @@
 //! The settings that keep Gemini CLI from running ckpt's hooks.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
@@ -9,11 +8,12 @@ use jsonc_parser::cst::CstRootNode;
 use serde_json::Value;
 
 use super::{Gemini, PLUGIN};
+use crate::agents::Agent;
+use crate::agents::json::{list, read_json};
 use crate::agents::setup::Problem;
 use crate::agents::setup::layers::{self, Layer, Scope};
-use crate::agents::{Agent, list, read_json};
 use crate::error::Result;
-use crate::sys;
+use crate::sys::{self, Metadata};
 
 const SYSTEM_SETTINGS: &str = if cfg!(target_os = "macos") {
     "/Library/Application Support/GeminiCli/settings.json"
@@ -89,20 +89,22 @@ fn read_with_comments(path: &Path) -> Value {
 fn only_root_can_change(path: &Path) -> bool {
     const WRITABLE_BY_GROUP_OR_OTHERS: u32 = 0o022;
     let is_safe = |path: &Path| {
-        path.metadata().is_ok_and(|about| about.uid() == 0 && about.mode() & WRITABLE_BY_GROUP_OR_OTHERS == 0)
+        Metadata::at(path).is_ok_and(|about| {
+            about.is_owned_by_root() && about.permissions() & WRITABLE_BY_GROUP_OR_OTHERS == 0
+        })
     };
     path.ancestors().all(is_safe) && sys::resolve(path).ancestors().all(is_safe)
 }
 
 /// Whether the settings in `dir` count. An extension's hooks run either way.
 fn is_trusted(dir: &Path, home: &Path, layers: &[Layer]) -> bool {
-    let is = |variable: &str, value: &str| env::var_os(variable).is_some_and(|set| set == value);
-    if is("GEMINI_RESTRICTED_MODE", "true") || is("GEMINI_CLI_TRUST_WORKSPACE", "false") {
+    let is_set_to = |variable: &str, value: &str| env::var_os(variable).is_some_and(|set| set == value);
+    if is_set_to("GEMINI_RESTRICTED_MODE", "true") || is_set_to("GEMINI_CLI_TRUST_WORKSPACE", "false") {
         return false;
     }
-    let asks =
+    let checks_trust =
         layers.iter().rev().find_map(|layer| layer.settings["security"]["folderTrust"]["enabled"].as_bool());
-    if is("GEMINI_CLI_TRUST_WORKSPACE", "true") || asks == Some(false) {
+    if is_set_to("GEMINI_CLI_TRUST_WORKSPACE", "true") || checks_trust == Some(false) {
         return true;
     }
     let path = path_in("GEMINI_CLI_TRUSTED_FOLDERS_PATH").unwrap_or(home.join("trustedFolders.json"));
