@@ -46,10 +46,15 @@ pub struct Capture<'a> {
     pub may_fill_disk: bool,
 }
 
-#[derive(Default)]
+/// How far a capture came.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Extent {
+    Complete,
+    OutOfTime,
+}
+
 pub struct Captured {
-    /// False if time ran out.
-    pub complete: bool,
+    pub extent: Extent,
     pub written_in_place: Vec<WrittenInPlace>,
 }
 
@@ -91,11 +96,14 @@ impl Capture<'_> {
             done_bytes += file.size;
             (self.base.progress)(done_bytes, total_bytes);
         };
-        let complete = self.store_small(&small, &mut note)? && self.store_big(&big, &mut note)?;
-        Ok(Captured { complete, written_in_place })
+        let extent = match self.store_small(&small, &mut note)? {
+            Extent::Complete => self.store_big(&big, &mut note)?,
+            Extent::OutOfTime => Extent::OutOfTime,
+        };
+        Ok(Captured { extent, written_in_place })
     }
 
-    /// Stores files in rounds, and tells `note` of each. Returns false if time ran out.
+    /// Stores files in rounds, and tells `note` of each.
     ///
     /// Inserting takes only one core. So while one round is inserted, the next is compressed and
     /// the one after that is read.
@@ -103,9 +111,9 @@ impl Capture<'_> {
         &self,
         files: &[FileToRead],
         mut note: impl FnMut(&FileToRead, Reading<BlobId>),
-    ) -> Result<bool> {
+    ) -> Result<Extent> {
         if files.is_empty() {
-            return Ok(true);
+            return Ok(Extent::Complete);
         }
         let root = self.root;
         let mut waiting = files;
@@ -134,30 +142,30 @@ impl Capture<'_> {
             };
             note_round(current, blobs, &mut note);
             if has_passed(self.deadline) || fail_point::pretend("slow") {
-                return Ok(false);
+                return Ok(Extent::OutOfTime);
             }
             packed = next_packed.expect("a scope waits for its tasks")?;
             current = without_contents(next);
             next = after_next;
         }
         note_round(current, self.insert(packed)?, &mut note);
-        Ok(true)
+        Ok(Extent::Complete)
     }
 
-    /// Stores files one by one, as chunks. Returns false if time ran out.
+    /// Stores files one by one, as chunks.
     fn store_big(
         &self,
         files: &[FileToRead],
         mut note: impl FnMut(&FileToRead, Reading<BlobId>),
-    ) -> Result<bool> {
+    ) -> Result<Extent> {
         for file in files {
             if has_passed(self.deadline) {
-                return Ok(false);
+                return Ok(Extent::OutOfTime);
             }
             let stored = read::steadily(self.root, file.path.as_ref(), |source, _| self.store_chunks(source));
             note(file, stored.cannot("store", &file.path)?);
         }
-        Ok(true)
+        Ok(Extent::Complete)
     }
 
     fn store_chunks(&self, source: &mut dyn Read) -> Result<BlobId> {

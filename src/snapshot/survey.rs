@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ffi::CString;
 use std::time::Instant;
 
-use super::capture::Capture;
+use super::capture::{Capture, Extent};
 use super::compare::{Comparer, Position};
 use super::timeline::Timeline;
 use super::view::View;
@@ -251,7 +251,7 @@ impl<'a> Survey<'a> {
         let workspace = &self.locked.workspace;
         let mut changed = std::mem::take(&mut self.changed);
         let mut comparer = self.comparer()?;
-        let mut is_complete = true;
+        let mut extent = Extent::Complete;
         if let Some(root) = &self.root {
             let capture = Capture {
                 base,
@@ -261,15 +261,15 @@ impl<'a> Survey<'a> {
                 may_fill_disk: self.for_rewind,
             };
             let captured = capture.run(&mut changed)?;
-            is_complete = captured.complete;
+            extent = captured.extent;
             if self.watcher.is_some() {
                 comparer.find_missed_writes(&captured.written_in_place)?;
             }
         }
         let ledger = if self.settles_claims { Some(self.ledger.clone()) } else { None };
         let timeline = Timeline { store: &base.store, comparer, wanted: &self.exceptions.wanted };
-        let snapshot = timeline.commit(&changed, ledger, is_complete)?;
-        if !is_complete {
+        let snapshot = timeline.commit(&changed, ledger, extent)?;
+        if extent == Extent::OutOfTime {
             return Err(self.out_of_time());
         }
         if let Some(watcher) = self.watcher {

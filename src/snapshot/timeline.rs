@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::capture::Extent;
 use super::compare::{Comparer, Difference};
 use super::folder::note_folder;
 use crate::error::Result;
@@ -32,8 +33,9 @@ impl Timeline<'_> {
         mut self,
         changed: &[Changed],
         mut ledger: Option<Ledger>,
-        is_complete: bool,
+        extent: Extent,
     ) -> Result<SnapshotId> {
+        let is_complete = extent == Extent::Complete;
         if is_complete && let Some(ledger) = &mut ledger {
             ledger.apply(&Happening::SnapshotTaken);
         }
