@@ -28,6 +28,11 @@ pub struct SnapshotId(pub i64);
 impl SnapshotId {
     /// Later than any snapshot: asks for the current state.
     pub const LATEST: Self = Self(i64::MAX - 1);
+
+    /// The place just before it in the timeline.
+    pub(crate) fn previous(self) -> Self {
+        Self(self.0 - 1)
+    }
 }
 
 named_enum! {

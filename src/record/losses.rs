@@ -73,6 +73,11 @@ impl LossFinder {
         Ok(Self { marked: workspaces::marked(db, workspace.id, Mark::Rebuildable)? })
     }
 
+    /// Whether a path that is ignored holds dependencies, build output or a cache.
+    pub fn is_rebuildable(&self, path: &RelPath) -> bool {
+        rebuildable::has_known_name(path) || self.marked.contains(path)
+    }
+
     /// Returns what was lost by those of `changes` that `are_meant`, and by `steps` outside the workspace.
     /// Both lists are oldest first.
     pub fn find(&self, changes: &[Change], are_meant: &dyn Fn(&Change) -> bool, steps: &[Step]) -> Losses {
@@ -86,7 +91,7 @@ impl LossFinder {
         for (path, history) in by_path {
             let Some(loss) = loss_in(&history, are_meant) else { continue };
             let is_rebuildable = matches!(loss.left_out, Some(LeftOut::Ignored | LeftOut::Excluded))
-                && (rebuildable::has_known_name(path) || self.marked.contains(path));
+                && self.is_rebuildable(path);
             if !is_rebuildable {
                 losses.lost.push(loss);
             } else if history.last().is_some_and(|last| last.new == State::Absent) {

@@ -6,6 +6,7 @@ use super::RewindError;
 use super::plan::{Files, Kept, Plan, Why};
 use super::planner::Planner;
 use super::take_back::TakeBack;
+use super::warnings::check_moved_losses;
 use crate::error::Result;
 use crate::model::{Change, RelPath, Session, SnapshotId, Source, State, Step};
 use crate::record::losses::LossFinder;
@@ -43,7 +44,8 @@ impl Planner<'_> {
         let takes = |change: &Change| (selection.takes)(change, owns(change));
         let concerns = |change: &Change| (selection.concerns)(change, owns(change));
         let outside = if paths.is_empty() { &selection.outside[..] } else { &[] };
-        let losses = LossFinder::new(self.db, &session.workspace)?.find(&changes, &concerns, outside);
+        let loss_finder = LossFinder::new(self.db, &session.workspace)?;
+        let losses = loss_finder.find(&changes, &concerns, outside);
 
         // New content in a file that stays left out can be reported, but not taken back.
         changes.retain(|change| change.old.left_out().and(change.new.left_out()).is_none());
@@ -54,6 +56,9 @@ impl Planner<'_> {
         plan.files.lost = losses.lost;
         let added_outside = losses.added_outside.into_iter();
         plan.files.kept.extend(added_outside.map(|path| Kept { path, why: Why::Outside, by: Vec::new() }));
+
+        self.check_unseen_folders(plan, &loss_finder)?;
+        check_moved_losses(plan, &changes);
 
         changes
             .retain(|change| takes(change) && matches!(change.owner.source, Source::Agent | Source::Unsure));

@@ -23,16 +23,18 @@ impl Planner<'_> {
         } else if let Some(step) = step_that_merged(&moves, taken) {
             plan.dangers.push(format!("{moved}, and {step} both moved it and changed files, as a pull does"));
         } else {
-            let is_new_repository =
-                plan.files.lost.iter().any(|loss| {
-                    loss.left_out == Some(LeftOut::Repository) && loss.path.as_bytes() == b".git"
-                });
-            let mut warning =
-                format!("{moved}; it stays there, so restored files show as uncommitted changes");
-            if !is_new_repository && let Some(command) = command_to_return(&then, &now) {
-                warning += &format!(". `{command}` takes it back, and changes no file");
-            }
-            plan.warnings.push(warning);
+            plan.warnings
+                .push(format!("{moved}; it stays there, so restored files show as uncommitted changes"));
+        }
+        let is_new_repository = plan
+            .files
+            .lost
+            .iter()
+            .any(|loss| loss.left_out == Some(LeftOut::Repository) && loss.path.as_bytes() == b".git");
+        if !is_new_repository && let Some(command) = command_to_return(&then, &now) {
+            plan.warnings.push(format!(
+                "`{command}` takes HEAD back: no file changes, but all commits since then leave the branch, yours too"
+            ));
         }
         Ok(())
     }

@@ -17,6 +17,7 @@ mod take_back;
 mod turns;
 mod verify;
 mod warnings;
+mod wipes;
 
 use std::collections::HashSet;
 use std::path::Path;

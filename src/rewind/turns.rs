@@ -5,14 +5,15 @@ use std::collections::HashSet;
 use super::files::Selection;
 use super::plan::{Plan, Why};
 use super::planner::Planner;
+use super::wipes::Reach;
 use super::{Restore, RewindError};
 use crate::error::Result;
 use crate::locate::Locator;
 use crate::model::{
-    Change, Checkpoint, CheckpointKind, HeadMove, Owner, Point, Prompt, RelPath, RewindKind, Session,
-    SnapshotId, Source, Step,
+    Change, Checkpoint, CheckpointKind, HeadMove, Owner, Point, Prompt, RelPath, RewindKind, Session, Source,
+    Step,
 };
-use crate::store::{changes, prompts, sessions, snapshots, steps};
+use crate::store::{changes, prompts, sessions, steps};
 
 impl Planner<'_> {
     pub(super) fn plan_rewind(&self, session: &Session, to: &Point, restore: Restore) -> Result<Plan> {
@@ -62,10 +63,10 @@ impl Planner<'_> {
 
     fn rewind_files(&self, plan: &mut Plan, checkpoint: &Checkpoint, prompt: Option<&Prompt>) -> Result<()> {
         let request = self.request;
-        let (since, deleted_in) = self.reach_of_rewind(checkpoint)?;
+        let Reach { since, wipes } = self.reach_of_rewind(&plan.session, checkpoint)?;
         let takes_edits = request.exact || checkpoint.kind == CheckpointKind::Saved;
         let takes_with = |takes_unsure: bool, change: &Change, own: bool| match change.owner.source {
-            _ if request.exact || Some(change.snapshot) == deleted_in => true,
+            _ if request.exact || wipes.contains(&change.snapshot) => true,
             Source::User => takes_edits,
             // Whether it was the session's or the user's, a saved checkpoint takes it back.
             Source::Unsure => own && (takes_unsure || takes_edits),
@@ -87,7 +88,11 @@ impl Planner<'_> {
                 .insert(0, format!("{} is gone, and is made again", plan.session.workspace.path.display()));
         }
         let problem = checkpoint.problem.clone().or(self.view.newly_stale(checkpoint.created_at));
-        if let Some(problem) = problem.filter(|_| checkpoint.snapshot.is_some()) {
+        if checkpoint.snapshot.is_none() {
+            plan.warnings.push(format!(
+                "checkpoint {checkpoint} has no files, so they come back as they were last seen"
+            ));
+        } else if let Some(problem) = problem {
             plan.warnings.push(format!("checkpoint {checkpoint} is stale: {problem}"));
         }
         if prompt.is_some_and(|prompt| prompt.mid_turn) {
@@ -96,28 +101,6 @@ impl Planner<'_> {
             ));
         }
         Ok(())
-    }
-
-    /// Returns the snapshot that a rewind goes back to, and the one that found the whole folder gone.
-    /// That deletion is taken back whoever made it, also from a checkpoint that came after it.
-    fn reach_of_rewind(&self, checkpoint: &Checkpoint) -> Result<(SnapshotId, Option<SnapshotId>)> {
-        if !self.folder_is_gone {
-            return Ok((checkpoint.files()?, None));
-        }
-        let workspace = self.view.workspace.id;
-        let deleted_in = match self.view.unsaved_changes().first() {
-            Some(change) => Some(change.snapshot),
-            None => snapshots::last_complete(self.db, workspace)?,
-        };
-        let Some(deleted_in) = deleted_in else { return Ok((checkpoint.files()?, None)) };
-        let just_before =
-            snapshots::at(self.db, workspace, SnapshotId(deleted_in.0 - 1))?.map(|found| found.id);
-        let since = match (checkpoint.snapshot, just_before) {
-            (Some(snapshot), _) if snapshot < deleted_in => snapshot,
-            (_, Some(just_before)) if checkpoint.snapshot.is_some() => just_before,
-            _ => checkpoint.files()?,
-        };
-        Ok((since, Some(deleted_in)))
     }
 
     pub(super) fn plan_revert(&self, session: &Session, points: &[Point]) -> Result<Plan> {
@@ -139,7 +122,7 @@ impl Planner<'_> {
             starts.push(turn.files()?);
             for change in self.changes_of_turn(&plan.session, turn.number)? {
                 if is_made_in(&change.owner, turn) {
-                    starts.push(SnapshotId(change.snapshot.0 - 1));
+                    starts.push(change.snapshot.previous());
                     chosen.insert((change.snapshot, change.path));
                 }
             }

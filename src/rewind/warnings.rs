@@ -1,9 +1,14 @@
 //! What the user should know before saying yes, and what stops a plan.
 
+use std::collections::HashSet;
+
 use super::plan::Plan;
 use super::planner::Planner;
 use crate::error::Result;
-use crate::model::{Claim, LeftOut, Mark, RelPath, Session, State, Transition, some_of};
+use crate::model::{
+    Change, Claim, LeftOut, Mark, RelPath, RewindKind, Session, SnapshotId, State, Transition, some_of,
+};
+use crate::record::losses::LossFinder;
 use crate::store::{Db, claims, sessions, workspaces};
 use crate::sys;
 use crate::workspace::rules::Patterns;
@@ -27,7 +32,55 @@ pub fn running_turn(db: &Db, session: &Session) -> Result<Option<String>> {
     Ok(None)
 }
 
+/// A loss may only have been moved, to a name that is captured and that the plan removes.
+pub fn check_moved_losses(plan: &mut Plan, changes: &[Change]) {
+    let lost: HashSet<&RelPath> = plan.files.lost.iter().map(|loss| &loss.path).collect();
+    let vanished: Vec<&Change> =
+        changes.iter().filter(|change| change.new == State::Absent && lost.contains(&change.path)).collect();
+    let snapshots: HashSet<SnapshotId> = vanished.iter().map(|change| change.snapshot).collect();
+    let mut appeared = Vec::new();
+    for change in
+        changes.iter().filter(|change| change.old == State::Absent && snapshots.contains(&change.snapshot))
+    {
+        if plan.files.change_to(&change.path).is_some_and(|file| file.write.new == State::Absent) {
+            appeared.push(&change.path);
+        }
+    }
+    if !appeared.is_empty() {
+        plan.warnings.push(format!(
+            "{} appeared when {} vanished, and this removes it; if that was a move, `ckpt undo` brings the data back",
+            some_of(appeared.iter()),
+            some_of(vanished.iter().map(|change| &change.path))
+        ));
+    }
+}
+
 impl Planner<'_> {
+    /// "No file changed" holds only for what ckpt looks at.
+    pub(super) fn check_unseen_folders(&self, plan: &mut Plan, loss_finder: &LossFinder) -> Result<()> {
+        let goes_by_turns = matches!(plan.kind, RewindKind::Rewind | RewindKind::Revert);
+        if !goes_by_turns || !plan.files.writes_nothing() || !self.request.paths.is_empty() {
+            return Ok(());
+        }
+        let mut unseen = Vec::new();
+        for (path, state) in self.view.below(&RelPath::ROOT)? {
+            let is_hidden = matches!(state.left_out(), Some(LeftOut::Ignored | LeftOut::Excluded));
+            if is_hidden
+                && !loss_finder.is_rebuildable(&path)
+                && self.view.workspace.path.join(&path).is_dir()
+            {
+                unseen.push(path);
+            }
+        }
+        if !unseen.is_empty() {
+            plan.notes.push(format!(
+                "ckpt does not look inside {}, so what was changed there is neither listed nor restored",
+                some_of(unseen.iter())
+            ));
+        }
+        Ok(())
+    }
+
     /// An agent that runs ckpt waits for it, so its turn is no danger to the files.
     pub(super) fn check_running_turn(&self, plan: &mut Plan) -> Result<()> {
         let Some(running) = running_turn(self.db, &plan.session)? else { return Ok(()) };

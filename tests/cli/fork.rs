@@ -163,6 +163,8 @@ fn a_fork_from_a_bundle_names_what_its_folder_lacks() {
         .says("It lacks .env (ignored by git, or withheld from a bundle)")
         .says("Install or build again there: node_modules");
     assert_eq!(project.sh("ls -A ../copy"), ".gitignore\n");
+    colleague.ckpt("fork-session --into ../whole").ok().says("It lacks .env");
+    assert_eq!(project.sh("ls -A ../whole"), ".gitignore\na\n");
     assert_eq!(
         colleague.json("fork-session --at 1 --into ../second")["lacks"],
         serde_json::json!([

@@ -135,15 +135,23 @@ impl<'a> Forker<'a> {
         Ok((fork, contents.lacks))
     }
 
-    /// Returns a snapshot of a session's folder or, if that is gone, the last one with files that it knew.
+    /// Returns a snapshot of a session's folder or, if that is gone or empty, the last one with files that it knew.
     fn latest_files(&self, session: &Session, locked: &LockedWorkspace) -> Result<SnapshotId> {
         let db = &self.base.store.db;
         let workspace = &session.workspace;
-        if !locate::is_made_anew(db, workspace)? && locate::check_is_own_folder(db, workspace).is_ok() {
-            return locked.snapshot(&SnapshotOptions::default());
+        let is_there =
+            !locate::is_made_anew(db, workspace)? && locate::check_is_own_folder(db, workspace).is_ok();
+        // The folder that a bundle was imported into may never have had the files.
+        let is_empty = fs::read_dir(&workspace.path).is_ok_and(|mut names| names.next().is_none());
+        if (!is_there || is_empty)
+            && let Some(known) = snapshots::last_with_files(db, session)?
+        {
+            return Ok(known);
         }
-        let known = snapshots::last_with_files(db, session)?;
-        known.ok_or_else(|| SnapshotError::FolderGone(workspace.path.clone()).into())
+        if !is_there {
+            return Err(SnapshotError::FolderGone(workspace.path.clone()).into());
+        }
+        locked.snapshot(&SnapshotOptions::default())
     }
 
     /// Returns `folder` as an absolute path, if a workspace of its own can start there.

@@ -16,7 +16,8 @@ fn a_move_along_one_line_of_work_needs_no_flag_and_its_command_takes_it_back() {
         let state = "git rev-parse HEAD; git branch --show-current; git status --short; cat a b";
         let before = project.sh(state);
         project.turn("s", "work", script);
-        let warning = project.ckpt("rewind 1 --yes").ok().says("HEAD has moved").stderr;
+        let warning =
+            project.ckpt("rewind 1 --yes").ok().says("HEAD has moved").says("leave the branch").stderr;
         project.sh(warning.split('`').find(|part| part.starts_with("git ")).unwrap());
         assert_eq!(project.sh(state), before, "{script}");
     }
@@ -37,8 +38,13 @@ fn taking_back_a_merge_or_a_switch_needs_force() {
     {
         let project = repository();
         project.sh("git switch -qc other; echo theirs > b; git commit -qam theirs; git switch -q main");
+        let state = "git rev-parse HEAD; git branch --show-current; git status --short; cat a b";
+        let before = project.sh(state);
         project.turn("s", "work", script);
         project.ckpt("rewind 1 --yes").fails("--force");
         assert_eq!(project.read("b"), "theirs\n", "{script}");
+        let warning = project.ckpt("rewind 1 --yes --force").ok().stderr;
+        project.sh(warning.split('`').find(|part| part.starts_with("git ")).unwrap());
+        assert_eq!(project.sh(state), before, "{script}");
     }
 }

@@ -144,3 +144,53 @@ fn what_belongs_to_root_is_a_conflict_in_the_preview() {
     project.ckpt("rewind 1 --on-conflict keep --yes").ok();
     assert_eq!(project.sh("cat a volume/data"), "old\nroot's");
 }
+
+#[test]
+fn a_later_rewind_does_not_delete_a_folder_that_one_brought_back() {
+    for first in ["last", "last -- src"] {
+        let (project, _) = with_files();
+        let elsewhere = project.at("../elsewhere");
+        project.turn("s", "one", "touch one");
+        let before_two = project.tree();
+        project.turn("s", "two", "touch two");
+        fs::remove_dir_all(&project.dir).unwrap();
+        elsewhere.ckpt(&format!("-C ../project rewind --code --yes {first}")).ok();
+        project.ckpt("rewind last --code --yes").ok();
+        assert_eq!(project.tree(), before_two, "{first}");
+
+        project.ckpt("rewind 1 --yes").ok();
+        assert_eq!(project.sh("ls"), "key\nlink\nsrc\n", "{first}");
+    }
+}
+
+#[test]
+fn the_hint_at_a_prompt_in_a_folder_that_is_gone_brings_it_back() {
+    for ending in ["", r#"{"event":"turn_end","session":"s"}"#] {
+        let (project, _) = with_files();
+        let elsewhere = project.at("../elsewhere");
+        project.turn("s", "one", "touch one");
+        let tree = project.tree();
+        fs::remove_dir_all(&project.dir).unwrap();
+        let events = format!("{}\n{ending}", json!({"event": "prompt", "session": "s", "text": "help"}));
+        let told = run(&mut elsewhere.command("-C ../project record"), events).ok().stderr;
+        let hint = told.split('`').find_map(|part| part.strip_prefix("ckpt ")).unwrap();
+        elsewhere.ckpt(&format!("{hint} --yes")).ok().says("as they were last seen");
+        assert_eq!(project.tree(), tree);
+
+        project.ckpt("rewind 1 --yes").ok();
+        assert_eq!(project.sh("ls"), "key\nlink\nsrc\n");
+    }
+}
+
+#[test]
+fn a_moved_folder_keeps_its_files_after_a_rewind_at_its_old_path() {
+    let (project, tree) = with_files();
+    project.turn("s", "one", "touch one");
+    let outside = project.at("..");
+    outside.sh("mv project moved");
+    outside.ckpt("-C project rewind last --code --yes").ok();
+    let moved = outside.at("moved");
+    moved.ckpt("relink ../project").ok();
+    moved.ckpt("rewind 1 --yes").ok();
+    assert!(tree.iter().all(|(path, what)| moved.tree().get(path) == Some(what)), "{:?}", moved.tree());
+}

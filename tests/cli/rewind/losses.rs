@@ -133,3 +133,24 @@ fn what_has_replaced_something_left_out_is_never_deleted() {
         );
     }
 }
+
+#[test]
+fn a_rewind_that_finds_nothing_says_where_it_did_not_look() {
+    let project = with_ignored();
+    project.turn("s", "tidy", "rm media/photo");
+    for restore in ["--code", ""] {
+        let said = project.ckpt(&format!("rewind 1 --yes {restore}")).ok();
+        said.says(
+            "ckpt does not look inside media, so what was changed there is neither listed nor restored",
+        );
+    }
+}
+
+#[test]
+fn what_may_only_have_been_moved_is_not_given_up_for_lost() {
+    let project = with_ignored();
+    project.turn("s", "rename", "mv db backup");
+    project.ckpt("rewind 1 --yes").ok().says("backup appeared when db vanished").says("`ckpt undo`");
+    project.ckpt("undo --yes").ok();
+    assert_eq!(project.read("backup"), "old\n");
+}
