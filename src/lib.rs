@@ -35,6 +35,7 @@ mod ckpt;
 pub mod cli;
 mod config;
 mod converse;
+mod diagnostics;
 mod error;
 mod fail_point;
 mod history;

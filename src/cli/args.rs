@@ -1,12 +1,15 @@
-//! The commands, and the options that they all share.
+//! The list of commands.
 
-use std::path::PathBuf;
+use std::ffi::OsString;
 
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
-use super::*;
-use crate::base::jobs::Job;
-use crate::error::Result;
+use super::options::Global;
+use super::{
+    Context, background, blame, check, cleanup, completions, config, export, forget, fork, import, install,
+    log, record, resume, rewind, run, save, search, sessions, show, sql, status, summarize,
+};
+use crate::error::{Error, Result};
 
 /// What `ckpt` alone and `--help` lead with.
 const OVERVIEW: &str = "\
@@ -67,36 +70,19 @@ impl Cli {
     }
 }
 
-#[derive(Args, Clone, Default)]
-#[command(next_help_heading = "Options of every command")]
-pub struct Global {
-    /// Run as if started in DIR
-    #[arg(short = 'C', global = true, value_name = "DIR")]
-    pub dir: Option<PathBuf>,
-    /// The session to use: an id, a unique prefix, a name or the agent's own id
-    #[arg(long, global = true)]
-    pub session: Option<String>,
-    /// Report as JSON
-    #[arg(long, global = true)]
-    pub json: bool,
-}
-
-/// The options of each command that shows its plan and asks.
-#[derive(Args, Clone, Copy, Default)]
-pub struct Consent {
-    /// Only show the plan
-    #[arg(long, short = 'n')]
-    pub dry_run: bool,
-    /// Do not ask
-    #[arg(long, short)]
-    pub yes: bool,
+/// What agents call; `ckpt install` sets it up
+#[derive(Args)]
+#[command(after_help = "Example:\n  ckpt hook claude < payload.json")]
+pub struct Hook {
+    /// The agent whose payload is on stdin
+    pub agent: Option<OsString>,
 }
 
 #[derive(Subcommand)]
 pub enum Command {
     Install(install::Install),
     Uninstall(install::Uninstall),
-    Hook(hook::Hook),
+    Hook(Hook),
     Run(run::Run),
     Save(save::Save),
     Record(record::Record),
@@ -127,12 +113,7 @@ pub enum Command {
     Summarize(summarize::Summarize),
     Completions(completions::Completions),
     Man(completions::Man),
-    /// What ckpt starts by itself, off the prompt's path
-    #[command(hide = true)]
-    Background {
-        job: Job,
-        workspace: PathBuf,
-    },
+    Background(background::Background),
 }
 
 impl Command {
@@ -140,7 +121,8 @@ impl Command {
         match self {
             Self::Install(command) => command.run(cx),
             Self::Uninstall(command) => command.run(cx),
-            Self::Hook(command) => command.run(cx),
+            // A hook runs commands itself, so `main` starts it before it comes to this.
+            Self::Hook(_) => Err(Error::new("that command needs a terminal")),
             Self::Run(command) => command.run(cx),
             Self::Save(command) => command.run(cx),
             Self::Record(command) => command.run(cx),
@@ -169,9 +151,9 @@ impl Command {
             Self::Check(command) => command.run(cx),
             Self::Backup(command) => command.run(cx),
             Self::Summarize(command) => command.run(cx),
-            Self::Completions(command) => command.run(cx),
-            Self::Man(command) => command.run(cx),
-            Self::Background { job, workspace } => context::open()?.run_job(job, &workspace),
+            Self::Completions(command) => command.run(cx, Cli::command()),
+            Self::Man(command) => command.run(cx, Cli::command()),
+            Self::Background(command) => command.run(),
         }
     }
 }

@@ -8,11 +8,12 @@ use clap::Args;
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
-use super::{Context, log};
+use super::Context;
 use crate::error::Result;
 use crate::history::blame::Origin;
-use crate::model::{RelPath, Source};
+use crate::model::{RelPath, Source, Time};
 use crate::render::text::{self, BOLD, CYAN, DIM, GREEN, YELLOW, name, one_line, pad, paint, safe};
+use crate::render::turn;
 
 /// How many columns of a prompt stand beside its lines, at most.
 const PROMPT_COLUMNS: usize = 32;
@@ -59,7 +60,7 @@ impl Blame {
         let margin = |origin: &Origin| {
             format!(
                 "{}  {}",
-                author_and_age(origin, who_width),
+                author_and_age(origin, who_width, cx.now()),
                 paint(DIM, pad(&prompt(origin), prompt_width))
             )
         };
@@ -105,8 +106,8 @@ pub fn log_paths(cx: &mut Context, session: Option<&str>, paths: &[PathBuf]) -> 
         let title = prompt.as_ref().map(|prompt| format!("  {}", one_line(prompt, room))).unwrap_or_default();
         let title =
             if *active == Some(false) { paint(DIM, title + " (abandoned)") } else { paint(BOLD, title) };
-        cx.say(format!("{}{title}", author_and_age(&entry.origin, width)))?;
-        entry.files.iter().try_for_each(|file| cx.say(format!("    {}", log::file_line(file))))?;
+        cx.say(format!("{}{title}", author_and_age(&entry.origin, width, cx.now())))?;
+        entry.files.iter().try_for_each(|file| cx.say(format!("    {}", turn::file_line(file))))?;
     }
     Ok(())
 }
@@ -128,7 +129,8 @@ fn widest_author<'a>(origins: impl Iterator<Item = &'a Origin>) -> usize {
     origins.map(|origin| author(origin).1.width()).max().unwrap_or(0)
 }
 
-fn author_and_age(origin: &Origin, width: usize) -> String {
+fn author_and_age(origin: &Origin, width: usize, now: Time) -> String {
     let (style, who) = author(origin);
-    format!("{} {:>4}", paint(style, pad(&who, width)), origin.created_at.map(text::age).unwrap_or_default())
+    let age = origin.created_at.map(|time| text::age(time, now)).unwrap_or_default();
+    format!("{} {age:>4}", paint(style, pad(&who, width)))
 }

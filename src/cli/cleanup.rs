@@ -4,12 +4,12 @@ use clap::Args;
 use serde_json::json;
 
 use super::Context;
-use super::args::Consent;
+use super::options::Consent;
 use crate::ckpt::Ckpt;
 use crate::config::Span;
 use crate::error::Result;
 use crate::locate::Intent;
-use crate::model::{Session, Time};
+use crate::model::Session;
 use crate::render::text::{self, CYAN, bytes, count, folder, name, one_line, paint};
 use crate::upkeep::cleanup::{self, Options};
 
@@ -120,7 +120,7 @@ fn show_plan(cx: &mut Context, ckpt: &Ckpt, plan: &cleanup::Cleanup) -> Result<(
 pub fn show_session(cx: &mut Context, ckpt: &Ckpt, session: &Session) -> Result<()> {
     let first =
         ckpt.log().overviews([session.clone()])?.pop().and_then(|only| only.first_prompt).unwrap_or_default();
-    let (label, active) = (name(session.label()), text::ago(session.last_active_at));
+    let (label, active) = (name(session.label()), text::ago(session.last_active_at, cx.now()));
     let place = folder(&session.workspace.path);
     let room = text::width().saturating_sub(label.len() + place.len() + 17).max(20);
     cx.say(format!("  {}  {active:>8}  {place}  {}", paint(CYAN, label), one_line(&first, room)).trim_end())
@@ -191,7 +191,7 @@ fn set_pinned(cx: &mut Context, named: Option<&str>, pinned: bool) -> Result<()>
         Some(time) if session.trashed_at.is_some() => {
             format!("Session {label} is in the trash, to be deleted on {}", time.local_date())
         }
-        Some(time) if time <= Time::now() => {
+        Some(time) if time <= ckpt.base.now() => {
             format!("Unpinned session {label}, which goes to the trash at the next cleanup")
         }
         Some(time) => {

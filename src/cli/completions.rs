@@ -1,10 +1,9 @@
 //! `ckpt completions` and `man`.
 
-use clap::{Args, CommandFactory};
+use clap::{Args, Command};
 use clap_complete::Shell;
 
 use super::Context;
-use super::args::Cli;
 use crate::error::Result;
 
 /// Print a shell's completion script
@@ -24,17 +23,17 @@ pub struct Completions {
 pub struct Man {}
 
 impl Completions {
-    pub fn run(self, cx: &mut Context) -> Result<()> {
+    pub fn run(self, cx: &mut Context, mut ckpt: Command) -> Result<()> {
         // The generator panics if a write fails, as on a closed pipe.
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut Cli::command(), "ckpt", &mut script);
+        clap_complete::generate(self.shell, &mut ckpt, "ckpt", &mut script);
         Ok(cx.out.write_all(&script)?)
     }
 }
 
 impl Man {
-    pub fn run(self, cx: &mut Context) -> Result<()> {
-        let mut ckpt = Cli::command().disable_help_subcommand(true);
+    pub fn run(self, cx: &mut Context, ckpt: Command) -> Result<()> {
+        let mut ckpt = ckpt.disable_help_subcommand(true);
         ckpt.build();
         let page = clap_mangen::Man::new(ckpt.clone());
         page.render_title(&mut cx.out)?;
@@ -54,7 +53,9 @@ impl Man {
             section
                 .control("SH", [format!("CKPT {}", command.get_name().to_uppercase()).as_str()])
                 .control("nf", []);
-            help.lines().for_each(|line| _ = section.text([clap_mangen::roff::roman(line)]));
+            for line in help.lines() {
+                section.text([clap_mangen::roff::roman(line)]);
+            }
             cx.out.write_all(section.control("fi", []).to_roff().as_bytes())?;
         }
         Ok(())

@@ -6,8 +6,8 @@ use clap::{ArgGroup, Args};
 use serde_json::json;
 
 use super::Context;
-use super::args::Consent;
 use super::cleanup::show_session;
+use super::options::Consent;
 use crate::ckpt::Ckpt;
 use crate::error::{Error, Result};
 use crate::render::text::{DIM, count, folder, name, paint};
@@ -66,7 +66,7 @@ impl Forget {
         } else if !cx.is_confirmed(self.consent) {
             print_json(cx, &plan, false)?;
         }
-        plan.warnings.iter().try_for_each(|warning| cx.warn(warning))?;
+        cx.warn_of_each(&plan.warnings)?;
         if !cx.confirm(self.consent, "This cannot be undone. Forget it?")? {
             return Ok(());
         }

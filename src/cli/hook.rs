@@ -1,25 +1,26 @@
 //! `ckpt hook`: what agents call.
 //!
 //! It always exits 0 and prints only the agent's protocol, so that it can never block or pollute
-//! a prompt. What goes wrong becomes a notice for the user.
+//! a prompt. What goes wrong becomes a notice for the user, and a line in the log.
+
+mod typed;
 
 use std::ffi::OsString;
 use std::io::{self, Read, Write};
 use std::process::ExitCode;
-use std::rc::Rc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use clap::{Args, Parser};
-
-use super::args::{Cli, Command};
-use super::context::{self, Collected, Context};
+use super::args::Cli;
+use super::context;
 use crate::agents::{self, Agent, Reply};
 use crate::ckpt::Ckpt;
 use crate::error::{Error, Result};
 use crate::model::{Caller, Event, MAX_EVENT_BYTES};
-use crate::record::RecordOptions;
-use crate::render::text::{adapt_commands, safe};
+use crate::record::{RecordOptions, Recorded};
+use crate::render::text::{adapt_commands, safe, with_hint};
+use crate::{diagnostics, fail_point};
 
 /// A snapshot gets this long, which leaves time to save its progress and record the prompt.
 const SNAPSHOT_TIME: Duration = Duration::from_secs(16);
@@ -27,74 +28,89 @@ const SNAPSHOT_TIME: Duration = Duration::from_secs(16);
 /// After this the process ends, whatever it is stuck in.
 const HOOK_TIME: Duration = Duration::from_secs(19);
 
-/// An agent shows no more of a command's output than this many lines.
-const SHOWN_LINES: usize = 200;
-
 /// Set by whoever gives the one reply, or needs more time for it.
-static SPOKEN_FOR: AtomicBool = AtomicBool::new(false);
+static REPLY_IS_CLAIMED: AtomicBool = AtomicBool::new(false);
 
-/// What agents call; `ckpt install` sets it up
-#[derive(Args)]
-#[command(after_help = "Example:\n  ckpt hook claude < payload.json")]
-pub struct Hook {
-    /// The agent whose payload is on stdin
-    agent: Option<OsString>,
-}
+/// What the hook is doing, for the log. The thread that watches the time reads it too.
+static STAGE: Mutex<&str> = Mutex::new("starting");
 
-impl Hook {
-    pub fn run(self, _: &mut Context) -> Result<()> {
-        main(self.agent);
-        Ok(())
-    }
-}
-
-pub fn main(name: Option<OsString>) -> ExitCode {
-    let Some(agent) = name.and_then(|name| agents::named(name.to_str()?)) else {
-        let names: Vec<_> = agents::ALL.iter().map(|agent| agent.name()).collect();
-        let _ = writeln!(
-            io::stderr(),
-            "ckpt: nothing was recorded; `ckpt hook` needs one of: {}",
-            names.join(", ")
-        );
+pub fn main(agent_name: Option<OsString>) -> ExitCode {
+    let Some(agent) = agent_name.and_then(|name| agents::named(name.to_str()?)) else {
+        diagnostics::start_logging("hook".into());
+        report_unknown_agent();
         return ExitCode::SUCCESS;
     };
     if std::env::var_os(agents::INTERNAL).is_some() {
         return ExitCode::SUCCESS;
     }
     let deadline = Instant::now() + SNAPSHOT_TIME;
+    diagnostics::start_logging(format!("hook {}", agent.name()));
     std::panic::set_hook(Box::new(move |panic| {
-        SPOKEN_FOR.store(true, Ordering::SeqCst);
+        claim_reply();
+        diagnostics::log_panic(panic);
         print(agent, &failure(&Error::new(format!("ckpt has a bug: {panic}"))));
         std::process::exit(0);
     }));
     // Without this thread, a stuck hook is only left to the agent's own timeout.
-    let _ = std::thread::Builder::new().spawn(move || give_up_in_time(agent));
-    let reply = answer(agent, deadline).unwrap_or_else(|error| failure(&error));
-    SPOKEN_FOR.store(true, Ordering::SeqCst);
+    if let Err(cause) = std::thread::Builder::new().spawn(move || give_up_in_time(agent)) {
+        tracing::warn!(error = diagnostics::describe(&cause.into()), "the hook has no time limit");
+    }
+    let answered = answer(agent, deadline);
+    claim_reply();
+    let reply = answered.unwrap_or_else(|error| {
+        log_failure(&error);
+        failure(&error)
+    });
     print(agent, &reply);
     ExitCode::SUCCESS
 }
 
+fn report_unknown_agent() {
+    tracing::error!("the hook's command names no agent that this ckpt knows");
+    let names: Vec<_> = agents::ALL.iter().map(|agent| agent.name()).collect();
+    let names = names.join(", ");
+    let _ = writeln!(io::stderr(), "ckpt: nothing was recorded; `ckpt hook` needs one of: {names}");
+}
+
+/// Returns whether nobody had claimed the reply yet.
+fn claim_reply() -> bool {
+    !REPLY_IS_CLAIMED.swap(true, Ordering::SeqCst)
+}
+
+fn enter_stage(stage: &'static str) {
+    *STAGE.lock().unwrap_or_else(PoisonError::into_inner) = stage;
+}
+
+fn stage() -> &'static str {
+    *STAGE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn log_failure(error: &Error) {
+    tracing::error!(stage = stage(), error = diagnostics::describe(error), "the hook failed");
+}
+
 fn give_up_in_time(agent: &dyn Agent) {
-    std::thread::sleep(HOOK_TIME);
-    if !SPOKEN_FOR.swap(true, Ordering::SeqCst) {
+    let limit = if fail_point::pretend("impatient") { Duration::from_secs(1) } else { HOOK_TIME };
+    std::thread::sleep(limit);
+    if claim_reply() {
         let error = Error::new("the hook ran out of time").with_hint("`ckpt status` may say why");
+        // The reply goes first, as the disk may be what the hook is stuck on.
         print(agent, &failure(&error));
+        tracing::error!(stage = stage(), limit_s = limit.as_secs(), "the hook ran out of time");
         std::process::exit(0);
     }
 }
 
 fn print(agent: &dyn Agent, reply: &Reply) {
-    if let Some(text) = agent.render_reply(reply) {
-        let _ = writeln!(io::stdout(), "{text}");
+    if let Some(text) = agent.render_reply(reply)
+        && let Err(cause) = writeln!(io::stdout(), "{text}")
+    {
+        tracing::warn!(error = diagnostics::describe(&cause.into()), "the agent did not take the reply");
     }
 }
 
 fn unprotected(error: &Error) -> String {
-    format!(
-        "this turn is unprotected: {error}{}",
-        error.hint().map(|hint| format!(" ({hint})")).unwrap_or_default()
-    )
+    format!("this turn is unprotected: {}", with_hint(error))
 }
 
 fn failure(error: &Error) -> Reply {
@@ -102,114 +118,87 @@ fn failure(error: &Error) -> Reply {
 }
 
 fn answer(agent: &'static dyn Agent, deadline: Instant) -> Result<Reply> {
-    let mut payload = Vec::new();
-    io::stdin().take(MAX_EVENT_BYTES + 1).read_to_end(&mut payload)?;
-    if payload.len() as u64 > MAX_EVENT_BYTES {
-        // The agent may take a pipe that closes early for a failure of its own.
-        io::copy(&mut io::stdin(), &mut io::sink())?;
-        return Err(Error::new("the event is over 64 MiB"));
-    }
+    let payload = read_payload()?;
+    enter_stage("parsing the input");
+    assert!(!fail_point::pretend("bug"), "cannot cope with {}", payload.escape_ascii());
     let hook = agent.parse_hook(&payload).map_err(|error| {
         error.context("the hook's input is malformed").with_hint("a newer ckpt may know it")
     })?;
     if hook.events.is_empty() {
         return Ok(Reply::default());
     }
-    let options = RecordOptions { deadline: Some(deadline), ..Default::default() };
     if let [Event::Prompt(text)] = &hook.events[..]
-        && let Some(typed) = typed_command(agent, text)
+        && let Some(command) = typed::parse(agent, text)
     {
-        let run = || {
-            let ckpt = context::open()?;
-            ckpt.record_all(&hook.caller, &[Event::Command], options)?;
-            SPOKEN_FOR.store(true, Ordering::SeqCst);
-            Result::<String>::Ok(run_typed(agent, ckpt, &hook.caller, typed?))
-        };
-        let output = run().unwrap_or_else(|error| {
-            [error.to_string()]
-                .into_iter()
-                .chain(error.hint().map(String::from))
-                .collect::<Vec<_>>()
-                .join("\n")
-        });
-        return Ok(Reply { block: Some(safe(output.trim_end()).into_owned()), ..Reply::default() });
+        return Ok(answer_command(agent, &hook.caller, command, deadline));
     }
+    let (_ckpt, recorded) = record(&hook.caller, &hook.events, deadline)?;
+    let mut notices = Vec::new();
+    for notice in recorded.unprotected.iter().map(unprotected).chain(recorded.notices) {
+        notices.push(format!("ckpt: {}", safe(&adapt_commands(&notice, Some(agent), None))));
+    }
+    Ok(Reply { notice: joined(&notices), context: joined(&recorded.context), block: recorded.held_back })
+}
+
+fn read_payload() -> Result<Vec<u8>> {
+    enter_stage("reading the input");
+    let mut payload = Vec::new();
+    io::stdin().take(MAX_EVENT_BYTES + 1).read_to_end(&mut payload)?;
+    if payload.len() as u64 > MAX_EVENT_BYTES {
+        enter_stage("refusing an input over 64 MiB");
+        // The agent may take a pipe that closes early for a failure of its own.
+        io::copy(&mut io::stdin(), &mut io::sink())?;
+        return Err(Error::new("the event is over 64 MiB"));
+    }
+    Ok(payload)
+}
+
+fn record(caller: &Caller, events: &[Event], deadline: Instant) -> Result<(Ckpt, Recorded)> {
+    enter_stage("opening the store");
     let ckpt = context::open()?;
-    let recorded = ckpt.record_all(&hook.caller, &hook.events, options)?;
-    let notices = recorded
-        .unprotected
-        .iter()
-        .map(unprotected)
-        .chain(recorded.notices)
-        .map(|notice| format!("ckpt: {}", safe(&adapt_commands(&notice, Some(agent), None))));
-    let joined = |lines: Vec<String>| (!lines.is_empty()).then(|| lines.join("\n"));
-    Ok(Reply {
-        notice: joined(notices.collect()),
-        context: joined(recorded.context),
-        block: recorded.held_back,
-    })
+    enter_stage(match events.last() {
+        Some(Event::Prompt(_)) => "recording a prompt",
+        Some(Event::ToolStart(_)) => "recording the start of a tool call",
+        Some(Event::ToolEnd { .. }) => "recording the end of a tool call",
+        Some(Event::TurnEnd(_)) => "recording the end of a turn",
+        _ => "recording an event",
+    });
+    let options = RecordOptions { deadline: Some(deadline), ..RecordOptions::default() };
+    let recorded = ckpt.record_all(caller, events, options)?;
+    diagnostics::log_if_unprotected(&recorded);
+    Ok((ckpt, recorded))
 }
 
-/// Returns the command that a prompt is, if it is one.
-///
-/// A slash command is always meant for ckpt. Where there are none, a prompt is only taken if it
-/// is exactly a valid command, so that "ckpt is slow, why?" reaches the model.
-fn typed_command(agent: &dyn Agent, prompt: &str) -> Option<Result<Cli>> {
-    let word = agent.command_word();
-    let rest = prompt
-        .trim()
-        .strip_prefix(word)
-        .filter(|rest| rest.is_empty() || rest.starts_with(char::is_whitespace))?;
-    let is_slash = word.starts_with('/');
-    let Some(mut words) = shlex::split(rest).filter(|_| is_slash || !rest.contains('\n')) else {
-        return is_slash
-            .then(|| Err(Error::new("a quote is not closed").with_hint("words are split as in a shell")));
-    };
-    if words.is_empty() {
-        words.push("log".into());
-    }
-    match Cli::try_parse_from(["ckpt".into()].into_iter().chain(words)) {
-        Ok(cli)
-            if !matches!(
-                cli.command,
-                Some(Command::Hook(_) | Command::Record(_) | Command::Run(_) | Command::Background { .. })
-            ) =>
-        {
-            Some(Ok(cli))
+/// Runs a command that was typed as a prompt. Whatever comes of it, the model never gets the prompt.
+fn answer_command(
+    agent: &'static dyn Agent,
+    caller: &Caller,
+    command: Result<Cli>,
+    deadline: Instant,
+) -> Reply {
+    let output = match record(caller, &[Event::Command], deadline) {
+        Ok((ckpt, _)) => {
+            claim_reply();
+            match command {
+                Ok(cli) => typed::run(agent, ckpt, caller, cli),
+                Err(error) => above_its_hint(&error),
+            }
         }
-        Ok(_) => is_slash.then(|| Err(Error::new("that command needs a terminal"))),
-        Err(usage) => (is_slash || !usage.use_stderr()).then(|| Err(Error::new(usage.render()))),
+        Err(error) => {
+            log_failure(&error);
+            above_its_hint(&error)
+        }
+    };
+    Reply { block: Some(safe(output.trim_end()).into_owned()), ..Reply::default() }
+}
+
+fn above_its_hint(error: &Error) -> String {
+    match error.hint() {
+        Some(hint) => format!("{error}\n{hint}"),
+        None => error.to_string(),
     }
 }
 
-fn run_typed(agent: &'static dyn Agent, ckpt: Ckpt, caller: &Caller, cli: Cli) -> String {
-    let output = Collected::default();
-    let mut cx = Context::in_agent(
-        cli.global,
-        caller.dir.clone(),
-        (agent, caller.key.clone()),
-        Rc::new(ckpt),
-        &output,
-    );
-    // What such a command has done, and how to go on, comes last and cannot be asked for again.
-    let changes_something = matches!(
-        cli.command,
-        Some(
-            Command::Rewind(_)
-                | Command::Revert(_)
-                | Command::Undo(_)
-                | Command::Redo(_)
-                | Command::Summarize(_)
-        )
-    );
-    let result = Cli::run(cli.command, &mut cx);
-    cx.finish(result);
-    let output = output.0.take();
-    let output = String::from_utf8_lossy(&output);
-    let mut lines: Vec<&str> = output.lines().collect();
-    if lines.len() > SHOWN_LINES && !changes_something {
-        lines.truncate(SHOWN_LINES);
-        lines.push("… run it in a terminal to see the rest");
-    }
-    if lines.is_empty() { "Nothing to show.".into() } else { lines.join("\n") }
+fn joined(lines: &[String]) -> Option<String> {
+    if lines.is_empty() { None } else { Some(lines.join("\n")) }
 }

@@ -4,10 +4,10 @@ use std::env;
 use std::path::Path;
 
 use clap::Args;
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde_json::{Value, json};
 
 use super::Context;
+use super::options::agent_parser;
 use crate::agents::{self, Agent};
 use crate::config::Locations;
 use crate::error::{Error, Result};
@@ -33,12 +33,6 @@ pub struct Uninstall {
     /// By default, all of them
     #[arg(value_parser = agent_parser(), ignore_case = true)]
     agent: Option<&'static dyn Agent>,
-}
-
-/// Parses an argument that names an agent.
-pub fn agent_parser() -> impl TypedValueParser<Value = &'static dyn Agent> {
-    PossibleValuesParser::new(agents::ALL.iter().map(|agent| agent.name()))
-        .try_map(|name| agents::named(&name).ok_or("no such agent"))
 }
 
 impl Install {

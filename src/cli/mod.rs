@@ -1,20 +1,23 @@
 //! The command line: a file per command, and all printing and asking.
 
 mod args;
+mod background;
 mod blame;
 mod check;
 mod cleanup;
 mod completions;
 mod config;
 mod context;
+mod dialogue;
 mod export;
 mod forget;
 mod fork;
 mod hook;
 mod import;
 mod install;
-pub(crate) mod log;
+mod log;
 mod menu;
+mod options;
 mod record;
 mod resume;
 mod rewind;
@@ -28,25 +31,30 @@ mod status;
 mod summarize;
 
 use std::process::ExitCode;
-use std::sync::Arc;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches};
 
-use args::Cli;
+use args::{Cli, Command};
 use context::Context;
+
+use crate::{diagnostics, sys};
 
 /// Runs the program.
 pub fn main() -> ExitCode {
-    // Past a file size limit a write should fail like any other, and not kill the process.
-    let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, Arc::default());
+    sys::signals::survive_file_size_limit();
     let mut words = std::env::args_os().skip(1);
+    let is_hook = words.next().is_some_and(|word| word == "hook");
+    let wants_help = std::env::args_os().any(|word| word == "--help" || word == "-h");
     // An agent reads clap's exit code for a usage error as "block this prompt".
-    if words.next().is_some_and(|word| word == "hook")
-        && !std::env::args_os().any(|word| word == "--help" || word == "-h")
-    {
+    if is_hook && !wants_help {
         return hook::main(words.next());
     }
-    let cli = Cli::parse();
+    let matches = Cli::command().get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|usage| usage.exit());
+    if let Some(Command::Hook(hook)) = cli.command {
+        return hook::main(hook.agent);
+    }
+    diagnostics::start_logging(matches.subcommand_name().unwrap_or("help").to_owned());
     let mut cx = Context::in_terminal(cli.global);
     let result = Cli::run(cli.command, &mut cx);
     cx.finish(result)

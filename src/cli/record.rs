@@ -10,9 +10,11 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::Context;
+use crate::diagnostics;
 use crate::error::{Error, Result};
 use crate::model::{Call, Caller, Event, MAX_EVENT_BYTES, Role, Running, Writes};
 use crate::record::RecordOptions;
+use crate::render::text::with_hint;
 
 /// Record events from your own harness, as JSON Lines on stdin
 ///
@@ -146,12 +148,12 @@ fn record_line(
         return Err(Error::new(format!("session \"{}\" has not begun in this workspace", input.session))
             .with_hint("send a prompt event first"));
     }
-    let problem = recorded
-        .unprotected
-        .as_ref()
-        .map(|error| error.hint().map_or_else(|| error.to_string(), |hint| format!("{error} ({hint})")));
-    problem.iter().try_for_each(|problem| cx.warn(format!("this turn is unprotected: {problem}")))?;
-    recorded.notices.iter().try_for_each(|notice| cx.warn(notice))?;
+    diagnostics::log_if_unprotected(&recorded);
+    let problem = recorded.unprotected.as_ref().map(with_hint);
+    if let Some(problem) = &problem {
+        cx.warn(format!("this turn is unprotected: {problem}"))?;
+    }
+    cx.warn_of_each(&recorded.notices)?;
     if let Some(checkpoint) = recorded.checkpoint {
         cx.print_json(&json!({"session": recorded.session, "checkpoint": checkpoint, "unprotected": problem, "context": recorded.context}))?;
     } else if acknowledge {

@@ -1,18 +1,23 @@
 //! `ckpt resume`.
 
-use std::os::unix::process::CommandExt;
 use std::process::Command;
+use std::time::Duration;
 
 use clap::Args;
 
 use super::Context;
-use super::install::agent_parser;
+use super::options::agent_parser;
 use crate::agents::Agent;
 use crate::error::{Error, OnPath, Result};
+use crate::locate::Intent;
 use crate::model::{Session, path_to_text, some_of};
 use crate::render::text::{self, count, name, safe};
 use crate::rewind::fork::ForkOptions;
 use crate::sys;
+use crate::tui::{self, Menu};
+
+/// Two sessions that were active this close together are both likely to be meant.
+const CLOSE_IN_TIME: Duration = Duration::from_secs(60 * 60);
 
 /// Start the agent on a session's current conversation
 ///
@@ -43,7 +48,7 @@ pub struct Resume {
 
 impl Resume {
     pub fn run(self, cx: &mut Context) -> Result<()> {
-        match super::menu::session_to_resume(cx, self.session.as_deref())? {
+        match session_to_resume(cx, self.session.as_deref())? {
             Some(session) => self.resume(cx, session),
             None => Ok(()),
         }
@@ -96,22 +101,46 @@ impl Resume {
             }
             return Ok(());
         };
-        if let Some(draft) = resumption.prompt.filter(|draft| !command.contains(draft)) {
+        if let Some(draft) = resumption.prompt
+            && !command.contains(&draft)
+        {
             cx.note(format!("The rewound prompt was:\n{}", safe(&draft)))?;
         }
         let dir = &session.workspace.path;
         let line = text::command(command.iter().map(String::as_str));
         if !launches {
-            return cx.say(if *dir == cx.dir {
-                line
-            } else {
-                format!("cd {} && {line}", text::command([&*path_to_text(dir)]))
-            });
+            if *dir == cx.dir {
+                return cx.say(line);
+            }
+            return cx.say(format!("cd {} && {line}", text::command([&*path_to_text(dir)])));
         }
         cx.out.flush()?;
-        let cause = Command::new(&command[0]).args(&command[1..]).current_dir(dir).env("PWD", dir).exec();
+        let mut agent_process = Command::new(&command[0]);
+        agent_process.args(&command[1..]).current_dir(dir).env("PWD", dir);
+        let cause = sys::replace_process(&mut agent_process);
         Err(cause)
             .cannot("start", &command[0])
             .map_err(|error| error.with_hint(format!("put it on your PATH, or run this yourself: {line}")))
     }
+}
+
+/// Returns the session to resume, asking where several are likely. `None` if the user left.
+fn session_to_resume(cx: &mut Context, name: Option<&str>) -> Result<Option<Session>> {
+    if !cx.has_terminal() || cx.named_session(name)?.is_some() {
+        return cx.session(name, Intent::Change).map(Some);
+    }
+    let ckpt = cx.ckpt()?;
+    let latest = cx.session(None, Intent::Look)?;
+    let mut likely = ckpt.sessions(&cx.dir)?;
+    likely.retain(|session| {
+        let is_recent = session.last_active_at.plus(CLOSE_IN_TIME) > Some(latest.last_active_at);
+        session.trashed_at.is_none() && (is_recent || session.is_open())
+    });
+    // A conversation that was just rewound or forked has no transcript yet, and is what is meant.
+    let is_waiting = latest.transcript.is_none() && ckpt.resumer().agent_of(&latest)?.is_some();
+    if likely.len() < 2 || is_waiting {
+        return Ok(Some(latest));
+    }
+    let menu = Menu::for_session(ckpt, cx.dir.clone(), latest, cx.has_colour())?;
+    Ok(tui::run(menu)?.map(|choice| choice.session))
 }

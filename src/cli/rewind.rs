@@ -1,15 +1,11 @@
 //! `ckpt rewind`, `revert`, `undo` and `redo`.
 
-mod dialogue;
-
 use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-pub use dialogue::{go, how_to_go_on};
-
-use super::Context;
-use super::args::Consent;
+use super::options::Consent;
+use super::{Context, dialogue, menu};
 use crate::error::Result;
 use crate::locate::Intent;
 use crate::model::Target;
@@ -46,7 +42,7 @@ pub struct Rewind {
     #[arg(long = "continue", conflicts_with_all = ["checkpoint", "exact", "unsure"])]
     finish: bool,
     #[command(flatten)]
-    care: Care,
+    common: CommonOptions,
     /// Restore only these; implies --code
     #[arg(last = true, value_name = "PATH", requires = "checkpoint")]
     paths: Vec<PathBuf>,
@@ -65,7 +61,7 @@ pub struct Revert {
     #[arg(long)]
     unsure: bool,
     #[command(flatten)]
-    care: Care,
+    common: CommonOptions,
     /// Revert only these
     #[arg(last = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
@@ -76,7 +72,7 @@ pub struct Revert {
 #[command(after_help = "Example:\n  ckpt undo    again, it reverses the one before")]
 pub struct Undo {
     #[command(flatten)]
-    care: Care,
+    common: CommonOptions,
 }
 
 /// Reverse the latest undo
@@ -84,12 +80,12 @@ pub struct Undo {
 #[command(after_help = "Example:\n  ckpt redo --dry-run")]
 pub struct Redo {
     #[command(flatten)]
-    care: Care,
+    common: CommonOptions,
 }
 
 /// The options of every way back.
 #[derive(Args, Clone, Copy)]
-pub struct Care {
+pub struct CommonOptions {
     /// What to do about a file that cannot be merged
     #[arg(long, value_enum, default_value_t, ignore_case = true, value_name = "ACTION")]
     on_conflict: OnConflict,
@@ -100,78 +96,65 @@ pub struct Care {
     consent: Consent,
 }
 
-impl Care {
+impl CommonOptions {
     fn request(self, dir: &Path, way: Way) -> Request {
         Request { on_conflict: self.on_conflict, force: self.force, ..Request::new(dir, way) }
     }
 
-    fn go(self, cx: &mut Context, way: Way) -> Result<()> {
+    fn run(self, cx: &mut Context, way: Way) -> Result<()> {
+        // Opening the store resolves `cx.dir`.
         cx.ckpt_quietly()?;
-        go(cx, self.request(&cx.dir, way), self.consent).map(drop)
+        dialogue::carry_out(cx, self.request(&cx.dir, way), self.consent)?;
+        Ok(())
     }
 }
 
 impl Rewind {
     pub fn run(self, cx: &mut Context) -> Result<()> {
+        let Self { common, exact, unsure, .. } = self;
         if self.finish {
-            return self.care.go(cx, Way::Continue);
+            return common.run(cx, Way::Continue);
         }
         let Some(target) = self.checkpoint else {
             cx.ckpt()?;
-            let (dir, Self { care, exact, unsure, .. }) = (cx.dir.clone(), self);
-            return super::menu::rewind(
-                cx,
-                move |way| Request { exact, unsure, ..care.request(&dir, way) },
-                care.consent,
-            );
+            let dir = cx.dir.clone();
+            let request_for = move |way| Request { exact, unsure, ..common.request(&dir, way) };
+            return menu::rewind(cx, request_for, common.consent);
         };
-        let restore = match (self.code || !self.paths.is_empty(), self.conversation) {
-            (true, _) => Restore::Code,
-            (_, true) => Restore::Conversation,
-            _ => Restore::Both,
+        let restore = if self.code || !self.paths.is_empty() {
+            Restore::Code
+        } else if self.conversation {
+            Restore::Conversation
+        } else {
+            Restore::Both
         };
-        let way = Way::Rewind {
-            session: cx.session(target.session.as_deref(), Intent::Change)?,
-            to: target.point,
-            restore,
-        };
-        go(
-            cx,
-            Request {
-                paths: self.paths,
-                exact: self.exact,
-                unsure: self.unsure,
-                ..self.care.request(&cx.dir, way)
-            },
-            self.care.consent,
-        )
-        .map(drop)
+        let session = cx.session(target.session.as_deref(), Intent::Change)?;
+        let way = Way::Rewind { session, to: target.point, restore };
+        let request = Request { paths: self.paths, exact, unsure, ..common.request(&cx.dir, way) };
+        dialogue::carry_out(cx, request, common.consent)?;
+        Ok(())
     }
 }
 
 impl Revert {
     pub fn run(self, cx: &mut Context) -> Result<()> {
-        let way = Way::Revert {
-            session: cx.sole_session(self.checkpoints.iter().map(|target| target.session.as_deref()))?,
-            turns: self.checkpoints.into_iter().map(|target| target.point).collect(),
-        };
-        go(
-            cx,
-            Request { paths: self.paths, unsure: self.unsure, ..self.care.request(&cx.dir, way) },
-            self.care.consent,
-        )
-        .map(drop)
+        let session = cx.sole_session(self.checkpoints.iter().map(|target| target.session.as_deref()))?;
+        let turns = self.checkpoints.into_iter().map(|target| target.point).collect();
+        let way = Way::Revert { session, turns };
+        let request = Request { paths: self.paths, unsure: self.unsure, ..self.common.request(&cx.dir, way) };
+        dialogue::carry_out(cx, request, self.common.consent)?;
+        Ok(())
     }
 }
 
 impl Undo {
     pub fn run(self, cx: &mut Context) -> Result<()> {
-        self.care.go(cx, Way::Undo)
+        self.common.run(cx, Way::Undo)
     }
 }
 
 impl Redo {
     pub fn run(self, cx: &mut Context) -> Result<()> {
-        self.care.go(cx, Way::Redo)
+        self.common.run(cx, Way::Redo)
     }
 }

@@ -83,6 +83,7 @@ impl Search {
             since: self.since.map(|period| period.start),
             before: self.until.map(|period| period.end),
         };
+        cx.catch_up_on_transcripts()?;
         let Results { hits, ranked, stopped_early, problem } =
             ckpt.searcher().search(&words, &filter, self.limit as usize)?;
         if let Some(problem) = problem {

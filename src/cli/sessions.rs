@@ -141,7 +141,7 @@ impl Sessions {
                 let state = if session.workspace.is_gone() { " (gone)" } else { "" };
                 cx.say(paint(BOLD, folder(&session.workspace.path)) + &paint(DIM, state))?;
             }
-            let active = if row.open { "open".into() } else { text::age(session.last_active_at) };
+            let active = if row.open { "open".into() } else { text::age(session.last_active_at, cx.now()) };
             let expires = row
                 .expires_at
                 .map_or_else(|| if session.pinned { "pinned" } else { "never" }.into(), Time::local_date);

@@ -10,7 +10,6 @@ use clap::builder::{OsStringValueParser, TypedValueParser};
 use serde_json::json;
 
 use super::Context;
-use super::log::{file_line, totals};
 use crate::error::{Error, Result};
 use crate::history::diff::{FileDiff, Moment, Rendering, TurnDetails};
 use crate::history::privacy::Privacy;
@@ -18,6 +17,7 @@ use crate::locate::Intent;
 use crate::model::{Checkpoint, Point, RelPath, Session, Step, Target, Transition, Workspace, some_of};
 use crate::render::preview;
 use crate::render::text::{self, BOLD, CYAN, DIM, GREEN, RED, YELLOW, count, name, one_line, paint, safe};
+use crate::render::turn::{file_line, totals};
 use crate::workspace::patch::{self, Form};
 use crate::workspace::text::is_binary;
 
@@ -200,7 +200,7 @@ fn print_turn(
     let about = [
         checkpoint.name.as_ref().map(|given| format!("saved as {given}")),
         Some(format!("session {}", session.label())),
-        Some(text::ago(checkpoint.created_at)),
+        Some(text::ago(checkpoint.created_at, cx.now())),
         turn.prompt.as_ref().filter(|prompt| !prompt.active).map(|_| "abandoned".into()),
     ];
     let about = name(about.into_iter().flatten().collect::<Vec<_>>().join(", "));

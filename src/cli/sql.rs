@@ -66,6 +66,7 @@ impl Sql {
         }
         let sql = self.text(cx)?;
         let ckpt = cx.ckpt()?;
+        cx.catch_up_on_transcripts()?;
         let query = ckpt.querier().prepare_query(sql.trim_start_matches('\u{feff}'))?;
         let (values, columns) = (self.bind(cx, &query.parameters)?, query.columns.clone());
         let mut running = ckpt.querier().run_query(query, values)?;

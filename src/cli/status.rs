@@ -1,10 +1,15 @@
 //! `ckpt status`.
 
+use std::path::{Path, PathBuf};
+
 use clap::Args;
+use serde::Serialize;
 
 use super::Context;
+use crate::config::Locations;
+use crate::diagnostics;
 use crate::error::Result;
-use crate::model::{LeftOut, RelPath, some_of};
+use crate::model::{LeftOut, RelPath, Time, serialize_path, some_of};
 use crate::render::text::{self, DIM, GREEN, RED, YELLOW, count, folder, name, paint, safe};
 use crate::status::{self, AgentStatus, Evidence};
 use crate::workspace::rebuildable;
@@ -14,15 +19,24 @@ use crate::workspace::rebuildable;
 #[command(after_help = "Example:\n  ckpt status")]
 pub struct Status {}
 
+#[derive(Serialize)]
+struct Report {
+    #[serde(flatten)]
+    status: status::Status,
+    #[serde(serialize_with = "serialize_path")]
+    log: PathBuf,
+}
+
 impl Status {
     pub fn run(self, cx: &mut Context) -> Result<()> {
         let status = cx.ckpt_quietly()?.inspector().status(&cx.dir)?;
+        let log = diagnostics::log_file(&Locations::of_user()?.store);
         if cx.json {
-            return cx.print_json(&status);
+            return cx.print_json(&Report { status, log });
         }
         cx.say(format!("{} {}\n", folder(&status.workspace), verdict(&status)))?;
         for agent in &status.agents {
-            say_row(cx, agent.title, &describe_agent(agent))?;
+            say_row(cx, agent.title, &describe_agent(agent, cx.now()))?;
         }
         let files = match status.files {
             Some(files) => format!("{} captured", count(files, "file")),
@@ -35,6 +49,7 @@ impl Status {
             say_row(cx, label, &format!("{}: {}", reason.describe(), name(list_left_out(*reason, paths))))?;
         }
         say_row(cx, "Store", &format!("{} in {}", text::bytes(status.store_bytes), folder(&status.store)))?;
+        say_row(cx, "Log", &describe_log(&log, cx.now()))?;
         for found in &status.problems {
             cx.say(format!("\n{} {}", paint(YELLOW, "problem:"), safe(&found.problem)))?;
             cx.say(format!("{} {}", paint(DIM, "    fix:"), safe(&found.fix)))?;
@@ -69,7 +84,7 @@ fn titles(agents: &[AgentStatus], is_wanted: fn(&AgentStatus) -> bool) -> String
     titles.join(" or ")
 }
 
-fn describe_agent(agent: &AgentStatus) -> String {
+fn describe_agent(agent: &AgentStatus, now: Time) -> String {
     if !agent.installed {
         return if agent.found { "no hooks" } else { "not found" }.into();
     }
@@ -79,14 +94,24 @@ fn describe_agent(agent: &AgentStatus) -> String {
     let evidence = match agent.evidence {
         Evidence::None => "no prompt here since then".into(),
         Evidence::Recorded(time) => {
-            format!("last event here {}", text::ago(agent.last_event.unwrap_or(time)))
+            format!("last event here {}", text::ago(agent.last_event.unwrap_or(time), now))
         }
-        Evidence::Missed(time) => format!("they missed its latest prompt here, {}", text::ago(time)),
+        Evidence::Missed(time) => format!("they missed its latest prompt here, {}", text::ago(time, now)),
         Evidence::Unknown(_) => {
             "its latest conversation here is not in the store, and may have been removed".into()
         }
     };
     format!("hooks installed; {evidence}")
+}
+
+fn describe_log(log: &Path, now: Time) -> String {
+    match log.metadata().and_then(|file| file.modified()) {
+        Ok(written) => {
+            let written = Time::from(chrono::DateTime::from(written));
+            format!("{}, last written {}", folder(log), text::ago(written, now))
+        }
+        Err(_) => format!("{}, nothing in it yet", folder(log)),
+    }
 }
 
 /// Names what could be missed, and only counts what can be built or installed again.

@@ -3,8 +3,8 @@
 use clap::{ArgGroup, Args};
 use serde_json::json;
 
-use super::args::Consent;
-use super::{Context, rewind};
+use super::options::Consent;
+use super::{Context, dialogue};
 use crate::converse::summarize::Writer;
 use crate::error::Result;
 use crate::model::{Session, Target};
@@ -80,7 +80,7 @@ impl Summarize {
             if !cx.json {
                 cx.say(format!("\n{}\n", safe(&done.summary)))?;
                 cx.note(format!("Done: the {noun} frees about {}", count(done.tokens_freed, "token")))?;
-                rewind::how_to_go_on(cx, &done.plan)?;
+                dialogue::how_to_go_on(cx, &done.plan)?;
             }
             (report["summary"], report["tokens_freed"], report["undo"]) =
                 (json!(done.summary), json!(done.tokens_freed), json!(done.plan.undo));

@@ -2,7 +2,7 @@
 
 use anstyle::Style;
 
-use super::text::{self, BOLD, DIM, GREEN, RED, YELLOW, count, name, one_line};
+use super::text::{self, BOLD, DIM, GREEN, PLAIN, RED, YELLOW, count, name, one_line};
 use crate::model::{Effect, LeftOut, Point, RelPath, RewindKind, Source, State, some_of};
 use crate::record::losses::Loss;
 use crate::rewind::plan::{Author, Files, Kept, OnConflict, Plan, Restored, Why};
@@ -12,8 +12,6 @@ pub type Line = Vec<(Style, String)>;
 
 /// A folder that comes or goes with more files than this is listed in their place.
 const FOLDED_ABOVE: usize = 3;
-
-const PLAIN: Style = Style::new();
 
 /// The line as it is printed.
 pub fn painted(line: &Line) -> String {

@@ -9,8 +9,11 @@ use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
 
 use crate::agents::Agent;
+use crate::error::Error;
 use crate::model::{Time, is_unsafe_to_show, shell_word};
+use crate::sys;
 
+pub const PLAIN: Style = Style::new();
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
 pub const RED: Style = AnsiColor::Red.on_default();
@@ -51,18 +54,28 @@ pub fn name(name: impl Display) -> String {
 
 /// A folder's path, with `~` for the home folder.
 pub fn folder(path: &Path) -> String {
-    let inside = std::env::home_dir()
-        .filter(|home| home.parent().is_some())
-        .and_then(|home| Some(Path::new("~").join(path.strip_prefix(home).ok()?)));
-    name(inside.as_deref().unwrap_or(path).components().as_path().display())
+    let mut shown = path.to_owned();
+    if let Some(home) = std::env::home_dir()
+        && home.parent().is_some()
+        && let Ok(inside) = path.strip_prefix(home)
+    {
+        shown = Path::new("~").join(inside);
+    }
+    // This drops a slash at the end.
+    name(shown.components().as_path().display())
 }
 
 /// Makes one line of `text`, at most `width` columns wide.
 pub fn one_line(text: &str, width: usize) -> String {
     // However long the text, only its start can show.
-    let start = &text.trim_start()[..text.trim_start().floor_char_boundary(width.saturating_mul(32))];
-    let line = name(start.split_whitespace().collect::<Vec<_>>().join(" "));
-    cut(&if start.len() < text.trim().len() { line + " …" } else { line }, width)
+    let text = text.trim_start();
+    let start = &text[..text.floor_char_boundary(width.saturating_mul(32))];
+    let words: Vec<&str> = start.split_whitespace().collect();
+    let mut line = name(words.join(" "));
+    if start.len() < text.trim_end().len() {
+        line += " …";
+    }
+    cut(&line, width)
 }
 
 /// Shortens a line to at most `width` columns, and shows that it did.
@@ -70,12 +83,19 @@ pub fn cut(line: &str, width: usize) -> String {
     if line.width() <= width {
         return line.to_owned();
     }
-    let mut used = 1;
-    let start = line.graphemes(true).take_while(|next| {
-        used += next.width();
-        used <= width
-    });
-    start.chain((width > 0).then_some("…")).collect()
+    if width == 0 {
+        return String::new();
+    }
+    let mut start = String::new();
+    let mut room = width - 1;
+    for grapheme in line.graphemes(true) {
+        if grapheme.width() > room {
+            break;
+        }
+        room -= grapheme.width();
+        start += grapheme;
+    }
+    start + "…"
 }
 
 /// Fills `text` with spaces up to `width` columns.
@@ -89,8 +109,8 @@ pub fn count(number: usize, noun: &str) -> String {
 }
 
 /// Such as "now", "5m" or "3d".
-pub fn age(time: Time) -> String {
-    match time.age().as_secs() / 60 {
+pub fn age(time: Time, now: Time) -> String {
+    match now.since(time).as_secs() / 60 {
         0 => "now".into(),
         minutes @ ..60 => format!("{minutes}m"),
         minutes @ ..1440 => format!("{}h", minutes / 60),
@@ -99,10 +119,18 @@ pub fn age(time: Time) -> String {
 }
 
 /// Such as "just now" or "5m ago".
-pub fn ago(time: Time) -> String {
-    match age(time) {
-        age if age == "now" => "just now".into(),
-        age => format!("{age} ago"),
+pub fn ago(time: Time, now: Time) -> String {
+    if now.since(time).as_secs() < 60 {
+        return "just now".into();
+    }
+    format!("{} ago", age(time, now))
+}
+
+/// An error with its hint, where both have to fit one line.
+pub fn with_hint(error: &Error) -> String {
+    match error.hint() {
+        Some(hint) => format!("{error} ({hint})"),
+        None => error.to_string(),
     }
 }
 
@@ -113,7 +141,7 @@ pub fn bytes(bytes: u64) -> String {
 
 /// The columns that output may use.
 pub fn width() -> usize {
-    rustix::termios::tcgetwinsize(std::io::stdout()).map_or(100, |size| usize::from(size.ws_col)).max(60)
+    sys::terminal::width().unwrap_or(100).max(60)
 }
 
 /// A command, quoted so that a shell would run just that.
@@ -125,20 +153,27 @@ pub fn command<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
 /// which is quoted already.
 pub fn adapt_commands(text: &str, agent: Option<&dyn Agent>, folder: Option<&str>) -> String {
     let place = folder.map(|folder| format!("-C {folder} ")).unwrap_or_default();
-    let adapt = |command: &str| {
-        if let Some(rest) = command.strip_prefix("git ") {
-            return format!("git {place}{}", rest.replace("&& git ", &format!("&& git {place}")));
-        }
-        let Some(rest) = command.strip_prefix("ckpt ") else { return command.to_owned() };
-        let needs_terminal = ["resume", "run", "record", "-C "].iter().any(|start| rest.starts_with(start));
-        let word = match agent {
-            Some(agent) if !needs_terminal => agent.command_word(),
-            _ => "ckpt",
-        };
-        if rest.starts_with("-C ") { format!("{word} {rest}") } else { format!("{word} {place}{rest}") }
-    };
-    let parts = text.split('`').enumerate();
-    let parts: Vec<String> =
-        parts.map(|(index, part)| if index % 2 == 1 { adapt(part) } else { part.into() }).collect();
+    let mut parts = Vec::new();
+    for (index, part) in text.split('`').enumerate() {
+        let is_in_backticks = index % 2 == 1;
+        parts.push(if is_in_backticks { adapt_command(part, agent, &place) } else { part.to_owned() });
+    }
     parts.join("`")
+}
+
+/// `place` is the option that names a folder, or nothing.
+fn adapt_command(command: &str, agent: Option<&dyn Agent>, place: &str) -> String {
+    if let Some(arguments) = command.strip_prefix("git ") {
+        return format!("git {place}{}", arguments.replace("&& git ", &format!("&& git {place}")));
+    }
+    let Some(arguments) = command.strip_prefix("ckpt ") else { return command.to_owned() };
+    if arguments.starts_with("-C ") {
+        return command.to_owned();
+    }
+    let needs_terminal = ["resume", "run", "record"].iter().any(|start| arguments.starts_with(start));
+    let word = match agent {
+        Some(agent) if !needs_terminal => agent.command_word(),
+        _ => "ckpt",
+    };
+    format!("{word} {place}{arguments}")
 }

@@ -1,4 +1,4 @@
-//! Draws the menu. Stored text reaches the screen only through `cli::text`.
+//! Draws the menu. Stored text reaches the screen only through `render::text`.
 
 use anstyle::{AnsiColor, Effects};
 use ratatui::Frame;
@@ -10,13 +10,10 @@ use ratatui::widgets::{
 };
 
 use super::menu::{ACTIONS, Action, Menu, Page, Row};
-use crate::cli::log;
 use crate::history::log::Overview;
-use crate::render::preview;
-use crate::render::text::{self, BOLD, CYAN, DIM, GREEN, RED, YELLOW, count, name, one_line, safe};
+use crate::render::text::{self, BOLD, CYAN, DIM, GREEN, PLAIN, RED, YELLOW, count, name, one_line, safe};
+use crate::render::{preview, turn};
 use crate::rewind::Restore;
-
-const PLAIN: anstyle::Style = anstyle::Style::new();
 
 /// How many lines of a prompt, and how many paths of each kind, the preview shows.
 const PROMPT_LINES: usize = 4;
@@ -129,11 +126,11 @@ fn item(menu: &Menu, row: Row, digits: usize, width: usize) -> ListItem<'static>
         menu,
         [(CYAN, format!("{:digits$} ", entry.checkpoint.number)), (style, one_line(&entry.title(), width))],
     );
-    let mut summary = log::summary(entry);
+    let mut summary = turn::summary(entry);
     if summary.is_empty() && entry.files.is_some() && entry.text.is_some() {
         summary.push((DIM, "no changes".into()));
     }
-    let age = (DIM, format!("{:digits$} {}  ", "", text::ago(entry.checkpoint.created_at)));
+    let age = (DIM, format!("{:digits$} {}  ", "", text::ago(entry.checkpoint.created_at, menu.now())));
     ListItem::new(vec![title, line(menu, [age].into_iter().chain(summary))])
 }
 
@@ -148,7 +145,8 @@ fn actions(frame: &mut Frame, menu: &mut Menu, area: Rect) {
 fn sessions(frame: &mut Frame, menu: &mut Menu, area: Rect) {
     let items = menu.sessions.iter().map(|Overview { session, prompts, first_prompt }| {
         let first = first_prompt.as_deref().unwrap_or_default();
-        let active = if session.is_open() { "open".into() } else { text::ago(session.last_active_at) };
+        let active =
+            if session.is_open() { "open".into() } else { text::ago(session.last_active_at, menu.now()) };
         let fork =
             session.parent.as_ref().map(|parent| format!(" · fork of {}", name(parent))).unwrap_or_default();
         let about =

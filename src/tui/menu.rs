@@ -11,7 +11,7 @@ use ratatui::widgets::ListState;
 use crate::ckpt::Ckpt;
 use crate::error::Result;
 use crate::history::log::{LogEntry, Overview};
-use crate::model::{Point, Session, Step};
+use crate::model::{Point, Session, Step, Time};
 use crate::rewind::plan::Plan;
 use crate::rewind::{Request, Restore};
 
@@ -129,6 +129,10 @@ impl Menu {
             patch: Vec::new(),
             scroll: 0,
         }
+    }
+
+    pub fn now(&self) -> Time {
+        self.ckpt.base.now()
     }
 
     pub fn selected(&self) -> Option<Row> {

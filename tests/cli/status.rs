@@ -1,6 +1,7 @@
 //! `ckpt status`: protected only on evidence. The tests play the agents' part.
 
 mod evidence;
+mod log;
 mod settings;
 
 use std::fs::File;

@@ -1,7 +1,7 @@
 //! Shows a plan, asks, applies just what was shown, and says what came of it.
 
 use crate::cli::Context;
-use crate::cli::args::Consent;
+use crate::cli::options::Consent;
 use crate::error::{Error, ErrorKind, Result};
 use crate::model::{RewindKind, RewindState};
 use crate::render::preview;
@@ -22,7 +22,7 @@ enum Answer {
 }
 
 /// Carries a request out as far as the user agrees. No lock is held while it waits for them.
-pub fn go(cx: &mut Context, mut request: Request, consent: Consent) -> Result<Plan> {
+pub fn carry_out(cx: &mut Context, mut request: Request, consent: Consent) -> Result<Plan> {
     let ckpt = cx.ckpt()?;
     request.caller = cx.calling_session()?.map(|session| session.id);
     if let Some(session) = request.way.session().filter(|session| session.workspace.is_gone()) {
@@ -54,7 +54,7 @@ pub fn go(cx: &mut Context, mut request: Request, consent: Consent) -> Result<Pl
     show(cx, &plan, consent)?;
     while !plan.is_applied {
         let is_offered = std::mem::take(&mut may_offer_unsure) && has_unsure_to_offer(&plan);
-        let answer = if is_offered && cx.ask("Take back the unsure changes too?", false)? {
+        let answer = if is_offered && cx.ask_yes_or_no("Take back the unsure changes too?", false)? {
             request.unsure = true;
             Ok(Answer::Replan)
         } else {
@@ -95,7 +95,7 @@ fn offer_conversation(cx: &mut Context, request: &mut Request, error: Error, may
         ));
     }
     cx.warn(&error)?;
-    if !cx.ask("Rewind only the conversation?", false)? {
+    if !cx.ask_yes_or_no("Rewind only the conversation?", false)? {
         return Err(Error::new("nothing was changed"));
     }
     request.way.restore_only(Restore::Conversation);
@@ -144,26 +144,26 @@ fn decide(
     }
     match &obstacle {
         Obstacle::Danger(_) => {
-            plan.dangers.iter().try_for_each(|danger| cx.warn(danger))?;
-            request.force = cx.ask("Go ahead anyway?", false)?;
+            cx.warn_of_each(&plan.dangers)?;
+            request.force = cx.ask_yes_or_no("Go ahead anyway?", false)?;
             if request.force {
                 let has_other_obstacle = Plan { dangers: Vec::new(), ..plan.clone() }.stopped_by().is_some();
                 return Ok(if has_other_obstacle { Answer::Replan } else { Answer::Apply });
             }
         }
         Obstacle::Conflict { can_overwrite, .. } => {
-            if cx.ask("Leave the conflicts as they are, and restore the rest?", false)? {
+            if cx.ask_yes_or_no("Leave the conflicts as they are, and restore the rest?", false)? {
                 request.on_conflict = OnConflict::Keep;
                 return Ok(Answer::Replan);
             }
-            if *can_overwrite && cx.ask("Overwrite them instead? Undo brings them back.", false)? {
+            if *can_overwrite && cx.ask_yes_or_no("Overwrite them instead? Undo brings them back.", false)? {
                 request.on_conflict = OnConflict::Overwrite;
                 return Ok(Answer::Replan);
             }
         }
         Obstacle::OnlyUnsure { moves_conversation: true }
         | Obstacle::OnlyLosses { moves_conversation: true, .. } => {
-            if cx.ask("No file can be restored. Rewind only the conversation?", false)? {
+            if cx.ask_yes_or_no("No file can be restored. Rewind only the conversation?", false)? {
                 request.way.restore_only(Restore::Conversation);
                 return Ok(Answer::Replan);
             }
@@ -199,7 +199,7 @@ fn show(cx: &mut Context, plan: &Plan, consent: Consent) -> Result<()> {
             cx.note(line)?;
         }
     }
-    plan.warnings.iter().try_for_each(|warning| cx.warn(warning))
+    cx.warn_of_each(&plan.warnings)
 }
 
 /// Says what was done, and how to go on.
@@ -230,8 +230,9 @@ fn report(cx: &mut Context, plan: &Plan) -> Result<()> {
 pub fn how_to_go_on(cx: &mut Context, plan: &Plan) -> Result<()> {
     let ckpt = cx.ckpt()?;
     if plan.head.is_some() && ckpt.resumer().agent_of(&plan.session)?.is_some() {
-        match cx.typed_in.clone() {
-            Some((_, key)) if ckpt.resumer().is_current_transcript(&plan.session, &key)? => {}
+        match &cx.typed_in {
+            Some(typed_in)
+                if ckpt.resumer().is_current_transcript(&plan.session, &typed_in.session_key)? => {}
             Some(_) => cx.note(safe(&ckpt.resumer().how_to_switch(&plan.session)?))?,
             None => cx.hint(format!("`ckpt resume {}` goes on from there", plan.session.id))?,
         }

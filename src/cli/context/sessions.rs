@@ -1,0 +1,87 @@
+//! Finds out which session a command is about.
+
+use super::Context;
+use crate::agents;
+use crate::error::{Error, ErrorKind, Result};
+use crate::locate::Intent;
+use crate::model::{Checkpoint, Session, Target};
+use crate::tui::{self, Menu};
+
+impl Context {
+    /// Returns the session that `name` or `--session` names, or the calling agent's.
+    pub fn named_session(&mut self, name: Option<&str>) -> Result<Option<Session>> {
+        let ckpt = self.ckpt()?;
+        if let Some(name) = name.or(self.session.as_deref()) {
+            return ckpt.session(&self.dir, name).map(Some);
+        }
+        match &self.typed_in {
+            Some(typed_in) => ckpt.session_of_agent(&self.dir, typed_in.agent.name(), &typed_in.session_key),
+            None => self.calling_session(),
+        }
+    }
+
+    /// Returns the session whose agent runs this command as a tool, if one does.
+    pub fn calling_session(&mut self) -> Result<Option<Session>> {
+        if self.typed_in.is_some() {
+            return Ok(None);
+        }
+        for agent in agents::ALL.iter() {
+            if let Some(key) = agent.calling_session() {
+                return self.ckpt()?.session_of_agent(&self.dir, agent.name(), &key);
+            }
+        }
+        Ok(None)
+    }
+
+    /// Returns the session that the command is about.
+    pub fn session(&mut self, name: Option<&str>, intent: Intent) -> Result<Session> {
+        match self.named_session(name)? {
+            Some(session) => Ok(session),
+            // Acting on some other session is never what is meant there.
+            None if self.typed_in.is_some() && intent == Intent::Change => {
+                Err(Error::new("this conversation has no checkpoint yet")
+                    .with_hint("name another session with --session"))
+            }
+            None => self.current_session(intent),
+        }
+    }
+
+    /// Returns the session that is meant when none is named, asking if several are open.
+    pub fn current_session(&mut self, intent: Intent) -> Result<Session> {
+        match self.ckpt()?.current(&self.dir, intent) {
+            Err(error) if error.kind() == ErrorKind::Ambiguous && self.has_terminal() => {
+                self.choose_session()
+            }
+            current => current,
+        }
+    }
+
+    fn choose_session(&mut self) -> Result<Session> {
+        let ckpt = self.ckpt()?;
+        let latest = ckpt.current(&self.dir, Intent::Look)?;
+        let choice = tui::run(Menu::for_session(ckpt, self.dir.clone(), latest, self.has_colour())?)?;
+        match choice {
+            Some(choice) => Ok(choice.session),
+            None => Err(Error::new("nothing was changed")),
+        }
+    }
+
+    /// Returns the one session that a command's arguments name, each of which may name it or none.
+    pub fn sole_session<'a>(&mut self, names: impl IntoIterator<Item = Option<&'a str>>) -> Result<Session> {
+        let mut names = names.into_iter().flatten();
+        let session = self.session(names.next(), Intent::Change)?;
+        for other in names {
+            if self.session(Some(other), Intent::Change)?.id != session.id {
+                return Err(Error::new("the arguments name different sessions").with_hint("name one session"));
+            }
+        }
+        Ok(session)
+    }
+
+    /// Returns the checkpoint that an argument names, with its session.
+    pub fn checkpoint(&mut self, target: &Target, intent: Intent) -> Result<(Session, Checkpoint)> {
+        let session = self.session(target.session.as_deref(), intent)?;
+        let checkpoint = self.ckpt()?.checkpoint(&session, &target.point)?;
+        Ok((session, checkpoint))
+    }
+}

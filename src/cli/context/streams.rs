@@ -1,0 +1,83 @@
+//! Where output goes: a pipe, a pager, an agent or a progress bar.
+
+use std::cell::RefCell;
+use std::io::{self, Write};
+use std::process::{Child, Command, Stdio};
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
+
+/// Work that is done sooner shows no progress bar.
+const QUIET_TIME: Duration = Duration::from_millis(400);
+
+const DEFAULT_PAGER: &str = "if command -v less >/dev/null; then exec less; else exec cat; fi";
+
+/// Output that is collected, to be shown by an agent.
+#[derive(Clone, Default)]
+pub struct Collected(Rc<RefCell<Vec<u8>>>);
+
+impl Collected {
+    pub fn take_text(&self) -> String {
+        String::from_utf8_lossy(&self.0.take()).into_owned()
+    }
+}
+
+impl Write for Collected {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.borrow_mut().write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// A stream whose reader may leave, as `head` does, without cutting the command's work short.
+pub struct IgnoreClosedPipe<W>(pub W);
+
+impl<W: Write> Write for IgnoreClosedPipe<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match self.0.write(bytes) {
+            Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => Ok(bytes.len()),
+            other => other,
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        match self.0.flush() {
+            Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+            other => other,
+        }
+    }
+}
+
+/// Starts the user's pager, unless they want none or it cannot be started.
+pub fn start_pager() -> Option<Child> {
+    let pager = std::env::var("PAGER").unwrap_or_else(|_| DEFAULT_PAGER.into());
+    if pager.is_empty() {
+        return None;
+    }
+    let less_options = std::env::var_os("LESS").unwrap_or_else(|| "FRX".into());
+    Command::new("/bin/sh").args(["-c", &pager]).env("LESS", less_options).stdin(Stdio::piped()).spawn().ok()
+}
+
+/// Returns what a long job tells of its progress.
+pub fn progress_bar() -> Box<dyn Fn(u64, u64) + Send + Sync> {
+    let style = ProgressStyle::with_template("{bar:40} {percent}%, {eta} left")
+        .unwrap_or_else(|_| ProgressStyle::default_bar());
+    let bar = ProgressBar::hidden().with_style(style).with_finish(ProgressFinish::AndClear);
+    let started = Instant::now();
+    Box::new(move |done, total| {
+        if done >= total {
+            bar.finish_and_clear();
+        } else if started.elapsed() > QUIET_TIME {
+            if bar.is_hidden() || bar.is_finished() {
+                bar.reset();
+                bar.set_draw_target(ProgressDrawTarget::stderr());
+            }
+            bar.set_length(total);
+            bar.set_position(done);
+        }
+    })
+}
