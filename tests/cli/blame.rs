@@ -159,8 +159,12 @@ fn every_line_names_its_writer_after_any_edits_and_ways_back() {
             Some(way) => {
                 let turn =
                     if way == "undo" { String::new() } else { random.choice(&turns).unwrap().to_string() };
-                // A conflict changes nothing.
-                project.ckpt(&format!("{way} {turn} --yes"));
+                let output = project.ckpt(&format!("{way} {turn} --yes"));
+                if output.code != Some(0) {
+                    let has_nothing_to_undo = way == "undo" && output.stderr.contains("no rewind");
+                    output.fails(if has_nothing_to_undo { "to undo" } else { "conflict in f" });
+                    assert_eq!(project.read("f"), lines.concat(), "a refusal changed the file");
+                }
                 went_back += usize::from(project.read("f") != lines.concat());
             }
         }

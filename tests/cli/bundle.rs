@@ -132,7 +132,7 @@ fn a_history_that_is_there_already_is_not_disturbed() {
 }
 
 #[test]
-#[cfg(debug_assertions)]
+#[cfg_attr(not(debug_assertions), ignore = "only a debug build has fail points")]
 fn an_import_that_is_killed_anywhere_can_be_run_again() {
     let (project, trees) = sender();
     let file = bundle(&project, "");
@@ -141,7 +141,9 @@ fn an_import_that_is_killed_anywhere_can_be_run_again() {
             let other = checkout_of(&project);
             other.ckpt(if has_history { "save" } else { "sessions" }).ok();
             let mut command = other.command(&format!("import {}", file.display()));
-            if run(command.env("CKPT_FAIL_AT", point.to_string()), "").code.is_some() {
+            let output = run(command.env("CKPT_FAIL_AT", point.to_string()), "");
+            if output.code.is_some() {
+                output.ok();
                 assert!(point > 10, "it reached only {point} points");
                 break;
             }

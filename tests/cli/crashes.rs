@@ -32,7 +32,7 @@ fn assert_store_is_whole(project: &Project) {
 
 /// Asserts that each file is wholly old or wholly new, and that a secret is never more open.
 #[track_caller]
-fn assert_old_or_new(found: &Tree, old: &Tree, new: &Tree) {
+pub fn assert_old_or_new(found: &Tree, old: &Tree, new: &Tree) {
     for path in found.keys().chain(old.keys()).chain(new.keys()) {
         let [found, old, new] = [found, old, new].map(|tree| tree.get(path));
         let is_folder = |node: Option<&Node>| matches!(node, Some(Node::Folder(_)));
@@ -196,22 +196,27 @@ fn cleanup_frees_nothing_that_a_snapshot_or_rewind_is_using() {
     project.ckpt("save").ok();
     let (mut cleanup, stop) = (project.command("cleanup --yes"), AtomicBool::new(false));
     std::thread::scope(|scope| {
-        scope.spawn(|| {
+        let cleaner = scope.spawn(|| {
+            let mut cleanups = 0;
             // The limit ends this thread if the other one fails.
-            for _ in (0..500).take_while(|_| !stop.load(Ordering::Relaxed)) {
-                run(&mut cleanup, "");
+            while cleanups < 500 && !stop.load(Ordering::Relaxed) {
+                run(&mut cleanup, "").ok();
+                cleanups += 1;
             }
+            cleanups
         });
         for round in 0..6 {
             let number = project.turn("s", "edit", &replace("f", "one", "uno"));
             project.sh(&replace("f", "two", &format!("two{round}")));
             let expected = project.read("f").replace("uno", "one");
-            // A preview stores the merged file, which no row refers to yet.
+            // Both read old versions to merge them, and the rewind stores the result.
             project.ckpt(&format!("rewind {number} --dry-run")).ok();
             project.ckpt(&format!("rewind {number} --yes")).ok();
             assert_eq!(project.read("f"), expected);
         }
         stop.store(true, Ordering::Relaxed);
+        let cleanups = cleaner.join().unwrap();
+        assert!(cleanups >= 3, "only {cleanups} cleanups ran meanwhile");
     });
     assert_store_is_whole(&project);
 }

@@ -19,7 +19,19 @@ use self::oracle::{Act, Case};
 use crate::support::{Node, Project, Tree, run};
 
 const STEPS: usize = 24;
-const SETTINGS: [(&str, u64); 2] = [("CKPT_TEST_SEED", 0), ("CKPT_TEST_SEQUENCES", 40)];
+const SEQUENCES: u64 = 40;
+const SETTINGS: [(&str, u64); 2] = [("CKPT_TEST_SEED", 0), ("CKPT_TEST_SEQUENCES", SEQUENCES)];
+
+/// How often each must happen in every `SEQUENCES` sequences: about half of what is usual.
+const FLOORS: [(&str, u64); 7] = [
+    ("rewinds", 50),
+    ("exact rewinds", 18),
+    ("reverts", 18),
+    ("undos", 55),
+    ("redos", 6),
+    ("exact inverses", 40),
+    ("ways back that wrote files", 140),
+];
 
 /// Who led to a tree. With no session it was the user.
 #[derive(Clone, Default)]
@@ -369,9 +381,11 @@ impl Game {
                 let is_unsure = self.history[since..].iter().any(|(author, _)| author.unsure)
                     || self.may_ignore
                     || !self.forgotten.is_empty();
-                let has_cause = is_unsure && error.to_string().contains("unsure")
-                    || !preview.files.lost.is_empty() && (self.may_ignore || !self.forgotten.is_empty())
-                    || !case.conflicts.is_empty() && error.to_string().contains("conflict");
+                let may_lose = self.may_ignore || !self.forgotten.is_empty();
+                let says = |words| error.to_string().contains(words);
+                let has_cause = is_unsure && says("unsure")
+                    || may_lose && !preview.files.lost.is_empty() && says("cannot be brought back")
+                    || !case.conflicts.is_empty() && says("conflict");
                 assert!(has_cause, "{error}");
                 self.history.pop();
                 self.count("refusals");
@@ -391,6 +405,9 @@ impl Game {
             return false;
         };
         let displaced = case.now.keys().filter(differs).cloned().collect();
+        if !written.is_empty() {
+            self.count("ways back that wrote files");
+        }
         self.moments(who).push(Moment { displaced, ..Moment::new(before, now) });
         true
     }
@@ -416,6 +433,11 @@ fn random_sequences_lose_nothing() {
         (0..STEPS).for_each(|_| game.play_one());
         game.restore_every_checkpoint();
         game.tally.iter().for_each(|(what, count)| *tally.entry(what).or_default() += count);
+    }
+    // The oracle has little to judge if every way back is refused or idle. A short replay has no floor.
+    for (what, floor) in FLOORS {
+        let seen = tally.get(what).copied().unwrap_or(0);
+        assert!(seen >= floor * (count / SEQUENCES), "too few {what}: {tally:?}");
     }
     println!("{count} sequences passed: {tally:?}");
 }

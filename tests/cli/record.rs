@@ -144,7 +144,7 @@ fn a_change_never_guesses_between_two_open_sessions() {
     project.ckpt("fork-session a --at b@1").fails("different sessions");
     project.ckpt("rewind 1 --yes --force --session a").ok();
     for mut harness in open {
-        harness.wait().unwrap();
+        assert!(harness.wait().unwrap().success());
     }
 }
 
@@ -171,20 +171,23 @@ fn sessions_lists_forks_under_their_parents() {
 fn stored_text_cannot_steer_the_terminal() {
     let project = Project::new();
     project.turn("s", "evil \x1b]0;title\x07 \u{9b}31m \u{202e}", "touch \"$(printf 'a\\033[2Jb')\"");
-    for line in [
-        "log",
-        "log --json",
-        "sessions",
-        "rewind 1 --dry-run",
-        "resume --no-launch",
-        "show 1",
-        "summarize --from 1 --yes",
-        "status",
+    // `status` prints neither the prompt nor that name, but it names files that are left out.
+    project.sh("echo 'hidden*' > .gitignore; touch \"$(printf 'hidden\\033[2Jb')\"; ckpt save");
+    for (line, shown) in [
+        ("log s", &["evil", "[2Jb"][..]),
+        ("log s --json", &["evil", "[2Jb"]),
+        ("sessions", &["evil"]),
+        ("rewind s@1 --dry-run", &["evil", "[2Jb"]),
+        ("resume s --no-launch", &["evil"]),
+        ("show s@1", &["evil", "[2Jb"]),
+        ("summarize --session s --from 1 --yes", &["evil", "[2Jb"]),
+        ("status", &["hidden", "[2Jb"]),
     ] {
         let output = run(project.command(line).env("CLICOLOR_FORCE", "1"), "").ok();
         let printed = output.stdout + &output.stderr;
+        assert!(shown.iter().all(|words| printed.contains(words)), "{line}: {printed:?}");
         assert!(
-            !["\x1b]", "\x07", "\u{9b}", "\x1b[2J"].iter().any(|code| printed.contains(code)),
+            !["\x1b]", "\x07", "\u{9b}", "\u{202e}", "\x1b[2J"].iter().any(|code| printed.contains(code)),
             "{line}: {printed:?}"
         );
     }

@@ -148,7 +148,7 @@ fn undo_does_not_overwrite_what_was_written_since() {
 }
 
 #[test]
-fn an_edit_made_while_the_preview_waits_is_not_lost() {
+fn an_edit_to_a_file_that_the_agent_added_stops_its_removal() {
     let project = Project::new();
     project.turn("s", "add", "echo agent > a");
     assert_eq!(paths(&project.json("rewind 1 --dry-run")["changes"]), ["a"]);
@@ -218,11 +218,10 @@ fn relink_keeps_what_was_recorded_at_the_new_place() {
 fn a_copy_with_its_own_history_says_how_to_get_that_of_the_folder_that_it_replaced() {
     let (project, trees) = three_turns();
     project.sh("cd ..; cp -Rp project copy; ckpt -C copy save; rm -r project; mv copy project");
-    // Without a birth time, the path alone decides.
-    if project.dir.metadata().unwrap().created().is_ok() {
-        let told = project.ckpt("log").ok().stderr;
-        project.sh(told.split('`').nth(1).unwrap());
-    }
+    // Without a birth time the path alone decides, and there is no hint.
+    project.dir.metadata().unwrap().created().expect("TMPDIR must be on a volume with birth times");
+    let told = project.ckpt("log").ok().says("switches to that of the folder that it replaced").stderr;
+    project.sh(told.split('`').nth(1).unwrap());
     project.ckpt("rewind s@2 --exact --yes").ok();
     assert_eq!(project.tree(), trees[1]);
 }

@@ -3,10 +3,11 @@
 use std::io::{BufRead, BufReader};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use crate::support::{Output, Project, assert_page_is, run};
+use crate::support::{Output, Project, assert_page_is, program_under_test, run};
 
 const ENDLESS: &str = "WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT i FROM n";
 
@@ -167,9 +168,8 @@ fn an_error_points_at_the_place() {
 }
 
 /// Starts a query that never ends, and reads well past its first batch.
-fn read_some_of_endless(format: &str, project: &Project) -> (Child, impl BufRead + use<>) {
-    let mut child =
-        project.command(&format!("sql {format}")).arg(ENDLESS).stdout(Stdio::piped()).spawn().unwrap();
+fn read_some_of_endless(command: &mut Command) -> (Child, impl BufRead + use<>) {
+    let mut child = command.arg(ENDLESS).stdout(Stdio::piped()).spawn().unwrap();
     let mut output = BufReader::new(child.stdout.take().unwrap());
     assert!((&mut output).lines().any(|line| line.unwrap().contains("20000")));
     (child, output)
@@ -179,23 +179,29 @@ fn read_some_of_endless(format: &str, project: &Project) -> (Child, impl BufRead
 fn rows_stream_and_the_query_ends_with_its_reader() {
     let project = Project::new();
     for format in ["", "--json", "--csv"] {
-        let (mut child, output) = read_some_of_endless(format, &project);
+        let (mut child, output) = read_some_of_endless(&mut project.command(&format!("sql {format}")));
         drop(output);
         assert!(child.wait().unwrap().success());
     }
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs GNU env")]
 fn ctrl_c_stops_a_query() {
     use rustix::process::{Pid, Signal, kill_process};
     let project = Project::new();
-    let (mut child, output) = read_some_of_endless("", &project);
+    // A test that was started in the background would hand on an ignored SIGINT.
+    let mut command = project.program("env");
+    command.arg("--default-signal=INT").arg(program_under_test()).arg("sql");
+    // The pipe stays open, so that only the signal can end the query.
+    let (mut child, _output) = read_some_of_endless(&mut command);
     kill_process(Pid::from_child(&child), Signal::INT).unwrap();
-    // A test that was started in the background hands on an ignored SIGINT, so the pipe closes too.
-    drop(output);
-    let status = child.wait().unwrap();
-    let is_ignored = run(project.program("/bin/sh").args(["-c", "kill -INT $$"]), "").code.is_some();
-    assert_eq!(status.signal(), (!is_ignored).then_some(Signal::INT.as_raw()));
+    let deadline = Instant::now() + Duration::from_secs(20);
+    while child.try_wait().unwrap().is_none() && Instant::now() < deadline {
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    child.kill().unwrap();
+    assert_eq!(child.wait().unwrap().signal(), Some(Signal::INT.as_raw()));
 }
 
 #[test]
@@ -204,7 +210,8 @@ fn every_public_column_has_a_comment() {
     assert_eq!(schema.as_array().unwrap().len(), 10);
     for table in schema.as_array().unwrap() {
         for described in table["columns"].as_array().unwrap().iter().chain([table]) {
-            assert_ne!(described["comment"], "", "{} of {}", described["name"], table["name"]);
+            let has_comment = described["comment"].as_str().is_some_and(|text| !text.is_empty());
+            assert!(has_comment, "{} of {}", described["name"], table["name"]);
         }
     }
 }
@@ -320,9 +327,10 @@ fn each_documented_query_answers_its_question() {
 #[test]
 fn the_documented_queries_about_a_session_or_path_scan_no_table() {
     let (project, values) = history();
-    for (title, query) in
-        documented().into_iter().filter(|(_, sql)| sql.contains(":session") || sql.contains(":path"))
-    {
+    let mut queries = documented();
+    queries.retain(|(_, query)| query.contains(":session") || query.contains(":path"));
+    assert_eq!(queries.len(), 9);
+    for (title, query) in queries {
         let plan = answer(&project, &values, &format!("EXPLAIN QUERY PLAN {query}")).to_string();
         let by_key = if query.contains(":path") { "changes_by_path (path=?" } else { "(session_id=?" };
         assert!(
@@ -340,10 +348,6 @@ fn agrees_with_ckpt(program: &str, ask: impl Fn(&mut Command, &Value, &str) -> O
         command.env("PATH", std::env::var_os("PATH").unwrap()).current_dir(project.store());
         command
     };
-    if client().arg("--version").output().is_err() {
-        assert_ne!(std::env::var("CI").as_deref(), Ok("true"), "CI needs {program}");
-        return eprintln!("skipped, because {program} is not installed");
-    }
     let queries = documented().into_iter().map(|(_, query)| query);
     let plain_sql: Vec<&str> =
         queries.filter(|query| !query.contains("content(") && !query.contains("diff(")).collect();
@@ -362,6 +366,7 @@ fn agrees_with_ckpt(program: &str, ask: impl Fn(&mut Command, &Value, &str) -> O
 }
 
 #[test]
+#[ignore = "needs sqlite3"]
 fn the_documented_queries_run_in_the_sqlite3_shell() {
     agrees_with_ckpt("sqlite3", |shell, values, query| {
         let set = used(values, query).map(|(name, value)| {
@@ -372,6 +377,7 @@ fn the_documented_queries_run_in_the_sqlite3_shell() {
 }
 
 #[test]
+#[ignore = "needs python3"]
 fn the_documented_queries_run_in_python() {
     let script = "import json, sqlite3, sys
 db = sqlite3.connect('file:ckpt.db?mode=ro', uri=True)

@@ -107,6 +107,10 @@ fn an_undone_summary_is_exported_only_with_what_was_abandoned() {
 #[test]
 fn a_digest_does_not_carry_a_private_command_into_exports() {
     let project = Project::new();
-    project.sh("ckpt run -- sh -c 'echo DB_HOST=prod > .env'; ckpt summarize --from 1 --yes");
-    assert!(!project.ckpt("export").ok().says("digest").stdout.contains("DB_HOST"));
+    project.ckpt("run -- touch harmless").ok();
+    project.ckpt("run -- sh -c 'echo DB_HOST=prod > .env'").ok();
+    project.ckpt("summarize --from 1 --yes").ok();
+    // Only the digest has these two lines; the turn itself shows its command in another form.
+    let exported = project.ckpt("export").ok().says("Prompt 1: touch harmless").says("- run: touch harmless");
+    assert!(!exported.stdout.contains("DB_HOST"), "{}", exported.stdout);
 }

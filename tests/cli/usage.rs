@@ -33,8 +33,9 @@ fn ckpt_alone_leads_with_examples_and_names_every_command() {
         project.ckpt(&format!("{command} --help")).ok().says("Example");
         project.ckpt("man").ok().says(&format!("CKPT {}", command.to_uppercase().split('-').next().unwrap()));
     }
-    assert!(!project.ckpt("man").stdout.contains("CKPT HELP"));
-    assert!(!project.ckpt("completions zsh").stdout.contains("'install:'"), "a description is missing");
+    assert!(!project.ckpt("man").ok().stdout.contains("CKPT HELP"));
+    let completions = project.ckpt("completions zsh").ok().says("'install:").stdout;
+    assert!(!completions.contains("'install:'"), "a description is missing");
     assert!(!project.store().exists());
 }
 
@@ -81,21 +82,42 @@ fn the_readmes_examples_work() {
     }
 }
 
+/// The anchors that GitHub gives a page's headings.
+fn anchors(page: &Path) -> Vec<String> {
+    let text = fs::read_to_string(page).unwrap();
+    let prose = text.split("```").step_by(2);
+    let headings = prose.flat_map(str::lines).filter(|line| line.starts_with('#'));
+    let anchor = |heading: &str| {
+        let mut anchor = heading.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");
+        anchor.retain(|letter| letter.is_alphanumeric() || letter == '-' || letter == '_');
+        anchor
+    };
+    headings.map(anchor).collect()
+}
+
 #[test]
 fn every_link_in_the_manual_leads_somewhere() {
-    let link = regex::Regex::new(r"\]\(([^):#]+)(#[^)]*)?\)").unwrap();
+    let link = regex::Regex::new(r"\]\(([^):#]*)(?:#([^)]*))?\)").unwrap();
+    let mut anchors_checked = 0;
     let pages = fs::read_dir(repository().join("docs")).unwrap().map(|entry| entry.unwrap().path());
     let readme = fs::read_to_string(repository().join("README.md")).unwrap();
     for page in pages.chain(["README.md", "ARCHITECTURE.md"].map(|name| repository().join(name))) {
         let name = page.strip_prefix(repository()).unwrap().to_str().unwrap();
         assert!(name == "README.md" || readme.contains(name), "the README does not lead to {name}");
-        for found in link
-            .captures_iter(&String::from_utf8_lossy(&fs::read(&page).unwrap()))
-            .filter(|_| name.ends_with(".md"))
-        {
-            assert!(page.with_file_name(&found[1]).exists(), "{name} links to {}", &found[1]);
+        if !name.ends_with(".md") {
+            continue;
+        }
+        for found in link.captures_iter(&fs::read_to_string(&page).unwrap()) {
+            let target = if found[1].is_empty() { page.clone() } else { page.with_file_name(&found[1]) };
+            assert!(target.exists(), "{name} links to {}", &found[1]);
+            if let Some(anchor) = found.get(2) {
+                let is_heading = anchors(&target).iter().any(|heading| heading == anchor.as_str());
+                assert!(is_heading, "{name} links to {}#{}", &found[1], anchor.as_str());
+                anchors_checked += 1;
+            }
         }
     }
+    assert!(anchors_checked > 0);
 }
 
 #[test]

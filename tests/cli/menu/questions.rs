@@ -1,6 +1,6 @@
 //! In a terminal, whatever a flag could override is a question.
 
-use super::Terminal;
+use super::{DOWN, Terminal};
 use crate::ownership::open_session;
 use crate::support::Project;
 
@@ -55,9 +55,11 @@ fn where_no_file_can_be_restored_the_conversation_is_offered() {
 fn of_several_open_sessions_one_is_chosen() {
     let project = Project::new();
     let harnesses = ["a", "b"].map(|session| open_session(&project, session));
+    let listed = project.column("SELECT id FROM sessions ORDER BY last_active_at DESC");
     let mut terminal = Terminal::open(&project, "ckpt save here");
     terminal.expect("", "work");
-    terminal.expect("\r", "[exit 0]");
-    assert_eq!(project.column("SELECT name FROM checkpoints WHERE kind = 'saved'"), ["here"]);
+    terminal.expect(&format!("{DOWN}\r"), "[exit 0]");
+    let saved = project.column("SELECT session_id || ' ' || name FROM checkpoints WHERE kind = 'saved'");
+    assert_eq!(saved, [format!("{} here", listed[1])]);
     harnesses.into_iter().for_each(|mut harness| assert!(harness.wait().unwrap().success()));
 }

@@ -1,5 +1,6 @@
 //! Random changes to a few paths, each of which can be a file, a folder or a symlink.
 
+use std::fmt::Display;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
@@ -23,6 +24,17 @@ pub struct Disk {
 pub fn lines(node: Option<&Node>) -> Vec<&str> {
     let Some(Node::File(_, bytes)) = node else { return Vec::new() };
     str::from_utf8(bytes).unwrap().lines().filter(|line| line.starts_with("line ")).collect()
+}
+
+fn text_of(slots: &[impl Display]) -> String {
+    slots.iter().enumerate().map(|(at, line)| format!("before {at}\n{line}\nafter {at}\n")).collect()
+}
+
+/// Whether a file has one line in each slot, and nothing else but the lines that keep them apart.
+pub fn is_well_formed(node: &Node) -> bool {
+    let Node::File(_, bytes) = node else { return true };
+    let slots = lines(Some(node));
+    slots.len() == SLOTS && text_of(&slots).as_bytes() == bytes
 }
 
 /// Whether the tree's `.gitignore`, which holds only plain names, hides `path`.
@@ -92,9 +104,7 @@ impl Disk {
         };
         let slot = self.random.usize(..SLOTS);
         slots[slot] = self.new_line();
-        let text: String =
-            slots.iter().enumerate().map(|(at, line)| format!("before {at}\n{line}\nafter {at}\n")).collect();
-        fs::write(path, text).unwrap();
+        fs::write(path, text_of(&slots)).unwrap();
     }
 
     fn new_line(&mut self) -> String {

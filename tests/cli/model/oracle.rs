@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::disk::{is_ignored, lines};
+use super::disk::{is_ignored, is_well_formed, lines};
 use crate::support::{Node, Tree};
 
 /// Someone's act, and whether it is to be taken back.
@@ -87,6 +87,9 @@ impl Case<'_> {
     }
 
     pub fn check_result(&self) {
+        for (path, node) in self.result {
+            assert!(path == Path::new(".gitignore") || is_well_formed(node), "{path:?} is mangled");
+        }
         for path in self.paths() {
             let [then, now, result] = [self.then, self.now, self.result].map(|tree| tree.get(path));
             // A folder that the user removed comes back for a file that does.
@@ -103,10 +106,16 @@ impl Case<'_> {
                 let holds_others =
                     is_folder(result) && self.result.keys().any(|inner| inner.parent() == Some(path));
                 assert!(result == then || holds_others, "{path:?} was passed over in silence");
-            } else if !self.overwrites {
+            } else if !self.is_overwritten(path) {
                 self.check_lines(path);
+                self.check_mode(path);
             }
         }
+    }
+
+    /// Whether `path` was put back whole, as it was before an act that is taken back, and that was allowed.
+    fn is_overwritten(&self, path: &Path) -> bool {
+        self.overwrites && self.acts_on(path, true).any(|act| act.before.get(path) == self.result.get(path))
     }
 
     fn check_hidden(&self, path: &Path) {
@@ -116,6 +125,12 @@ impl Case<'_> {
         if self.acts.iter().all(|act| !act.taken) {
             assert_eq!(result, now, "{path:?} changed, with nothing to take back");
         }
+        if self.acts_on(path, true).next().is_none() && !lines(now).is_empty() {
+            assert_eq!(
+                result, now,
+                "{path:?} changed, although it was hidden and only others had touched it"
+            );
+        }
         let is_reported = self.kept.iter().chain(&self.conflicts).any(|named| are_related(path, named));
         let is_forgotten = self.forgotten.iter().any(|gone| path.starts_with(gone));
         let was_captured = !is_ignored(self.then, path) && !lines(then).is_empty() && !is_forgotten;
@@ -124,6 +139,23 @@ impl Case<'_> {
                 result == then || is_reported,
                 "{path:?} was passed over in silence, having been ignored"
             );
+        }
+    }
+
+    /// In a file that both sides changed, and that was a file throughout, the mode follows the side that set it.
+    fn check_mode(&self, path: &Path) {
+        let mode = |tree: &Tree| match tree.get(path) {
+            Some(Node::File(mode, _)) => Some(*mode),
+            _ => None,
+        };
+        if self.trees().any(|tree| mode(tree).is_none()) {
+            return;
+        }
+        let was_set = |taken| self.acts_on(path, taken).any(|act| mode(act.before) != mode(act.after));
+        if !was_set(true) {
+            assert_eq!(mode(self.result), mode(self.now), "the mode of {path:?} is others'");
+        } else if !was_set(false) {
+            assert_eq!(mode(self.result), mode(self.then), "the mode of {path:?} did not go back");
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use crate::crashes::assert_old_or_new;
 use crate::support::Project;
 
 /// The offsets in the database's file of the cells of a table that has one page.
@@ -54,7 +55,12 @@ fn a_flipped_bit_never_gives_a_wrong_tree() {
                     output.stderr
                 );
             } else {
-                assert!(project.tree() == before || output.stderr.contains("part way"), "{}", output.stderr);
+                assert_eq!(output.code, Some(1), "{command}, bit {bit} at {at}: {}", output.stderr);
+                if output.stderr.contains("part way") {
+                    assert_old_or_new(&project.tree(), &before, &right);
+                } else {
+                    assert!(project.tree() == before, "{command}, bit {bit} at {at}: {}", output.stderr);
+                }
                 refusals += 1;
             }
         }

@@ -36,9 +36,14 @@ fn looking_in_the_middle_of_a_call_changes_nothing() {
         project.ckpt(look).ok();
         assert_eq!(history(&project), before, "{look}");
     }
-    for refused in ["rewind 1", "rewind 2 --yes", "rewind 9 --yes", "undo --yes", "rewind 1 --yes -- nothing"]
-    {
-        project.ckpt(refused).fails("");
+    for (refused, words) in [
+        ("rewind 1", "no terminal to ask in"),
+        ("rewind 2 --yes", "all that could be restored is unsure"),
+        ("rewind 9 --yes", "no checkpoint 9"),
+        ("undo --yes", "no rewind, revert or summary to undo"),
+        ("rewind 1 --yes -- missing", "missing exists neither now nor at checkpoint 1"),
+    ] {
+        project.ckpt(refused).fails(words);
         assert_eq!(history(&project), before, "{refused}");
     }
     // These two store the present to show it, and leave the call's claim as it is.
