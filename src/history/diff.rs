@@ -6,19 +6,35 @@ use std::collections::{BTreeMap, BTreeSet};
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::log::{ChangedFile, Log, net};
+use super::changes::net;
+use super::error::HistoryError;
+use super::line_counts::{self, ChangedFile};
 use crate::base::Base;
-use crate::error::{Error, Result};
-use crate::model::*;
+use crate::error::Result;
+use crate::model::{
+    Checkpoint, CheckpointKind, Prompt, RelPath, Role, Session, SnapshotId, State, Step, Transition,
+    Workspace, WorkspaceId,
+};
 use crate::record::losses::{LossFinder, Losses};
 use crate::snapshot::{LockedWorkspace, SnapshotOptions};
-use crate::store::{changes, entries, prompts, reader, snapshots, steps, versions};
+use crate::store::{Db, changes, entries, prompts, reader, snapshots, steps, versions};
 use crate::workspace::patch::{self, Form, Side};
 
 /// A workspace's files at one moment.
 pub struct Moment {
     pub workspace: Workspace,
     pub snapshot: SnapshotId,
+}
+
+impl Moment {
+    fn tree(&self, db: &Db) -> Result<BTreeMap<RelPath, State>> {
+        let states = versions::below(db, self.workspace.id, &RelPath::ROOT, self.snapshot)?;
+        Ok(states.into_iter().collect())
+    }
+
+    fn state_of(&self, db: &Db, path: &RelPath) -> Result<State> {
+        versions::state_at(db, self.workspace.id, path, self.snapshot)
+    }
 }
 
 /// What differs between two moments.
@@ -71,22 +87,30 @@ fn as_text<S: serde::Serializer>(bytes: &[u8], to: S) -> Result<S::Ok, S::Error>
 impl FileDiff {
     /// What stands in for an empty patch.
     pub fn remark(&self) -> Option<String> {
-        self.patch.is_empty().then(|| match self.old_mode.zip(self.new_mode) {
-            _ if self.private => format!("{}; it is private, so its content is not shown", self.file.change),
-            Some((old, new)) if old != new => {
-                format!("permissions changed from {:o} to {:o}", old & 0o777, new & 0o777)
+        if !self.patch.is_empty() {
+            return None;
+        }
+        if self.private {
+            return Some(format!("{}; it is private, so its content is not shown", self.file.change));
+        }
+        match (self.old_mode, self.new_mode) {
+            (Some(old), Some(new)) if old != new => {
+                Some(format!("permissions changed from {:o} to {:o}", old & 0o777, new & 0o777))
             }
-            _ => "only masked text changed".into(),
-        })
+            _ => Some("only masked text changed".into()),
+        }
     }
 }
 
 /// What is at `path` in a whole snapshot, which has no rows below a folder that it left out.
 pub(super) fn state_in(tree: &BTreeMap<RelPath, State>, path: &RelPath) -> State {
-    tree.get(path).copied().unwrap_or_else(|| {
-        let nearest = path.ancestors().find_map(|folder| tree.get(&folder));
-        nearest.and_then(|state| state.left_out()).map_or(State::Absent, State::LeftOut)
-    })
+    if let Some(state) = tree.get(path) {
+        return *state;
+    }
+    match path.ancestors().find_map(|folder| tree.get(&folder)) {
+        Some(State::LeftOut(reason)) => State::LeftOut(*reason),
+        _ => State::Absent,
+    }
 }
 
 /// Compares a workspace's states.
@@ -101,63 +125,38 @@ impl<'a> Differ<'a> {
 
     /// Returns the workspace as it is now.
     pub fn present(&self, workspace: &Workspace) -> Result<Moment> {
-        let snapshot =
-            LockedWorkspace::new(self.base, workspace, None)?.snapshot(&SnapshotOptions::looking())?;
+        let locked = LockedWorkspace::new(self.base, workspace, None)?;
+        let snapshot = locked.snapshot(&SnapshotOptions::looking())?;
         Ok(Moment { workspace: workspace.clone(), snapshot })
     }
 
     /// Returns what leads from one moment to another, at or below `paths` if any are given.
     pub fn compare(&self, from: &Moment, to: &Moment, paths: &[RelPath]) -> Result<Comparison> {
-        let mut sides = if from.workspace.id == to.workspace.id {
-            self.sides_in_timeline(from.workspace.id, from.snapshot, to.snapshot)?
+        let db = &self.base.store.db;
+        let mut candidates = if from.workspace.id == to.workspace.id {
+            within_timeline(db, from.workspace.id, from.snapshot, to.snapshot)?
         } else {
-            let tree = |moment: &Moment| {
-                versions::below(&self.base.store.db, moment.workspace.id, &RelPath::ROOT, moment.snapshot)
-                    .map(BTreeMap::from_iter)
-            };
-            let (old, new) = (tree(from)?, tree(to)?);
-            let all: BTreeSet<&RelPath> = old.keys().chain(new.keys()).collect();
-            let sides = |path: &RelPath| Transition {
-                path: path.clone(),
-                old: state_in(&old, path),
-                new: state_in(&new, path),
-            };
-            all.into_iter().map(sides).collect()
+            across_workspaces(db, from, to)?
         };
-        sides.retain(|side| side.path.is_selected_by(paths));
-        for path in paths.iter().filter(|path| !path.is_root()) {
-            if !sides.iter().any(|side| side.effect().is_some() && side.path.below(path).is_some()) {
-                check_comparable(path, [self.state_of(from, path)?, self.state_of(to, path)?])?;
+        candidates.retain(|candidate| candidate.path.is_selected_by(paths));
+
+        let mut comparison = Comparison::default();
+        for candidate in candidates {
+            let sides = [candidate.old, candidate.new];
+            let one_is_left_out = sides.iter().any(|side| side.left_out().is_some());
+            let one_has_content = sides.iter().any(|side| side.blob().is_some());
+            if candidate.effect().is_some() {
+                comparison.changes.push(candidate);
+            } else if one_is_left_out && one_has_content {
+                comparison.uncompared.push(candidate.path);
             }
         }
-        let mut comparison = Comparison::default();
-        for side @ Transition { old, new, .. } in sides {
-            if side.effect().is_some() {
-                comparison.changes.push(side);
-            } else if old.left_out().or(new.left_out()).is_some() && old.blob().or(new.blob()).is_some() {
-                comparison.uncompared.push(side.path);
+        for path in paths {
+            if !path.is_root() && !comparison.changes.iter().any(|change| change.path.below(path).is_some()) {
+                check_comparable(db, path, from, to)?;
             }
         }
         Ok(comparison)
-    }
-
-    /// Returns both sides of each path that changed between two snapshots, in either order.
-    fn sides_in_timeline(&self, workspace: i64, from: SnapshotId, to: SnapshotId) -> Result<Vec<Transition>> {
-        let log = changes::between(&self.base.store.db, workspace, from.min(to), from.max(to))?;
-        let mut by_path: BTreeMap<RelPath, (State, State)> = BTreeMap::new();
-        for change in &log {
-            by_path.entry(change.path.clone()).or_insert((change.old, change.new)).1 = change.new;
-        }
-        by_path.extend(net(log).into_iter().map(|change| (change.path, (change.old, change.new))));
-        let in_order = |(path, (earlier, later))| {
-            let (old, new) = if from <= to { (earlier, later) } else { (later, earlier) };
-            Transition { path, old, new }
-        };
-        Ok(by_path.into_iter().map(in_order).collect())
-    }
-
-    fn state_of(&self, moment: &Moment, path: &RelPath) -> Result<State> {
-        versions::state_at(&self.base.store.db, moment.workspace.id, path, moment.snapshot)
     }
 
     /// Returns what was at `path` at a checkpoint, with its bytes or the link's target.
@@ -168,22 +167,18 @@ impl<'a> Differ<'a> {
         path: &RelPath,
     ) -> Result<(State, Vec<u8>)> {
         self.base.store.read(|db| {
-            match versions::state_at(db, session.workspace.id, path, checkpoint.files()?)? {
-                state @ (State::File(_, blob) | State::Link(blob)) => Ok((state, reader::get(db, blob)?)),
-                State::LeftOut(reason) => Err(Error::new(format!(
-                    "{path} was not captured at checkpoint {checkpoint}, as it was {}",
-                    reason.describe()
-                ))
-                .with_hint("`ckpt status` lists what is left out")),
-                State::Absent if !path.is_root() => {
-                    Err(Error::new(format!("{path} did not exist at checkpoint {checkpoint}")).with_hint(
-                        "a checkpoint holds the files from just before its prompt; \
-                     paths are relative to the current folder",
-                    ))
-                }
-                _ => Err(Error::new(format!("{path}/ was a folder at checkpoint {checkpoint}"))
-                    .with_hint("name a file in it")),
+            let state = versions::state_at(db, session.workspace.id, path, checkpoint.files()?)?;
+            if let State::File(_, blob) | State::Link(blob) = state {
+                return Ok((state, reader::get(db, blob)?));
             }
+            let path = path.clone();
+            let checkpoint = checkpoint.to_string();
+            let error = match state {
+                State::LeftOut(reason) => HistoryError::LeftOutThen { path, checkpoint, reason },
+                State::Absent if !path.is_root() => HistoryError::AbsentThen { path, checkpoint },
+                _ => HistoryError::FolderThen { path, checkpoint },
+            };
+            Err(error.into())
         })
     }
 
@@ -192,22 +187,25 @@ impl<'a> Differ<'a> {
         if checkpoint.kind == CheckpointKind::TurnEnd {
             return Ok(TurnDetails::default());
         }
-        let (id, number) = (&session.id, checkpoint.number);
-        let is_shown = |step: Option<u32>| checkpoint.step.is_none() || checkpoint.step == step;
+        let number = checkpoint.number;
         self.base.store.read(|db| {
-            let (mut steps, mut changes) =
-                (steps::of_turn(db, id, number)?, changes::of_turns(db, session, number, number)?);
-            steps.retain(|step| is_shown(Some(step.step)));
-            changes.retain(|change| is_shown(change.owner.step));
-            let messages = entries::messages_of_turn(db, id, number)?;
-            let reply = messages.into_iter().rfind(|message| message.role == Role::Assistant);
+            let mut steps = steps::of_turn(db, &session.id, number)?;
+            let mut changes = changes::of_turns(db, session, number, number)?;
+            let mut reply = None;
+            if let Some(only) = checkpoint.step {
+                steps.retain(|step| step.step == only);
+                changes.retain(|change| change.owner.step == Some(only));
+            } else {
+                let messages = entries::messages_of_turn(db, &session.id, number)?;
+                reply = messages.into_iter().rfind(|message| message.role == Role::Assistant);
+            }
             let succeeded: Vec<Step> =
                 steps.iter().filter(|step| step.failed != Some(true)).cloned().collect();
             Ok(TurnDetails {
                 losses: LossFinder::new(db, &session.workspace)?.find(&changes, &|_| true, &succeeded),
-                prompt: prompts::get(db, id, number)?,
+                prompt: prompts::get(db, &session.id, number)?,
                 steps,
-                reply: reply.filter(|_| checkpoint.step.is_none()).map(|message| message.text),
+                reply: reply.map(|message| message.text),
                 changes: net(changes),
             })
         })
@@ -222,17 +220,22 @@ impl<'a> Differ<'a> {
 
     /// Describes each of `changes`, which all change a file, without its patch.
     pub fn stat(&self, changes: &[Transition], rendering: &Rendering) -> Result<Vec<FileDiff>> {
-        let describe = |(file, change): (ChangedFile, &Transition)| {
+        let mut diffs = Vec::new();
+        for (mut file, change) in line_counts::count(&self.base.store, changes)?.into_iter().zip(changes) {
             let private = (rendering.hides)(&file.path);
-            FileDiff {
-                file: if private { ChangedFile { lines_added: 0, lines_removed: 0, ..file } } else { file },
+            if private {
+                file.lines_added = 0;
+                file.lines_removed = 0;
+            }
+            diffs.push(FileDiff {
+                file,
                 private,
                 old_mode: change.old.mode(),
                 new_mode: change.new.mode(),
                 patch: Vec::new(),
-            }
-        };
-        Ok(Log::new(self.base).count_lines(changes)?.into_iter().zip(changes).map(describe).collect())
+            });
+        }
+        Ok(diffs)
     }
 
     /// Hands each of `changes` to `visit` with its patch, holding only a few in memory at a time.
@@ -243,37 +246,78 @@ impl<'a> Differ<'a> {
         mut visit: impl FnMut(FileDiff) -> Result<()>,
     ) -> Result<()> {
         let Rendering { form, filter, .. } = *rendering;
-        let all: Vec<_> = self.stat(changes, rendering)?.into_iter().zip(changes).collect();
+        let described = self.stat(changes, rendering)?.into_iter().zip(changes);
         let blobs = |(diff, change): &(FileDiff, &Transition)| {
-            [change.old, change.new].map(|state| state.blob().filter(|_| !diff.private))
+            if diff.private { [None, None] } else { [change.old.blob(), change.new.blob()] }
         };
-        self.base.store.with_contents(all, blobs, |round| {
-            let with_patch = |((diff, change), [old, new]): ((FileDiff, &Transition), [Vec<u8>; 2])| {
-                if diff.private {
-                    return diff;
-                }
-                let (old, new) = (filter(&old), filter(&new));
-                let (old, new) = (Side::new(change.old, &old), Side::new(change.new, &new));
-                FileDiff { patch: patch::of_file(&change.path, old, new, form), ..diff }
-            };
-            let diffs: Vec<FileDiff> = round.into_par_iter().map(with_patch).collect();
+        self.base.store.with_contents(described, blobs, |round| {
+            let diffs: Vec<FileDiff> = round
+                .into_par_iter()
+                .map(|((mut diff, change), [old, new])| {
+                    if !diff.private {
+                        diff.patch = patch_of(change, &filter(&old), &filter(&new), form);
+                    }
+                    diff
+                })
+                .collect();
             diffs.into_iter().try_for_each(&mut visit)
         })
     }
 }
 
+fn patch_of(change: &Transition, old: &[u8], new: &[u8], form: Form) -> Vec<u8> {
+    patch::of_file(&change.path, Side::new(change.old, old), Side::new(change.new, new), form)
+}
+
+/// Returns both sides of each path that changed between two snapshots, in either order.
+fn within_timeline(
+    db: &Db,
+    workspace: WorkspaceId,
+    from: SnapshotId,
+    to: SnapshotId,
+) -> Result<Vec<Transition>> {
+    let log = changes::between(db, workspace, from.min(to), from.max(to))?;
+    let mut by_path: BTreeMap<RelPath, Transition> = BTreeMap::new();
+    for change in &log {
+        let first = Transition { path: change.path.clone(), old: change.old, new: change.new };
+        by_path.entry(change.path.clone()).or_insert(first).new = change.new;
+    }
+    for change in net(log) {
+        by_path.insert(change.path.clone(), change);
+    }
+    let mut transitions: Vec<Transition> = by_path.into_values().collect();
+    if from > to {
+        for transition in &mut transitions {
+            std::mem::swap(&mut transition.old, &mut transition.new);
+        }
+    }
+    Ok(transitions)
+}
+
+/// Returns both sides of every path that either moment has.
+fn across_workspaces(db: &Db, from: &Moment, to: &Moment) -> Result<Vec<Transition>> {
+    let old = from.tree(db)?;
+    let new = to.tree(db)?;
+    let paths: BTreeSet<&RelPath> = old.keys().chain(new.keys()).collect();
+    let mut transitions = Vec::new();
+    for path in paths {
+        transitions.push(Transition {
+            path: path.clone(),
+            old: state_in(&old, path),
+            new: state_in(&new, path),
+        });
+    }
+    Ok(transitions)
+}
+
 /// Refuses a named path about which an empty diff would mislead.
-fn check_comparable(path: &RelPath, sides: [State; 2]) -> Result<()> {
+fn check_comparable(db: &Db, path: &RelPath, from: &Moment, to: &Moment) -> Result<()> {
+    let sides = [from.state_of(db, path)?, to.state_of(db, path)?];
     if let Some(reason) = sides.into_iter().find_map(State::left_out) {
-        return Err(Error::new(format!(
-            "{path} cannot be compared, as it was not captured: it was {}",
-            reason.describe()
-        ))
-        .with_hint("`ckpt status` lists what is left out"));
+        return Err(HistoryError::Incomparable { path: path.clone(), reason }.into());
     }
     if sides == [State::Absent; 2] {
-        return Err(Error::new(format!("{path} exists on neither side"))
-            .with_hint("check the name; paths are relative to the current folder"));
+        return Err(HistoryError::OnNeitherSide(path.clone()).into());
     }
     Ok(())
 }

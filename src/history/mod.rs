@@ -2,11 +2,15 @@
 
 pub mod blame;
 pub mod bundle;
+pub mod changes;
 pub mod diff;
+mod error;
 pub mod export;
 pub mod import;
+mod line_counts;
 pub mod log;
 pub mod output;
+pub mod preview;
 pub mod privacy;
 pub mod query;
 pub mod search;

@@ -1,17 +1,18 @@
 //! Verifies everything that is stored, and makes backups.
 
 use std::path::Path;
-use std::sync::mpsc;
+use std::sync::OnceLock;
 
 use serde::Serialize;
 
+use super::error::UpkeepError;
 use crate::base::Base;
-use crate::error::{Error, OnPath, Result};
+use crate::error::{OnPath, Result};
 use crate::history::bundle;
 use crate::history::output::Output;
 use crate::model::BlobId;
 use crate::record::catch_up::TranscriptReader;
-use crate::store::{Store, check, reader};
+use crate::store::{Db, Store, check, reader};
 use crate::sys;
 
 /// How many blobs are verified in one read, which is brief so that the WAL can shrink.
@@ -47,48 +48,46 @@ impl<'a> Checker<'a> {
 
     /// Verifies the database and the hash of every blob.
     pub fn check(&self) -> Result<Findings> {
-        let (faults, mut bad, total) = self
-            .base
-            .store
-            .read(|db| Ok((check::faults(db)?, check::missing_blobs(db)?, check::blob_count(db)?)))?;
-        let (mut last, mut blobs) = (Some(BlobId(0)), 0);
-        let (report, reported) = mpsc::channel();
-        while let Some(after) = last {
-            last = self.base.store.read(|db| {
-                let page = check::blobs_after(db, after, BLOBS_PER_READ)?;
-                reader::each(db, &page, |(), index, bytes| {
-                    let _ = bytes.map_err(|_| report.send(page[index]));
-                    Ok(())
-                })?;
-                blobs += page.len() as u64;
-                Ok(page.last().copied())
+        let store = &self.base.store;
+        let faults = store.read(check::faults)?;
+        let mut bad = store.read(check::missing_blobs)?;
+        let total = check::blob_count(&store.db)?;
+
+        let mut verified = 0;
+        let mut last = None;
+        loop {
+            let page = store.read(|db| {
+                let page = check::blobs_after(db, last.unwrap_or(BlobId(0)), BLOBS_PER_READ)?;
+                bad.extend(unreadable_among(db, &page)?);
+                Ok(page)
             })?;
-            (self.base.progress)(if last.is_some() { blobs } else { total }, total);
+            if page.is_empty() {
+                break;
+            }
+            last = page.last().copied();
+            verified += page.len() as u64;
+            (self.base.progress)(verified, total);
         }
-        bad.extend(reported.try_iter());
+        (self.base.progress)(total, total);
+
         bad.sort();
-        let damaged = bad
-            .into_iter()
-            .map(|blob| Ok(Damaged { blob, used_by: check::users_of(&self.base.store.db, blob)? }));
-        Ok(Findings { blobs, faults, damaged: damaged.collect::<Result<_>>()? })
+        let mut damaged = Vec::new();
+        for blob in bad {
+            damaged.push(Damaged { blob, used_by: check::users_of(&store.db, blob)? });
+        }
+        Ok(Findings { blobs: verified, faults, damaged })
     }
 
     /// Writes a consistent, owner-only copy of the store to `path`, and returns its size.
     pub fn backup(&self, path: &Path) -> Result<u64> {
         let path = &sys::resolve(path);
-        if *path == sys::resolve(&Store::file_in(&self.base.store.dir))
-            || path.exists() && !bundle::is_bundle(path)
-        {
-            return Err(Error::new(format!("{} exists, and is not an earlier backup", path.display()))
-                .with_hint("name a new file"));
+        let is_the_store = *path == sys::resolve(&Store::file_in(&self.base.store.dir));
+        if is_the_store || (path.exists() && !bundle::is_bundle(path)) {
+            return Err(UpkeepError::NotABackup(path.clone()).into());
         }
         // SQLite would replay the old file's log onto the new one.
         if bundle::log_of(path).metadata().is_ok_and(|log| log.len() > 0) {
-            return Err(Error::new(format!(
-                "{} has been used as a store, and its log is still beside it",
-                path.display()
-            ))
-            .with_hint("name a new file, or delete it together with its -wal and -shm files"));
+            return Err(UpkeepError::BackupHasLog(path.clone()).into());
         }
         TranscriptReader::new(self.base).catch_up_on_all()?;
         let copy = |staged: &Path| {
@@ -99,4 +98,15 @@ impl<'a> Checker<'a> {
         Output::new(self.base).write_staged(path, copy).cannot("write", path)?;
         Ok(path.metadata()?.len())
     }
+}
+
+fn unreadable_among(db: &Db, blobs: &[BlobId]) -> Result<Vec<BlobId>> {
+    let slots: Vec<_> = blobs.iter().map(|_| OnceLock::new()).collect();
+    reader::each(db, blobs, |(), index, bytes| {
+        if bytes.is_err() {
+            slots[index].get_or_init(|| blobs[index]);
+        }
+        Ok(())
+    })?;
+    Ok(slots.into_iter().filter_map(OnceLock::into_inner).collect())
 }

@@ -2,13 +2,14 @@
 
 use std::sync::OnceLock;
 
-use super::room;
-use super::steps::{Guard, Pacer};
+use super::error::UpkeepError;
+use super::pacer::{Guard, Pacer};
+use super::{room, trim};
 use crate::base::Base;
 use crate::error::{Error, Result};
 use crate::history::bundle::Bundler;
-use crate::history::search::Searcher;
-use crate::model::{BlobId, SnapshotId};
+use crate::history::search;
+use crate::model::{BlobId, SnapshotId, WorkspaceId};
 use crate::store::content::FRAME_BYTES;
 use crate::store::upkeep::content::{self, Frame, Freed};
 use crate::store::upkeep::{Memo, removal, space};
@@ -23,45 +24,51 @@ const ROOM_TO_PACK: u64 = 64 << 20;
 
 /// Frees what no session needs, and packs the rest more tightly.
 pub struct Compactor<'a> {
-    pub(super) base: &'a Base,
+    base: &'a Base,
+    pacer: Pacer<'a>,
 }
 
 impl<'a> Compactor<'a> {
     pub fn new(base: &'a Base) -> Self {
-        Self { base }
+        Self { base, pacer: Pacer::new(base) }
     }
 
     /// Frees all that no session uses, and finishes a `forget`. The caller holds the upkeep lock.
-    pub(super) fn reclaim(&self) -> Result<()> {
-        let db = &self.base.store.db;
+    pub fn reclaim(&self) -> Result<()> {
+        let store = &self.base.store;
         Bundler::new(self.base).remove_stale_scratch()?;
-        let forgetting = Memo::Forgetting.is_set(db)?;
-        // One busy workspace is no reason to leave the others as they are.
-        let trimmed: Vec<_> = removal::workspaces(db)?.iter().map(|workspace| self.trim(workspace)).collect();
-        let mut damaged = self.free_unused()?;
-        Pacer::new(self.base).in_steps(
-            Guard::Nobody,
-            content::stale_line_counts(db)?,
-            content::delete_line_count,
-        )?;
-        Pacer::new(self.base).repeat(Guard::Nobody, space::shrink)?;
+        let is_forgetting = Memo::Forgetting.is_set(&store.db)?;
 
-        let has_room = sys::free_bytes(&self.base.store.dir)? > ROOM_TO_PACK;
-        if has_room && !forgetting {
-            removal::workspaces(db)?.iter().try_for_each(|workspace| self.make_deltas(workspace.id))?;
+        // One busy workspace is no reason to leave the others as they are.
+        let mut trimmed = Ok(());
+        for workspace in removal::workspaces(&store.db)? {
+            let outcome = trim::trim(self.base, &workspace);
+            trimmed = trimmed.and(outcome);
         }
-        if has_room || forgetting {
-            damaged += self.repack(forgetting)?;
-            Pacer::new(self.base).repeat(Guard::Nobody, space::shrink)?;
+        let mut damaged = self.free_unused()?;
+        let stale = content::stale_line_counts(&store.db)?;
+        self.pacer.for_each(Guard::Nobody, stale, content::delete_line_count)?;
+        self.shrink_file()?;
+
+        let has_room = sys::free_bytes(&store.dir)? > ROOM_TO_PACK;
+        if has_room && !is_forgetting {
+            for workspace in removal::workspaces(&store.db)? {
+                self.make_deltas(workspace.id)?;
+            }
         }
-        Pacer::new(self.base).fold_log()?;
-        if forgetting {
-            Searcher::new(self.base).discard_search_index()?;
+        if has_room || is_forgetting {
+            damaged += self.repack(is_forgetting)?;
+            self.shrink_file()?;
+        }
+        room::fold_log(store)?;
+        if is_forgetting {
+            search::index::discard(self.base)?;
         } else {
-            Searcher::new(self.base).prune_search_index()?;
+            search::index::prune(self.base)?;
         }
-        trimmed.into_iter().collect::<Result<()>>()?;
-        if forgetting {
+
+        trimmed?;
+        if is_forgetting {
             self.wipe()?;
         }
         if damaged > 0 {
@@ -70,104 +77,132 @@ impl<'a> Compactor<'a> {
         Ok(())
     }
 
+    fn shrink_file(&self) -> Result<()> {
+        self.pacer.repeat(Guard::Nobody, space::shrink)
+    }
+
     /// Returns how many blobs have to stay because of damage.
     fn free_unused(&self) -> Result<usize> {
-        let (mut blobs, mut damaged) = (content::unused(&self.base.store.db)?, 0);
-        while !blobs.is_empty() {
-            Pacer::new(self.base).in_steps(Guard::Content, std::mem::take(&mut blobs), |db, blob| {
-                match content::free(db, blob)? {
-                    Freed::Done(chunks) => blobs.extend(chunks),
+        let mut unused = content::unused(&self.base.store.db)?;
+        let mut damaged = 0;
+        while !unused.is_empty() {
+            let mut their_chunks = Vec::new();
+            self.pacer.for_each(Guard::Content, unused, |tx, blob| {
+                match content::free(tx, blob)? {
+                    Freed::Done(chunks) => their_chunks.extend(chunks),
                     Freed::Damaged => damaged += 1,
                 }
                 Ok(())
             })?;
+            unused = their_chunks;
         }
         Ok(damaged)
     }
 
     /// Turns each version that was replaced since the last time into a delta against its successor.
-    fn make_deltas(&self, workspace: i64) -> Result<()> {
-        let (db, memo) = (&self.base.store.db, Memo::Compacted(workspace));
-        let since = memo.get(db)?.unwrap_or(SnapshotId(i64::MIN));
-        let Some(until) = snapshots::last_complete(db, workspace)?.filter(|until| *until > since) else {
+    fn make_deltas(&self, workspace: WorkspaceId) -> Result<()> {
+        let db = &self.base.store.db;
+        let memo = Memo::Compacted(workspace);
+        let compacted: Option<SnapshotId> = memo.get(db)?;
+        let Some(latest) = snapshots::last_complete(db, workspace)? else { return Ok(()) };
+        if compacted.is_some_and(|compacted| compacted >= latest) {
             return Ok(());
-        };
-        let replaced = content::replaced_versions(db, workspace, since)?;
-        for round in self.rounds(&replaced, |pair| pair.bytes) {
-            let blobs: Vec<BlobId> = round.iter().flat_map(|pair| [pair.old, pair.new]).collect();
-            let mut deltas = Vec::new();
-            for (pair, contents) in round.iter().zip(self.read_readable(&blobs)?.as_chunks().0) {
-                // Damage is for `check` to report. Such a version just stays as it is.
-                if let [Some(old), Some(new)] = contents {
-                    deltas.push(Frame::new(vec![pair.old], old, Some(pair.new), new)?);
-                }
-            }
-            Pacer::new(self.base).in_steps(Guard::Content, deltas, |db, delta| delta.store_if_better(db))?;
         }
-        self.base.store.write(|db| memo.set(db, until))
+        let replaced = content::replaced_versions(db, workspace, compacted.unwrap_or(SnapshotId(i64::MIN)))?;
+        self.in_rounds(
+            &replaced,
+            |pair| pair.bytes,
+            |round| {
+                let blobs: Vec<BlobId> = round.iter().flat_map(|pair| [pair.old, pair.new]).collect();
+                let contents = self.read_undamaged(&blobs)?;
+                let mut deltas = Vec::new();
+                for (pair, sides) in round.iter().zip(contents.chunks(2)) {
+                    // Damage is for `check` to report. Such a version just stays as it is.
+                    if let [Some(old), Some(new)] = sides {
+                        deltas.push(Frame::new(vec![pair.old], old, Some(pair.new), new)?);
+                    }
+                }
+                self.pacer.for_each(Guard::Content, deltas, |tx, delta| delta.store_if_better(tx))
+            },
+        )?;
+        self.base.store.write(|tx| memo.set(tx, latest))
     }
 
     /// Joins small frames, and leaves dead bytes behind. Returns how many blobs cannot be read.
     fn repack(&self, any_dead: bool) -> Result<usize> {
-        let (db, mut damaged) = (&self.base.store.db, 0);
-        let loose = content::loosely_packed(db, any_dead)?;
+        let loose = content::loosely_packed(&self.base.store.db, any_dead)?;
         let groups = batches(&loose, FRAME_BYTES, |(_, size)| *size);
-        for round in self.rounds(&groups, |group| group.iter().map(|(_, size)| size).sum()) {
-            let blobs: Vec<BlobId> = round.iter().copied().flatten().map(|(blob, _)| *blob).collect();
-            let mut contents = blobs.iter().zip(self.read_readable(&blobs)?);
-            let mut packed = Vec::new();
-            for group in round {
-                let readable =
-                    contents.by_ref().take(group.len()).filter_map(|(blob, bytes)| Some((*blob, bytes?)));
-                let (members, plain): (Vec<_>, Vec<_>) = readable.unzip();
-                damaged += group.len() - members.len();
-                if !members.is_empty() {
-                    packed.push(Frame::new(members, &plain.concat(), None, &[])?);
+        let mut damaged = 0;
+        self.in_rounds(
+            &groups,
+            |group| group.iter().map(|(_, size)| size).sum(),
+            |round| {
+                let blobs: Vec<BlobId> = round.iter().copied().flatten().map(|(blob, _)| *blob).collect();
+                let mut contents = self.read_undamaged(&blobs)?.into_iter();
+                let mut frames = Vec::new();
+                for group in round {
+                    let mut members = Vec::new();
+                    let mut plain = Vec::new();
+                    for (blob, _) in *group {
+                        match contents.next().flatten() {
+                            Some(bytes) => {
+                                members.push(*blob);
+                                plain.extend(bytes);
+                            }
+                            None => damaged += 1,
+                        }
+                    }
+                    if !members.is_empty() {
+                        frames.push(Frame::new(members, &plain, None, &[])?);
+                    }
                 }
-            }
-            Pacer::new(self.base).in_steps(Guard::Content, packed, |db, frame| frame.store(db))?;
-        }
+                self.pacer.for_each(Guard::Content, frames, |tx, frame| frame.store(tx))
+            },
+        )?;
         Ok(damaged)
     }
 
     /// Returns the bytes of each blob, or `None` for one that is damaged.
-    fn read_readable(&self, blobs: &[BlobId]) -> Result<Vec<Option<Vec<u8>>>> {
+    fn read_undamaged(&self, blobs: &[BlobId]) -> Result<Vec<Option<Vec<u8>>>> {
         let slots: Vec<_> = blobs.iter().map(|_| OnceLock::new()).collect();
         self.base.store.read(|db| {
             reader::each(db, blobs, |(), index, bytes| {
-                let _ = bytes.map(|bytes| slots[index].set(bytes.to_vec()));
+                if let Ok(bytes) = bytes {
+                    slots[index].get_or_init(|| bytes.to_vec());
+                }
                 Ok(())
             })
         })?;
         Ok(slots.into_iter().map(OnceLock::into_inner).collect())
     }
 
-    /// Splits work into rounds, and reports progress as each is taken.
-    fn rounds<'b, T>(&self, items: &'b [T], bytes: impl Fn(&T) -> usize) -> impl Iterator<Item = &'b [T]> {
+    /// Hands `items` to `pack` in rounds that fit in memory, and reports the progress.
+    fn in_rounds<T>(
+        &self,
+        items: &[T],
+        bytes: impl Fn(&T) -> usize,
+        mut pack: impl FnMut(&[T]) -> Result<()>,
+    ) -> Result<()> {
         let rounds = batches(items, ROUND_BYTES, bytes);
-        let total = rounds.len() as u64;
-        rounds.into_iter().zip(1..).map(move |(round, done)| {
-            (self.base.progress)(done, total);
-            round
-        })
+        for (index, round) in rounds.iter().enumerate() {
+            (self.base.progress)(index as u64 + 1, rounds.len() as u64);
+            pack(round)?;
+        }
+        Ok(())
     }
 
     /// Leaves no trace of deleted rows in the database's pages or in its log.
     fn wipe(&self) -> Result<()> {
-        let db = &self.base.store.db;
-        let needed = 2 * space::size(db)?;
-        if sys::free_bytes(&self.base.store.dir)? < needed {
-            return Err(Error::new(format!(
-                "traces may be left in the store's file, as rewriting it takes {} of free disk",
-                indicatif::DecimalBytes(needed)
-            ))
-            .with_hint("free that much, then run `ckpt cleanup`"));
+        let store = &self.base.store;
+        let needed = 2 * space::size(&store.db)?;
+        if sys::free_bytes(&store.dir)? < needed {
+            return Err(UpkeepError::NoRoomToWipe { needed }.into());
         }
-        self.base.store.as_long_write(|| space::rewrite(db))?;
-        if !self.base.store.truncate_wal()? {
-            return Err(room::held_by_reader());
+        store.as_long_write(|| space::rewrite(&store.db))?;
+        if !store.truncate_wal()? {
+            return Err(UpkeepError::HeldByReader.into());
         }
-        self.base.store.write(|db| Memo::Forgetting.clear(db))
+        store.write(|tx| Memo::Forgetting.clear(tx))
     }
 }
 

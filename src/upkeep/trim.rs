@@ -3,58 +3,71 @@
 //! Every held snapshot keeps its files, and each path's changes still lead from any of them to
 //! the present. Between two of them, the changes that no session owns are joined into one.
 
-use super::compact::Compactor;
-use super::steps::{Guard, Pacer};
+use super::pacer::{Guard, Pacer};
+use crate::base::Base;
 use crate::error::Result;
-use crate::model::{Change, Owner, RelPath, Source, Workspace};
-use crate::store::Db;
+use crate::model::{Change, Owner, RelPath, Source, Workspace, WorkspaceId};
+use crate::store::Tx;
 use crate::store::upkeep::removal;
 use crate::store::upkeep::timeline::{self, Held};
 
-impl Compactor<'_> {
-    /// Trims a workspace's timeline, or removes the workspace if no session needs it.
-    pub(super) fn trim(&self, workspace: &Workspace) -> Result<()> {
-        let (db, id, guard) = (&self.base.store.db, workspace.id, Guard::Timeline(workspace));
-        if removal::is_abandoned(db, id)? {
-            Pacer::new(self.base)
-                .repeat(guard, |db| removal::retire_if_unused(db, workspace).map(|()| false))?;
-        }
-        if removal::is_retired(db, id)? {
-            Pacer::new(self.base).repeat(Guard::Nobody, |db| removal::dismantle(db, id))?;
-            // Ids are never reused, so nobody will take this lock again.
-            let _ = std::fs::remove_file(self.base.workspace_lock_file(workspace));
-            return Ok(());
-        }
-        let held = self.base.store.read(|db| Held::of(db, id, &[]))?;
-        let paths = Vec::from_iter(held.paths_to_trim(db)?);
-        Pacer::new(self.base).in_steps(guard, paths, |db, path| trim_changes(db, id, &held, &path))?;
-        let mut unseen = Vec::new();
-        timeline::each_version(db, id, |version| unseen.extend(Some(version).filter(|it| !held.shows(it))))?;
-        Pacer::new(self.base)
-            .in_steps(guard, unseen, |db, version| timeline::delete_version(db, id, &version))?;
-        Pacer::new(self.base)
-            .in_steps(guard, held.spare_snapshots(db)?, |db, spare| timeline::delete_snapshot(db, id, spare))
+/// Trims a workspace's timeline, or removes the workspace if no session needs it.
+pub fn trim(base: &Base, workspace: &Workspace) -> Result<()> {
+    let db = &base.store.db;
+    let pacer = Pacer::new(base);
+    let guard = Guard::Timeline(workspace);
+    if removal::is_abandoned(db, workspace.id)? {
+        pacer.for_each(guard, vec![workspace], removal::retire_if_unused)?;
     }
+    if removal::is_retired(db, workspace.id)? {
+        pacer.repeat(Guard::Nobody, |tx| removal::dismantle(tx, workspace.id))?;
+        // Ids are never reused, so nobody will take this lock again. It need not exist.
+        let _ = std::fs::remove_file(base.workspace_lock_file(workspace));
+        return Ok(());
+    }
+
+    let held = base.store.read(|db| Held::of(db, workspace.id, &[]))?;
+    let paths = Vec::from_iter(held.paths_to_trim(db)?);
+    pacer.for_each(guard, paths, |tx, path| trim_changes(tx, workspace.id, &held, &path))?;
+
+    let mut unseen = Vec::new();
+    timeline::each_version(db, workspace.id, |version| {
+        if !held.shows(&version) {
+            unseen.push(version);
+        }
+    })?;
+    pacer.for_each(guard, unseen, |tx, version| timeline::delete_version(tx, workspace.id, &version))?;
+
+    let spare = held.spare_snapshots(db)?;
+    pacer.for_each(guard, spare, |tx, snapshot| timeline::delete_snapshot(tx, workspace.id, snapshot))
 }
 
-fn trim_changes(db: &Db, workspace: i64, held: &Held, path: &RelPath) -> Result<()> {
-    let history = timeline::ownerless_changes(db, workspace, path)?;
-    let (unreachable, rest) = history.split_at(history.partition_point(|it| !held.any_before(it.snapshot)));
-    timeline::replace_changes(db, workspace, unreachable, None)?;
+fn trim_changes(tx: &Tx, workspace: WorkspaceId, held: &Held, path: &RelPath) -> Result<()> {
+    let history = timeline::ownerless_changes(tx, workspace, path)?;
+    let first_reachable = history.partition_point(|change| !held.any_before(change.snapshot));
+    let (unreachable, reachable) = history.split_at(first_reachable);
+    timeline::replace_changes(tx, workspace, unreachable, None)?;
     // Joining across a time outside capture would turn what is not known into a change.
     let are_adjacent =
         |a: &Change, b: &Change| a.new.left_out().is_none() && !held.any_in(a.snapshot, b.snapshot);
-    rest.chunk_by(are_adjacent)
-        .filter(|run| run.len() > 1)
-        .try_for_each(|run| timeline::replace_changes(db, workspace, run, join(run)))
+    for run in reachable.chunk_by(are_adjacent) {
+        if run.len() > 1 {
+            timeline::replace_changes(tx, workspace, run, join(run))?;
+        }
+    }
+    Ok(())
 }
 
 /// Returns the one change that does what `run` does, unless that is nothing.
 fn join(run: &[Change]) -> Option<Change> {
-    let (old, last) = (run.first()?.old, run.last()?);
+    let old = run.first()?.old;
+    let last = run.last()?;
+    let stays_left_out = old.left_out().is_some() && last.new.left_out().is_some();
+    if old == last.new || stays_left_out {
+        return None;
+    }
     // A rewind may take back the user's edits, so only what is wholly theirs goes by their name.
     let source = run.iter().map(|change| change.owner.source).find(|source| *source != Source::User);
     let owner = Owner { source: source.unwrap_or(Source::User), ..Owner::USER };
-    let is_nothing = old == last.new || old.left_out().and(last.new.left_out()).is_some();
-    (!is_nothing).then(|| Change { old, owner, ..last.clone() })
+    Some(Change { old, owner, ..last.clone() })
 }

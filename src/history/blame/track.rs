@@ -29,8 +29,20 @@ pub struct Track {
 /// A version, as its difference from the next, so that memory grows only with what was changed.
 struct Earlier {
     blob: Option<BlobId>,
-    /// Each run of the next version's lines, with those that it replaced.
-    runs: Vec<(Range<usize>, Vec<Line>)>,
+    edits: Vec<Edit>,
+}
+
+/// A run of the next version's lines, with those that it replaced.
+struct Edit {
+    added: Range<usize>,
+    lost: Vec<Line>,
+}
+
+/// A run of lines that two versions share.
+struct SharedRun {
+    old_start: usize,
+    new_start: usize,
+    length: usize,
 }
 
 /// Splits content into lines. A line stays the same one when only its ending or the BOM changes.
@@ -45,20 +57,22 @@ fn texts(lines: &[Line]) -> Vec<&[u8]> {
     lines.iter().map(|line| &*line.text).collect()
 }
 
-/// The runs of lines that two versions share: the start in each, and the length.
-fn shared(old: &[&[u8]], new: &[&[u8]]) -> Vec<(usize, usize, usize)> {
-    let run = |edit| match edit {
-        DiffOp::Equal { old_index, new_index, len } => Some((old_index, new_index, len)),
-        _ => None,
-    };
+/// The runs that two versions share. The last one ends where they do, and may be empty.
+fn shared(old: &[&[u8]], new: &[&[u8]]) -> Vec<SharedRun> {
     // Most edits touch a small part of a file, and the differ would first hash all of it.
     let head = old.iter().zip(new).take_while(|(old, new)| old == new).count();
     let tail =
         old[head..].iter().rev().zip(new[head..].iter().rev()).take_while(|(old, new)| old == new).count();
-    let (old_end, new_end) = (old.len() - tail, new.len() - tail);
-    let middle = text::edits(&old[head..old_end], &new[head..new_end]).into_iter().filter_map(run);
-    let middle = middle.map(|(old, new, length)| (old + head, new + head, length));
-    [(0, 0, head)].into_iter().chain(middle).chain([(old_end, new_end, tail)]).collect()
+    let old_end = old.len() - tail;
+    let new_end = new.len() - tail;
+    let mut runs = vec![SharedRun { old_start: 0, new_start: 0, length: head }];
+    for edit in text::edits(&old[head..old_end], &new[head..new_end]) {
+        if let DiffOp::Equal { old_index, new_index, len } = edit {
+            runs.push(SharedRun { old_start: head + old_index, new_start: head + new_index, length: len });
+        }
+    }
+    runs.push(SharedRun { old_start: old_end, new_start: new_end, length: tail });
+    runs
 }
 
 impl Track {
@@ -66,21 +80,25 @@ impl Track {
     pub fn write(&mut self, blob: Option<BlobId>, new: &[&[u8]], change: Option<usize>) {
         let shared = shared(&texts(&self.lines), new);
         let mut old = std::mem::replace(&mut self.lines, Vec::with_capacity(new.len())).into_iter();
-        let (mut runs, mut old_done) = (Vec::new(), 0);
-        for (old_start, new_start, length) in shared {
-            let added = self.lines.len()..new_start;
+        let mut edits = Vec::new();
+        let mut old_done = 0;
+        for run in shared {
+            let added = self.lines.len()..run.new_start;
             self.lines.extend(new[added.clone()].iter().map(|text| Line { text: Rc::from(*text), change }));
-            runs.push((added, old.by_ref().take(old_start - old_done).collect()));
-            self.lines.extend(old.by_ref().take(length));
-            old_done = old_start + length;
+            edits.push(Edit { added, lost: old.by_ref().take(run.old_start - old_done).collect() });
+            self.lines.extend(old.by_ref().take(run.length));
+            old_done = run.old_start + run.length;
         }
-        self.earlier.push(Earlier { blob: std::mem::replace(&mut self.blob, blob), runs });
+        self.earlier.push(Earlier { blob: self.blob, edits });
+        self.blob = blob;
     }
 
     /// Moves on to a version whose lines all have their origins already.
     pub fn adopt(&mut self, blob: Option<BlobId>, lines: Vec<Line>) {
-        let runs = vec![(0..lines.len(), std::mem::replace(&mut self.lines, lines))];
-        self.earlier.push(Earlier { blob: std::mem::replace(&mut self.blob, blob), runs });
+        let added = 0..lines.len();
+        let lost = std::mem::replace(&mut self.lines, lines);
+        self.earlier.push(Earlier { blob: self.blob, edits: vec![Edit { added, lost }] });
+        self.blob = blob;
     }
 
     /// Returns the lines of the latest version that was `blob`.
@@ -90,7 +108,9 @@ impl Track {
         }
         let index = self.earlier.iter().rposition(|version| version.blob == Some(blob))?;
         let mut lines = self.lines.clone();
-        self.earlier[index..].iter().rev().for_each(|version| version.restore(&mut lines));
+        for version in self.earlier[index..].iter().rev() {
+            version.restore(&mut lines);
+        }
         Some(lines)
     }
 
@@ -101,16 +121,17 @@ impl Track {
         let wanted_in = |lines: &[Line]| -> HashSet<Rc<[u8]>> {
             lines.iter().filter(|line| line.change == Some(rewind)).map(|line| line.text.clone()).collect()
         };
-        let (mut wanted, mut then) = (wanted_in(&self.lines), self.lines.clone());
+        let mut wanted = wanted_in(&self.lines);
+        let mut then = self.lines.clone();
         for version in self.earlier.iter().rev() {
             if wanted.is_empty() {
                 break;
             }
             version.restore(&mut then);
-            if !version.runs.iter().flat_map(|(_, lost)| lost).any(|line| wanted.contains(&line.text)) {
+            if !version.edits.iter().flat_map(|edit| &edit.lost).any(|line| wanted.contains(&line.text)) {
                 continue;
             }
-            for (old_start, new_start, length) in shared(&texts(&then), &texts(&self.lines)) {
+            for SharedRun { old_start, new_start, length } in shared(&texts(&then), &texts(&self.lines)) {
                 for (line, old) in self.lines[new_start..][..length].iter_mut().zip(&then[old_start..]) {
                     if line.change == Some(rewind) {
                         line.change = old.change;
@@ -125,11 +146,14 @@ impl Track {
 impl Earlier {
     /// Turns the next version's lines into this one's.
     fn restore(&self, lines: &mut Vec<Line>) {
-        let (mut next, mut done) = (std::mem::take(lines).into_iter(), 0);
-        for (added, lost) in &self.runs {
+        let mut next = std::mem::take(lines).into_iter();
+        let mut done = 0;
+        for Edit { added, lost } in &self.edits {
             lines.extend(next.by_ref().take(added.start - done));
             lines.extend_from_slice(lost);
-            next.by_ref().take(added.len()).for_each(drop);
+            for _ in added.clone() {
+                next.next();
+            }
             done = added.end;
         }
         lines.extend(next);

@@ -6,11 +6,25 @@ use rayon::prelude::*;
 
 use super::Imported;
 use crate::agents::{self, Agent, Identity};
-use crate::error::{Error, OnPath, Result};
+use crate::error::{Cause, ErrorKind, OnPath, Result};
 use crate::sys;
 
 /// How the names of transcripts end.
 const EXTENSIONS: [&str; 3] = ["jsonl", "json", "zst"];
+
+#[derive(Debug, thiserror::Error)]
+#[error("it is neither a bundle nor the UTF-8 transcript of an agent's main conversation")]
+struct NotATranscript;
+
+impl Cause for NotATranscript {
+    fn kind(&self) -> ErrorKind {
+        ErrorKind::Invalid
+    }
+
+    fn hint(&self) -> Option<String> {
+        None
+    }
+}
 
 /// A transcript on disk.
 pub struct TranscriptFile {
@@ -29,8 +43,7 @@ pub fn transcript_files(roots: &[PathBuf], imported: &mut Imported) -> Vec<Trans
         match found {
             Ok(Some(transcript)) => transcripts.push(transcript),
             Ok(None) if roots.iter().any(|root| sys::resolve(root) == path) => {
-                let cause = "it is neither a bundle nor the UTF-8 transcript of an agent's main conversation";
-                imported.fail(&path, &Error::new(cause));
+                imported.fail(&path, &NotATranscript.into());
             }
             Ok(None) => imported.other_files += 1,
             Err(error) => imported.fail(&path, &error),

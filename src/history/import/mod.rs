@@ -2,6 +2,7 @@
 //!
 //! A transcript is caught up on just as a hook would, so one that is known adds only what is new.
 
+mod chain;
 mod find;
 mod pipeline;
 
@@ -10,18 +11,17 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use super::bundle::{self, Bundler};
+use crate::agents;
 use crate::base::Base;
 use crate::error::{Error, OnPath, Result};
-use crate::model::{Workspace, serialize_path};
-use crate::record::workspaces::Registry;
-use crate::store::workspaces;
-use crate::{agents, sys};
+use crate::model::{SessionId, serialize_path};
+use pipeline::Placement;
 
 /// What an import did.
 #[derive(Default, Serialize)]
 pub struct Imported {
     /// The sessions that are new.
-    pub sessions: Vec<String>,
+    pub sessions: Vec<SessionId>,
     /// How many known sessions grew.
     pub updated: usize,
     /// How many were known and complete.
@@ -72,12 +72,13 @@ impl<'a> Importer<'a> {
                 roots.extend(agent.history_folders()?.into_iter().filter(|folder| folder.is_dir()));
             }
         }
+        let bundler = Bundler::new(self.base);
         for path in paths {
             if !path.is_file() || !bundle::is_bundle(path) {
                 roots.push(path.clone());
                 continue;
             }
-            match Bundler::new(self.base).import_bundle(path, dir, workspace) {
+            match bundler.import_bundle(path, dir, workspace) {
                 Ok(unbundled) => {
                     imported.sessions.extend(unbundled.added);
                     imported.unchanged += unbundled.known;
@@ -88,19 +89,7 @@ impl<'a> Importer<'a> {
             }
         }
         let files = find::transcript_files(&roots, &mut imported);
-        let folder_for = |named: Option<&Path>| {
-            workspace.or(named.filter(|dir| dir.is_absolute())).unwrap_or(dir).to_owned()
-        };
-        pipeline::run(self.base, &files, &folder_for, &mut imported)?;
+        pipeline::run(self.base, &files, Placement { forced: workspace, fallback: dir }, &mut imported)?;
         Ok(imported)
-    }
-
-    /// A folder that is gone keeps its path, so that `relink` can find it.
-    fn workspace_for_import(&self, dir: &Path) -> Result<Workspace> {
-        if dir.is_dir() {
-            Registry::new(self.base).ensure_workspace(dir)
-        } else {
-            self.base.store.write(|db| workspaces::ensure(db, &sys::resolve(dir), None))
-        }
     }
 }

@@ -1,19 +1,20 @@
-//! Reads and compresses transcripts on several threads, while this one stores them in order.
+//! Has several threads read and compress transcripts, while this one stores them in order.
 
-use std::collections::HashMap;
-use std::path::{Path, PathBuf};
-use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::collections::HashSet;
+use std::path::Path;
+use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
+use super::Imported;
+use super::chain::{self, Chain, Piece, Read};
 use super::find::TranscriptFile;
-use super::{Imported, Importer};
 use crate::agents::Batch;
 use crate::base::Base;
-use crate::error::{Error, Result};
-use crate::model::{Role, Time, Transcript};
-use crate::record::catch_up::{TranscriptReader, pack};
-use crate::store::content::Packed;
-use crate::store::{sessions, transcripts};
+use crate::error::Result;
+use crate::model::{SessionId, Transcript, Workspace};
+use crate::record::catch_up::TranscriptReader;
+use crate::record::workspaces::Registry;
+use crate::store::{Tx, sessions, transcripts, workspaces};
 use crate::sys;
 use crate::sys::lock::Access;
 
@@ -29,155 +30,95 @@ const TRANSACTION_TIME: Duration = Duration::from_millis(80);
 /// The pause after it, in which a waiting hook gets to write.
 const TURN_FOR_HOOKS: Duration = Duration::from_millis(2);
 
-/// The files of one transcript, which can go on in a second one.
-struct Chain<'a> {
-    files: Vec<&'a TranscriptFile>,
-    /// What the store has of it.
-    known: Option<Transcript>,
+/// Which folder a new session belongs to.
+pub struct Placement<'a> {
+    /// Overrides the folder that a transcript names.
+    pub forced: Option<&'a Path>,
+    /// Serves for one that names none.
+    pub fallback: &'a Path,
 }
 
-/// What a reader passes on.
-enum Read<'a> {
-    /// With the cursor that it was read from.
-    Batch(&'a TranscriptFile, Option<String>, Box<(Batch, Packed)>),
-    Failure(&'a TranscriptFile, Error),
-    /// The chain has no prompt, so it makes no session.
-    NoConversation,
-    EndOfChain,
+impl Placement<'_> {
+    fn folder_for<'b>(&'b self, file: &'b TranscriptFile) -> &'b Path {
+        let named = file.identity.dir.as_deref().filter(|dir| dir.is_absolute());
+        self.forced.or(named).unwrap_or(self.fallback)
+    }
 }
 
+/// The storing end of an import.
 struct Pipeline<'a> {
     base: &'a Base,
-    folder_for: &'a dyn Fn(Option<&Path>) -> PathBuf,
+    placement: Placement<'a>,
     imported: &'a mut Imported,
     chains: &'a [Chain<'a>],
-    /// The chain that is being stored, and its transcript once a batch has come.
-    at: usize,
+    /// The index of the chain that is being stored.
+    current: usize,
+    /// Its transcript, once a piece has come.
     transcript: Option<Transcript>,
-    /// Whether each session that was met has grown.
-    grown: HashMap<String, bool>,
-    /// The bytes of the chains before `at`, and of all.
-    progress: (u64, u64),
+    /// The sessions that the files belong to.
+    met: HashSet<SessionId>,
+    /// Those of them that have gained lines.
+    grown: HashSet<SessionId>,
+    /// The size of the chains before the current one.
+    bytes_done: u64,
+    bytes_in_all: u64,
 }
 
-/// Imports `files`. `folder_for` places a new session, given the folder that it names.
+/// Imports `files`, and adds what became of them to `imported`.
 pub fn run(
     base: &Base,
     files: &[TranscriptFile],
-    folder_for: &dyn Fn(Option<&Path>) -> PathBuf,
+    placement: Placement,
     imported: &mut Imported,
 ) -> Result<()> {
-    let chains = &chains(base, files)?[..];
+    let chains = &chain::chains(&base.store.db, files)?;
     let readers = rayon::current_num_threads().min(MAX_READERS);
-    let progress = (0, files.iter().map(|file| file.bytes).sum());
-    let mut importer = Pipeline {
+    let mut pipeline = Pipeline {
         base,
-        folder_for,
+        placement,
         imported,
         chains,
-        at: 0,
+        current: 0,
         transcript: None,
-        grown: HashMap::new(),
-        progress,
+        met: HashSet::new(),
+        grown: HashSet::new(),
+        bytes_done: 0,
+        bytes_in_all: chains.iter().map(Chain::bytes).sum(),
     };
     std::thread::scope(|scope| {
         // The readers take the chains in turn, so each one's queue is known.
-        let start = |first| {
+        let mut queues = Vec::new();
+        for first in 0..readers {
             let (send, queue) = mpsc::sync_channel(READ_AHEAD);
+            queues.push(queue);
             scope.spawn(move || {
                 sys::give_way();
-                chains.iter().skip(first).step_by(readers).try_for_each(|chain| read(chain, &send))
+                for chain in chains.iter().skip(first).step_by(readers) {
+                    if chain.read(&send).is_err() {
+                        break;
+                    }
+                }
             });
-            queue
-        };
-        importer.store_all(&(0..readers).map(start).collect::<Vec<_>>())
+        }
+        pipeline.store_all(&queues)
     })?;
-    let Pipeline { imported, mut grown, .. } = importer;
-    for new in &imported.sessions {
-        grown.remove(new);
-    }
-    imported.updated += grown.values().filter(|grew| **grew).count();
-    imported.unchanged += grown.values().filter(|grew| !**grew).count();
+    pipeline.count_known_sessions();
     Ok(())
-}
-
-fn chains<'a>(base: &Base, files: &'a [TranscriptFile]) -> Result<Vec<Chain<'a>>> {
-    let mut chains = Vec::new();
-    let mut indexes = HashMap::new();
-    for file in files {
-        let agent = file.agent.name();
-        let key = &file.identity.key;
-        let index = *indexes.entry((agent, key)).or_insert(chains.len());
-        if index == chains.len() {
-            chains.push(Chain {
-                files: Vec::new(),
-                known: transcripts::find(&base.store.db, agent, key, None)?,
-            });
-        }
-        chains[index].files.push(file);
-    }
-    Ok(chains)
-}
-
-/// Returns `None` once nobody takes what it reads.
-fn read<'a>(chain: &Chain<'a>, send: &SyncSender<Read<'a>>) -> Option<()> {
-    let mut cursor = chain.known.as_ref().and_then(|known| known.cursor.clone());
-    // Batches wait here until the chain has shown itself to be a conversation.
-    let mut waiting = Vec::new();
-    let mut is_conversation = chain.known.is_some();
-    let mut has_failed = false;
-    for &file in &chain.files {
-        loop {
-            let read = file.agent.read_transcript(&file.path, cursor.as_deref());
-            let (batch, packed) = match read.and_then(|batch| batch.map(pack).transpose()) {
-                Ok(Some(packed)) => packed,
-                Ok(None) => break,
-                Err(error) => {
-                    has_failed = true;
-                    send.send(Read::Failure(file, error)).ok()?;
-                    break;
-                }
-            };
-            let has_more = batch.more;
-            is_conversation = is_conversation || starts_conversation(&batch);
-            let read_from = cursor.replace(batch.cursor.clone());
-            waiting.push(Read::Batch(file, read_from, Box::new((batch, packed))));
-            if is_conversation {
-                for batch in waiting.drain(..) {
-                    send.send(batch).ok()?;
-                }
-            }
-            if !has_more {
-                break;
-            }
-        }
-    }
-    if !is_conversation && !has_failed {
-        send.send(Read::NoConversation).ok()?;
-    }
-    send.send(Read::EndOfChain).ok()
-}
-
-/// Whether it has a prompt, or a summary that stands for some.
-fn starts_conversation(batch: &Batch) -> bool {
-    batch.lines().any(|line| {
-        line.prompt.is_some() || line.message.as_ref().is_some_and(|message| message.role == Role::Summary)
-    })
 }
 
 impl Pipeline<'_> {
     fn store_all(&mut self, queues: &[Receiver<Read>]) -> Result<()> {
-        let queue = |at: usize| &queues[at % queues.len()];
-        while let Ok(first) = queue(self.at).recv() {
+        let queue_of = |chain: usize| &queues[chain % queues.len()];
+        while let Ok(first) = queue_of(self.current).recv() {
             let _content = self.base.lock_content(Access::Shared, None)?;
             let start = Instant::now();
             // Each commit rewrites much of the index of hashes, so one takes all that is ready in time.
-            self.base.store.write_in_bulk(|_| {
-                self.store(first)?;
+            self.base.store.write_in_bulk(|tx| {
+                self.store(tx, first)?;
                 while let Some(left) = TRANSACTION_TIME.checked_sub(start.elapsed())
-                    && let Ok(next) = queue(self.at).recv_timeout(left)
+                    && let Ok(next) = queue_of(self.current).recv_timeout(left)
                 {
-                    self.store(next)?;
+                    self.store(tx, next)?;
                 }
                 Ok(())
             })?;
@@ -186,58 +127,79 @@ impl Pipeline<'_> {
         Ok(())
     }
 
-    fn store(&mut self, read: Read) -> Result<()> {
-        let chain = &self.chains[self.at];
+    fn store(&mut self, tx: &Tx, read: Read) -> Result<()> {
         match read {
-            Read::Batch(file, cursor, packed) => {
-                let mut transcript = match self.transcript.take().or_else(|| chain.known.clone()) {
-                    Some(transcript) => transcript,
-                    None => self.start_session(file, &packed.0)?,
-                };
-                self.imported.skipped_lines += packed.0.skipped;
-                // If a hook has read on meanwhile, it has stored these lines itself.
-                transcript.cursor = cursor;
-                let added = TranscriptReader::new(self.base).add_batch(
-                    &mut transcript,
-                    &file.path,
-                    Some(*packed),
-                    None,
-                )?;
-                *self.grown.entry(transcript.session.clone()).or_default() |=
-                    added.is_some_and(|lines| lines > 0);
-                self.transcript = Some(transcript);
-            }
+            Read::Piece(piece) => self.store_piece(tx, *piece)?,
             Read::Failure(file, error) => self.imported.fail(&file.path, &error),
-            Read::NoConversation => self.imported.other_files += chain.files.len(),
-            Read::EndOfChain => {
-                if let Some(known) = &chain.known {
-                    self.grown.entry(known.session.clone()).or_default();
-                }
-                self.at += 1;
-                self.transcript = None;
-                self.progress.0 += chain.files.iter().map(|file| file.bytes).sum::<u64>();
-                (self.base.progress)(self.progress.0, self.progress.1);
-            }
+            Read::NoConversation => self.imported.other_files += self.chains[self.current].files.len(),
+            Read::EndOfChain => self.end_chain(),
         }
         Ok(())
     }
 
-    fn start_session(&mut self, file: &TranscriptFile, first: &Batch) -> Result<Transcript> {
-        let db = &self.base.store.db;
+    fn store_piece(&mut self, tx: &Tx, piece: Piece) -> Result<()> {
+        let Piece { file, read_from, batch, packed } = piece;
+        let known = self.transcript.take().or_else(|| self.chains[self.current].known.clone());
+        let mut transcript = match known {
+            Some(transcript) => transcript,
+            None => self.start_session(tx, file, &batch)?,
+        };
+        self.imported.skipped_lines += batch.skipped;
+        // If a hook has read on meanwhile, it has stored these lines itself.
+        transcript.cursor = read_from;
+        let reader = TranscriptReader::new(self.base);
+        let added = reader.add_batch(&mut transcript, &file.path, Some((batch, packed)), None)?;
+        self.met.insert(transcript.session.clone());
+        if added.is_some_and(|lines| lines > 0) {
+            self.grown.insert(transcript.session.clone());
+        }
+        self.transcript = Some(transcript);
+        Ok(())
+    }
+
+    fn end_chain(&mut self) {
+        let chain = &self.chains[self.current];
+        if let Some(known) = &chain.known {
+            self.met.insert(known.session.clone());
+        }
+        self.current += 1;
+        self.transcript = None;
+        self.bytes_done += chain.bytes();
+        (self.base.progress)(self.bytes_done, self.bytes_in_all);
+    }
+
+    fn start_session(&mut self, tx: &Tx, file: &TranscriptFile, first: &Batch) -> Result<Transcript> {
         let agent = file.agent.name();
         let key = &file.identity.key;
-        if let Some(started_by_a_hook) = transcripts::find(db, agent, key, None)? {
+        if let Some(started_by_a_hook) = transcripts::find(tx, agent, key, None)? {
             return Ok(started_by_a_hook);
         }
-        let workspace = Importer::new(self.base)
-            .workspace_for_import(&(self.folder_for)(file.identity.dir.as_deref()))?;
-        let now = Time::now();
+        let workspace = self.ensure_workspace(tx, self.placement.folder_for(file))?;
+        let now = self.base.now();
         let began = first.lines().find_map(|line| line.time).unwrap_or(now).min(now);
-        let mut session = sessions::create(db, agent, &workspace, began)?;
-        let transcript = transcripts::create(db, &session.id, agent, key)?;
+        let mut session = sessions::create(tx, agent, &workspace, began)?;
+        let transcript = transcripts::create(tx, &session.id, agent, key)?;
         session.transcript = Some(transcript.id);
-        sessions::save(db, &session)?;
+        sessions::save(tx, &session)?;
         self.imported.sessions.push(session.id);
         Ok(transcript)
+    }
+
+    /// A folder that is gone keeps its path, so that `relink` can find it.
+    fn ensure_workspace(&self, tx: &Tx, dir: &Path) -> Result<Workspace> {
+        if dir.is_dir() {
+            Registry::new(self.base).ensure_workspace(dir)
+        } else {
+            workspaces::ensure(tx, &sys::resolve(dir), None)
+        }
+    }
+
+    fn count_known_sessions(mut self) {
+        for new in &self.imported.sessions {
+            self.met.remove(new);
+        }
+        let updated = self.met.intersection(&self.grown).count();
+        self.imported.updated += updated;
+        self.imported.unchanged += self.met.len() - updated;
     }
 }

@@ -10,20 +10,59 @@ use std::path::PathBuf;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
-use crate::error::{Error, OnPath, Result};
+use super::encoding::{decode, encode};
+use crate::error::{Cause, ErrorKind, OnPath, Result};
 use crate::store::query::{InterruptHandle, Query, Value};
 
 /// Rows are handed over once they fill this much.
 const BATCH_BYTES: usize = 64 << 10;
 
 /// How long a query waits for its reader to want another batch.
-const PATIENCE: Duration = Duration::from_secs(2);
+const READER_TIME: Duration = Duration::from_secs(2);
 
 /// How far a query may run ahead of its reader.
 const MAX_FILE_BYTES: usize = 2 << 30;
 
+/// SQLite compiles nested expressions by recursion, so a query gets as much stack as a main thread.
+const STACK_BYTES: usize = 8 << 20;
+
+#[derive(Debug, thiserror::Error)]
+enum SpoolError {
+    #[error("the query ran out of time")]
+    OutOfTime,
+    #[error("the query stopped early")]
+    Stopped,
+    #[error("the query ran more than 2 GiB ahead of whatever reads its rows")]
+    TooFarAhead,
+}
+
+impl Cause for SpoolError {
+    fn kind(&self) -> ErrorKind {
+        match self {
+            Self::OutOfTime => ErrorKind::Busy,
+            Self::Stopped => ErrorKind::Other,
+            Self::TooFarAhead => ErrorKind::Refused,
+        }
+    }
+
+    fn hint(&self) -> Option<String> {
+        match self {
+            Self::OutOfTime => Some("run it in a terminal".into()),
+            Self::Stopped => None,
+            Self::TooFarAhead => Some("add a LIMIT, or send the output to a file".into()),
+        }
+    }
+}
+
 /// Encoded rows.
 type Batch = Box<dyn BufRead + Send>;
+
+/// What the query hands to its reader.
+enum Delivery {
+    Rows(Batch),
+    /// How the query ended. Nothing follows it.
+    End(Result<()>),
+}
 
 /// The rows of a running query. Dropping it stops the query.
 pub struct Rows {
@@ -31,8 +70,7 @@ pub struct Rows {
     pub deadline: Option<Instant>,
     columns: usize,
     batch: Batch,
-    /// `None` follows the last batch.
-    batches: Receiver<Result<Option<Batch>>>,
+    deliveries: Receiver<Delivery>,
     wanted: Sender<()>,
     stopper: InterruptHandle,
 }
@@ -40,7 +78,7 @@ pub struct Rows {
 /// The query's end of the line.
 struct Spool {
     bytes: Vec<u8>,
-    batches: Sender<Result<Option<Batch>>>,
+    deliveries: Sender<Delivery>,
     wanted: Receiver<()>,
     patience: Duration,
     folder: PathBuf,
@@ -51,38 +89,66 @@ struct Spool {
 impl Rows {
     /// Runs `query`. Rows that have to wait do so in `folder`.
     pub(super) fn start(query: Query, values: Vec<Value>, folder: PathBuf) -> Result<Self> {
-        Self::start_with(query, values, folder, PATIENCE)
+        Self::start_with(query, values, folder, READER_TIME)
     }
 
     fn start_with(query: Query, values: Vec<Value>, folder: PathBuf, patience: Duration) -> Result<Self> {
-        let ((send, batches), (want, wanted)) = (mpsc::channel(), mpsc::channel());
-        let (columns, stopper) = (query.columns.len(), query.stopper());
-        let mut spool =
-            Spool { bytes: Vec::new(), batches: send, wanted, patience, folder, file: None, file_bytes: 0 };
-        // SQLite compiles nested expressions by recursion, so it gets a main thread's stack.
-        std::thread::Builder::new().stack_size(8 << 20).spawn(move || {
+        let (deliver, deliveries) = mpsc::channel();
+        let (want, wanted) = mpsc::channel();
+        let rows = Self {
+            deadline: None,
+            columns: query.columns.len(),
+            batch: Box::new(io::empty()),
+            deliveries,
+            wanted: want,
+            stopper: query.stopper(),
+        };
+        let mut spool = Spool {
+            bytes: Vec::new(),
+            deliveries: deliver,
+            wanted,
+            patience,
+            folder,
+            file: None,
+            file_bytes: 0,
+        };
+        std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
             let outcome = query.run(&values, |row| spool.add(&row));
+            // A reader that is still there sees that the query stopped early.
             let _ = spool.finish(outcome);
         })?;
-        Ok(Self { deadline: None, columns, batch: Box::new(io::empty()), batches, wanted: want, stopper })
+        Ok(rows)
     }
 
     /// Returns the next row, or `None` after the last, which ends the use of it.
     pub fn next_row(&mut self) -> Result<Option<Vec<Value>>> {
         while self.batch.fill_buf()?.is_empty() {
-            let _ = self.wanted.send(());
-            let time =
-                self.deadline.map_or(Duration::MAX, |end| end.saturating_duration_since(Instant::now()));
-            match self.batches.recv_timeout(time) {
-                Ok(Ok(Some(batch))) => self.batch = batch,
-                Ok(end) => return end.map(|_| None),
-                Err(RecvTimeoutError::Timeout) => {
-                    return Err(Error::new("the query ran out of time").with_hint("run it in a terminal"));
+            match self.receive()? {
+                Delivery::Rows(batch) => self.batch = batch,
+                Delivery::End(outcome) => {
+                    outcome?;
+                    return Ok(None);
                 }
-                Err(RecvTimeoutError::Disconnected) => return Err(Error::new("the query stopped early")),
             }
         }
-        Ok(Some((0..self.columns).map(|_| decode(&mut self.batch)).collect::<io::Result<_>>()?))
+        let mut row = Vec::with_capacity(self.columns);
+        for _ in 0..self.columns {
+            row.push(decode(&mut self.batch)?);
+        }
+        Ok(Some(row))
+    }
+
+    fn receive(&self) -> Result<Delivery, SpoolError> {
+        // The query may have ended, and left its rows waiting.
+        let _ = self.wanted.send(());
+        let Some(deadline) = self.deadline else {
+            return self.deliveries.recv().map_err(|_| SpoolError::Stopped);
+        };
+        match self.deliveries.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
+            Ok(delivery) => Ok(delivery),
+            Err(RecvTimeoutError::Timeout) => Err(SpoolError::OutOfTime),
+            Err(RecvTimeoutError::Disconnected) => Err(SpoolError::Stopped),
+        }
     }
 }
 
@@ -94,7 +160,9 @@ impl Drop for Rows {
 
 impl Spool {
     fn add(&mut self, row: &[Value]) -> Result<()> {
-        row.iter().for_each(|value| encode(value, &mut self.bytes));
+        for value in row {
+            encode(value, &mut self.bytes);
+        }
         if self.bytes.len() < BATCH_BYTES {
             return Ok(());
         }
@@ -104,8 +172,7 @@ impl Spool {
         let Some(file) = &mut self.file else { return self.send_bytes() };
         let bytes = std::mem::take(&mut self.bytes);
         if self.file_bytes + bytes.len() > MAX_FILE_BYTES {
-            return Err(Error::new("the query ran more than 2 GiB ahead of whatever reads its rows")
-                .with_hint("add a LIMIT, or send the output to a file"));
+            return Err(SpoolError::TooFarAhead.into());
         }
         file.write_all(&bytes).cannot("write in", &self.folder)?;
         self.file_bytes += bytes.len();
@@ -117,71 +184,40 @@ impl Spool {
         if let Some(mut file) = self.file.take() {
             file.rewind()?;
             // A write that failed may have left half a row.
-            self.send(Ok(Some(Box::new(BufReader::new(file.take(self.file_bytes as u64))))))?;
+            let whole_rows = file.take(self.file_bytes as u64);
+            self.send(Delivery::Rows(Box::new(BufReader::new(whole_rows))))?;
         }
         self.send_bytes()?;
-        self.send(outcome.map(|()| None))
+        self.send(Delivery::End(outcome))
     }
 
     fn send_bytes(&mut self) -> Result<()> {
         let bytes = std::mem::take(&mut self.bytes);
-        self.send(Ok(Some(Box::new(Cursor::new(bytes)))))
+        self.send(Delivery::Rows(Box::new(Cursor::new(bytes))))
     }
 
-    fn send(&self, message: Result<Option<Batch>>) -> Result<()> {
-        self.batches.send(message).map_err(|_| io::Error::from(io::ErrorKind::BrokenPipe).into())
+    fn send(&self, delivery: Delivery) -> Result<()> {
+        self.deliveries.send(delivery).map_err(|_| io::Error::from(io::ErrorKind::BrokenPipe).into())
     }
-}
-
-/// Writes a letter for the type, then the number or the length, then the bytes.
-fn encode(value: &Value, to: &mut Vec<u8>) {
-    let (kind, word, bytes) = match value {
-        Value::Null => (b'n', 0, &[][..]),
-        Value::Integer(number) => (b'i', number.cast_unsigned(), &[][..]),
-        Value::Real(number) => (b'r', number.to_bits(), &[][..]),
-        Value::Text(bytes) => (b't', bytes.len() as u64, &bytes[..]),
-        Value::Blob(bytes) => (b'b', bytes.len() as u64, &bytes[..]),
-    };
-    to.push(kind);
-    to.extend(word.to_le_bytes());
-    to.extend_from_slice(bytes);
-}
-
-fn decode(from: &mut impl Read) -> io::Result<Value> {
-    let mut head = [0; 9];
-    from.read_exact(&mut head)?;
-    let [kind, word @ ..] = head;
-    let word = u64::from_le_bytes(word);
-    let mut bytes = || {
-        let mut bytes = vec![0; word as usize];
-        from.read_exact(&mut bytes).map(|()| bytes)
-    };
-    Ok(match kind {
-        b'i' => Value::Integer(word.cast_signed()),
-        b'r' => Value::Real(f64::from_bits(word)),
-        b't' => Value::Text(bytes()?),
-        b'b' => Value::Blob(bytes()?),
-        _ => Value::Null,
-    })
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Ckpt, Locations};
+    use crate::base::Base;
+    use crate::config::Locations;
 
     #[test]
     fn rows_that_nobody_reads_do_not_hold_the_log_and_still_all_arrive() {
         let folder = tempfile::tempdir().unwrap();
-        let ckpt = Ckpt::open_at(Locations::in_folder(folder.path())).unwrap();
+        let base = Base::open(&Locations::in_folder(folder.path())).unwrap();
         let sql = "WITH RECURSIVE n (i) AS (SELECT count(*) FROM sessions UNION ALL SELECT i + 1 FROM n LIMIT 20000)
                    SELECT i, 'row ' || i, i / 2.0, x'00ff', NULL FROM n";
-        let query = ckpt.querier().prepare_query(sql).unwrap();
-        let mut rows =
-            Rows::start_with(query, Vec::new(), ckpt.base.store.dir.clone(), Duration::ZERO).unwrap();
+        let query = Query::new(&base.store.dir, sql, |_, _| Vec::new()).unwrap();
+        let mut rows = Rows::start_with(query, Vec::new(), base.store.dir.clone(), Duration::ZERO).unwrap();
         let mut read = vec![rows.next_row().unwrap().unwrap()];
         // This waits for the query to end, and fails if it never does.
-        assert!(ckpt.base.store.truncate_wal().unwrap());
+        assert!(base.store.truncate_wal().unwrap());
         read.extend(std::iter::from_fn(|| rows.next_row().unwrap()));
         let row = |i: i32| {
             let (text, half) = (Value::Text(format!("row {i}").into()), Value::Real(f64::from(i) / 2.0));

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use crate::error::{Error, Result};
+use super::error::SearchError;
+use crate::error::Result;
 use crate::store::search::fold::{fold, fold_char, is_wide};
 
 const MAX_BYTES: usize = 4096;
@@ -37,11 +38,11 @@ pub struct Fit {
 impl Words {
     pub fn new(typed: &str) -> Result<Self> {
         if typed.len() > MAX_BYTES {
-            return Err(Error::new("the text to find is over 4 KiB").with_hint("a few words of it will do"));
+            return Err(SearchError::TooLong.into());
         }
         let folded: Vec<String> = fold(typed).split_whitespace().map(String::from).collect();
         if folded.is_empty() {
-            return Err(Error::new("there is no text to find").with_hint("try `ckpt search parser`"));
+            return Err(SearchError::NoWords.into());
         }
         Ok(Self { phrase: folded.join(" "), folded })
     }
@@ -59,9 +60,12 @@ impl Words {
         let damping = SATURATION * (1.0 - LENGTH_BIAS + LENGTH_BIAS * text.len() as f32 / USUAL_BYTES);
         let mut fit = Fit { score: 0.0, wholeness: 1.0 };
         for word in &self.folded {
-            let (times, best) = places(&text, word).fold((0.0, 0.0_f32), |(times, best), (_, wholeness)| {
-                (times + wholeness, best.max(wholeness))
-            });
+            let mut times = 0.0;
+            let mut best = 0.0_f32;
+            for place in places(&text, word) {
+                times += place.wholeness;
+                best = best.max(place.wholeness);
+            }
             fit.score += best * times / (times + damping);
             fit.wholeness = fit.wholeness.min(best);
         }
@@ -74,60 +78,94 @@ impl Words {
     /// Returns one line of `text`, at most `length` characters from around the best match.
     pub fn snippet(&self, text: &str, length: usize) -> String {
         let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
-        let folded = fold(&text);
-        let best = |word: &String| places(&folded, word).reduce(|a, b| if b.1 > a.1 { b } else { a });
-        let longest = self.folded.iter().max_by_key(|word| word.len());
-        let at = folded.find(&self.phrase).filter(|_| self.folded.len() > 1);
-        let at = at.or_else(|| Some(best(longest?)?.0)).map_or(0, |at| unfolded(&text, at));
+        let at = self.best_place(&text).unwrap_or(0);
+        // A match near the end leaves room for more of what comes before it.
         let shown_after = text[at..].chars().take(length).count();
         let lead_in = LEAD_IN.min(length / 4).max(length.saturating_sub(shown_after + 1));
-        let start = text[..at].char_indices().nth_back(lead_in).map_or(0, |(start, _)| {
-            // At a word's start, if one is near.
-            start
-                + text[start..at]
-                    .bytes()
-                    .take(LEAD_IN / 2)
-                    .position(|byte| byte == b' ')
-                    .map_or(0, |space| space + 1)
-        });
-        let mut chars = (start > 0).then_some('…').into_iter().chain(text[start..].chars());
-        let snippet: String = chars.by_ref().take(length).collect();
-        if chars.next().is_some() { snippet + "…" } else { snippet }
+        let start = start_of_lead_in(&text[..at], lead_in);
+
+        let ellipsis = if start > 0 { "…" } else { "" };
+        let mut chars = ellipsis.chars().chain(text[start..].chars());
+        let mut snippet: String = chars.by_ref().take(length).collect();
+        if chars.next().is_some() {
+            snippet.push('…');
+        }
+        snippet
+    }
+
+    /// Where `text` has the words in a row, or else where the longest of them is most whole.
+    fn best_place(&self, text: &str) -> Option<usize> {
+        let folded = fold(text);
+        if self.folded.len() > 1
+            && let Some(at) = folded.find(&self.phrase)
+        {
+            return Some(unfolded(text, at));
+        }
+        let longest = self.folded.iter().max_by_key(|word| word.len())?;
+        let best = places(&folded, longest)
+            .reduce(|best, place| if place.wholeness > best.wholeness { place } else { best })?;
+        Some(unfolded(text, best.at))
     }
 
     /// Returns the parts of a short `text` that are one of the words, in order.
     pub fn marks(&self, text: &str) -> Vec<Range<usize>> {
         let folded = fold(text);
-        let found = self.folded.iter().flat_map(|word| folded.match_indices(word));
-        let mut marks: Vec<_> =
-            found.map(|(at, word)| unfolded(text, at)..unfolded(text, at + word.len())).collect();
-        marks.sort_by_key(|mark| mark.start);
-        marks.dedup_by(|next, mark| {
-            let touches = next.start <= mark.end;
-            mark.end = if touches { mark.end.max(next.end) } else { mark.end };
-            touches
-        });
+        let mut found = Vec::new();
+        for word in &self.folded {
+            for (at, _) in folded.match_indices(word) {
+                found.push(unfolded(text, at)..unfolded(text, at + word.len()));
+            }
+        }
+        found.sort_by_key(|mark| mark.start);
+        let mut marks: Vec<Range<usize>> = Vec::new();
+        for mark in found {
+            match marks.last_mut() {
+                Some(last) if mark.start <= last.end => last.end = last.end.max(mark.end),
+                _ => marks.push(mark),
+            }
+        }
         marks
     }
 }
 
-/// Where `word` is in `text`, each time with how much of a whole word it is there.
-fn places<'a>(text: &'a str, word: &'a str) -> impl Iterator<Item = (usize, f32)> + 'a {
+/// Where about the last `length` characters of `before` start: at a word's start, if one is near.
+fn start_of_lead_in(before: &str, length: usize) -> usize {
+    let Some((start, _)) = before.char_indices().nth_back(length) else { return 0 };
+    match before[start..].bytes().take(LEAD_IN / 2).position(|byte| byte == b' ') {
+        Some(space) => start + space + 1,
+        None => start,
+    }
+}
+
+/// One place where a text has a word.
+struct Place {
+    at: usize,
+    /// How much of a whole word it is there.
+    wholeness: f32,
+}
+
+fn places<'a>(text: &'a str, word: &'a str) -> impl Iterator<Item = Place> + 'a {
     let joins = |c: char| c.is_alphanumeric() && !is_wide(c);
     text.match_indices(word).take(WEIGHED_PLACES).map(move |(at, _)| {
         let joined_before = word.starts_with(joins) && text[..at].ends_with(joins);
         let joined_after = word.ends_with(joins) && text[at + word.len()..].starts_with(joins);
-        (at, [1.0, 0.6, 0.3][usize::from(joined_before) + usize::from(joined_after)])
+        let wholeness = match (joined_before, joined_after) {
+            (false, false) => 1.0,
+            (true, false) | (false, true) => 0.6,
+            (true, true) => 0.3,
+        };
+        Place { at, wholeness }
     })
 }
 
 /// The place in `text` that becomes `at` once it is folded.
 fn unfolded(text: &str, at: usize) -> usize {
     let mut length = 0;
-    let mut kept = text.char_indices().filter_map(|(index, c)| Some((index, fold_char(c)?)));
-    let found = kept.find(|(_, folded)| {
-        length += folded.len_utf8();
-        length > at
-    });
-    found.map_or(text.len(), |(index, _)| index)
+    for (index, c) in text.char_indices() {
+        length += fold_char(c).map_or(0, char::len_utf8);
+        if length > at {
+            return index;
+        }
+    }
+    text.len()
 }

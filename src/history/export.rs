@@ -7,22 +7,22 @@ use std::path::Path;
 
 use serde::Serialize;
 
+use super::changes::{self, by_turn, net};
 use super::diff::{Differ, FileDiff, Rendering};
-use super::log::net;
+use super::error::HistoryError;
 use super::output::Output;
 use super::privacy::{Policy, Screen, Withheld};
 use crate::base::Base;
-use crate::error::{Error, OnPath, Result};
-use crate::model::*;
+use crate::error::{OnPath, Result};
+use crate::model::{Change, CheckpointKind, EntrySeq, Message, Prompt, Role, Session, SessionId, Step, Time};
 use crate::store::bundle::conversation::{self, EntryRow};
-use crate::store::changes;
 use crate::sys;
 use crate::workspace::patch::Form;
 
 /// A session, as an export tells it.
 #[derive(Serialize)]
 pub struct Document {
-    pub session: String,
+    pub session: SessionId,
     pub name: Option<String>,
     pub agent: String,
     /// The name of its folder, without the path there.
@@ -67,63 +67,42 @@ impl<'a> Exporter<'a> {
     pub fn document(&self, session: &Session, policy: Policy, abandoned: bool) -> Result<Document> {
         let screen = Screen::new(self.base, &session.workspace, policy)?;
         let (mut rows, log) = self.base.store.read(|db| {
-            Ok((conversation::load(db, &session.id)?, changes::of_turns(db, session, 0, u32::MAX)?))
+            let rows = conversation::load(db, &session.id)?;
+            Ok((rows, changes::of_session(db, session)?))
         })?;
         let mut pass = screen.pass(session, &rows);
-        self.base.store.with_contents(
-            &mut rows.entries,
-            |entry| [entry.line().filter(|_| policy.hides_private)],
-            |round| {
-                round.into_iter().for_each(|(entry, [line])| _ = pass.admits(entry, &line));
-                Ok(())
-            },
-        )?;
+        let line_to_screen =
+            |entry: &&mut EntryRow| if policy.hides_private { [entry.line()] } else { [None] };
+        self.base.store.with_contents(&mut rows.entries, line_to_screen, |round| {
+            for (entry, [line]) in round {
+                // No line is exported, so only what this takes out of the message matters.
+                pass.admits(entry, &line);
+            }
+            Ok(())
+        })?;
         let mut withheld = Withheld { calls: pass.finish(&mut rows), ..Withheld::default() };
 
-        let typed: HashSet<i64> = rows.prompts.iter().filter_map(|prompt| prompt.entry).collect();
-        // By text, since a later summary may have carried one over as a copy.
-        let in_force: HashSet<String> =
-            (rows.entries.iter().filter(|entry| entry.active)).filter_map(summary_in).cloned().collect();
-        let said = rows
-            .entries
-            .into_iter()
-            .filter(|entry| !typed.contains(&entry.seq))
-            .filter(|entry| abandoned || summary_in(entry).is_none_or(|text| in_force.contains(text)))
-            .filter_map(|entry| entry.message);
-        let mut messages = grouped(
-            said.filter(|row| !row.copied)
-                .map(|row| (row.prompt, Message { role: row.role, text: row.text })),
-        );
-        let mut steps = grouped(rows.steps.into_iter().map(|(_, step)| (Some(step.prompt), step)));
-        let mut log = grouped(log.into_iter().map(|change| (change.owner.prompt, change)));
-        let mut prompts: BTreeMap<_, _> =
+        let mut messages = messages_by_turn(rows.entries, &rows.prompts, abandoned);
+        let mut steps = by_turn(rows.steps.into_iter().map(|(_, step)| step), |step| Some(step.prompt));
+        let mut log = by_turn(log, |change| change.owner.prompt);
+        let mut prompts: BTreeMap<u32, Prompt> =
             rows.prompts.into_iter().map(|prompt| (prompt.number, prompt)).collect();
 
-        let masker = &screen.masker;
-        let rendering = Rendering {
-            form: Form::Readable,
-            hides: &|path| screen.hides(path),
-            filter: &|bytes| masker.mask(bytes),
-        };
         let mut turns = Vec::new();
         for checkpoint in rows.checkpoints {
-            let (number, prompt) = (Some(checkpoint.number), prompts.remove(&checkpoint.number));
-            if !prompt
-                .as_ref()
-                .map_or(checkpoint.kind == CheckpointKind::Saved, |prompt| prompt.active || abandoned)
-            {
+            let turn = Some(checkpoint.number);
+            let prompt = prompts.remove(&checkpoint.number);
+            let is_told = match &prompt {
+                Some(prompt) => prompt.active || abandoned,
+                None => checkpoint.kind == CheckpointKind::Saved,
+            };
+            if !is_told {
                 continue;
             }
-            let mut files = Vec::new();
-            Differ::new(self.base).each_diff(
-                &net(log.remove(&number).unwrap_or_default()),
-                &rendering,
-                |diff| {
-                    withheld.files.extend(diff.private.then(|| diff.file.path.clone()));
-                    files.push(diff);
-                    Ok(())
-                },
-            )?;
+            let files = self.screened_diffs(&screen, log.remove(&turn).unwrap_or_default())?;
+            withheld
+                .files
+                .extend(files.iter().filter(|diff| diff.private).map(|diff| diff.file.path.clone()));
             turns.push(Chapter {
                 checkpoint: checkpoint.number,
                 kind: checkpoint.kind,
@@ -132,8 +111,8 @@ impl<'a> Exporter<'a> {
                 active: prompt.as_ref().is_none_or(|prompt| prompt.active),
                 protected: checkpoint.snapshot.is_some(),
                 prompt: prompt.map(|prompt| prompt.text),
-                messages: messages.remove(&number).unwrap_or_default(),
-                steps: steps.remove(&number).unwrap_or_default(),
+                messages: messages.remove(&turn).unwrap_or_default(),
+                steps: steps.remove(&turn).unwrap_or_default(),
                 files,
             });
         }
@@ -146,33 +125,67 @@ impl<'a> Exporter<'a> {
             last_active_at: session.last_active_at,
             preamble: messages.remove(&None).unwrap_or_default(),
             turns,
-            withheld: Withheld { masked: masker.has_masked(), ..withheld },
+            withheld: Withheld { masked: screen.masker.has_masked(), ..withheld },
         })
+    }
+
+    fn screened_diffs(&self, screen: &Screen, changes: Vec<Change>) -> Result<Vec<FileDiff>> {
+        let masker = &screen.masker;
+        let rendering = Rendering {
+            form: Form::Readable,
+            hides: &|path| screen.hides(path),
+            filter: &|bytes| masker.mask(bytes),
+        };
+        let mut diffs = Vec::new();
+        Differ::new(self.base).each_diff(&net(changes), &rendering, |diff| {
+            diffs.push(diff);
+            Ok(())
+        })?;
+        Ok(diffs)
     }
 
     /// Has `write` fill the file at `path`, which is then owner-only and whole, or as it was.
     pub fn write_export(&self, path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
         if fs::metadata(path).is_ok_and(|about| !about.is_file()) {
             // A pipe or a device is written to, and must not be replaced.
-            return write(&mut OpenOptions::new().write(true).open(path).cannot("write", path)?);
+            let mut device = OpenOptions::new().write(true).open(path).cannot("write", path)?;
+            return write(&mut device);
         }
         let real = sys::resolve(path);
         if real.starts_with(sys::resolve(&self.base.store.dir)) {
-            return Err(Error::new(format!("{} is inside the store", path.display()))
-                .with_hint("name a file elsewhere"));
+            return Err(HistoryError::InsideStore(path.to_owned()).into());
         }
         Output::new(self.base).write_unseen(&real, write).cannot("write", &real)
     }
+}
+
+/// Returns what was said after each prompt. A summary that was taken back counts as abandoned.
+fn messages_by_turn(
+    entries: Vec<EntryRow>,
+    prompts: &[Prompt],
+    with_abandoned: bool,
+) -> BTreeMap<Option<u32>, Vec<Message>> {
+    let typed: HashSet<EntrySeq> = prompts.iter().filter_map(|prompt| prompt.entry).collect();
+    // By text, since a later summary may have carried one over as a copy.
+    let in_force: HashSet<String> =
+        entries.iter().filter(|entry| entry.active).filter_map(summary_in).cloned().collect();
+    let mut turns: BTreeMap<_, Vec<Message>> = BTreeMap::new();
+    for entry in entries {
+        let is_abandoned = summary_in(&entry).is_some_and(|text| !in_force.contains(text));
+        if typed.contains(&entry.seq) || (is_abandoned && !with_abandoned) {
+            continue;
+        }
+        if let Some(row) = entry.message
+            && !row.copied
+        {
+            turns.entry(row.prompt).or_default().push(Message { role: row.role, text: row.text });
+        }
+    }
+    turns
 }
 
 /// The text of a summary that ckpt wrote. An agent's own is part of its turn.
 fn summary_in(entry: &EntryRow) -> Option<&String> {
     let message = entry.message.as_ref()?;
     (message.role == Role::Summary && entry.original.is_none()).then_some(&message.text)
-}
-
-fn grouped<T>(items: impl Iterator<Item = (Option<u32>, T)>) -> BTreeMap<Option<u32>, Vec<T>> {
-    let mut groups: BTreeMap<_, Vec<T>> = BTreeMap::new();
-    items.for_each(|(turn, item)| groups.entry(turn).or_default().push(item));
-    groups
 }

@@ -4,11 +4,12 @@
 
 use std::time::{Duration, Instant};
 
+use super::room;
 use crate::base::Base;
 use crate::error::Result;
 use crate::model::Workspace;
 use crate::snapshot::LockedWorkspace;
-use crate::store::Db;
+use crate::store::Tx;
 use crate::sys::lock::Access;
 
 /// A prompt takes several locks in turn, and may wait this long for each.
@@ -18,7 +19,7 @@ const STEP_TIME: Duration = Duration::from_millis(20);
 const PAUSE: Duration = Duration::from_millis(4);
 
 /// How long a step waits for a scan or a rewind to end.
-pub const PATIENCE: Duration = Duration::from_secs(20);
+pub const LOCK_TIME: Duration = Duration::from_secs(20);
 
 /// A write-ahead log above this size is folded into the database between steps.
 const WAL_BYTES: u64 = 1 << 20;
@@ -36,9 +37,16 @@ pub enum Guard<'a> {
     Content,
 }
 
+/// Whether a piece of long work has more to do.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Progress {
+    Unfinished,
+    Finished,
+}
+
 /// Cuts long work into short transactions.
 pub struct Pacer<'a> {
-    pub(super) base: &'a Base,
+    base: &'a Base,
 }
 
 impl<'a> Pacer<'a> {
@@ -46,53 +54,64 @@ impl<'a> Pacer<'a> {
         Self { base }
     }
 
-    /// Calls `work` for each item.
-    pub(super) fn in_steps<T>(
+    /// Calls `apply` for each item.
+    pub fn for_each<T>(
         &self,
         guard: Guard,
         items: Vec<T>,
-        mut work: impl FnMut(&Db, T) -> Result<()>,
+        mut apply: impl FnMut(&Tx, T) -> Result<()>,
     ) -> Result<()> {
         if items.is_empty() {
             return Ok(());
         }
         let mut items = items.into_iter();
-        self.repeat(guard, |db| items.next().map_or(Ok(()), |item| work(db, item)).map(|()| items.len() > 0))
+        self.repeat(guard, |tx| {
+            if let Some(item) = items.next() {
+                apply(tx, item)?;
+            }
+            Ok(items.len() > 0)
+        })
     }
 
-    /// Calls `work` until it says that there is no more.
-    pub(super) fn repeat(&self, guard: Guard, mut work: impl FnMut(&Db) -> Result<bool>) -> Result<()> {
-        while self.step(guard, &mut work)? {
+    /// Calls `advance` for as long as it returns that there is more to do.
+    pub fn repeat(&self, guard: Guard, mut advance: impl FnMut(&Tx) -> Result<bool>) -> Result<()> {
+        loop {
+            let progress = self.step(guard, &mut advance)?;
             self.pause()?;
+            if progress == Progress::Finished {
+                return Ok(());
+            }
         }
-        self.pause()
     }
 
-    fn step(&self, guard: Guard, work: &mut impl FnMut(&Db) -> Result<bool>) -> Result<bool> {
-        let deadline = Some(Instant::now() + PATIENCE);
-        let _locks = match guard {
-            Guard::Nobody => (None, None),
-            Guard::Timeline(workspace) => (Some(LockedWorkspace::new(self.base, workspace, deadline)?), None),
-            Guard::Content => (None, Some(self.base.lock_content(Access::Exclusive, deadline)?)),
-        };
+    fn step(&self, guard: Guard, advance: &mut impl FnMut(&Tx) -> Result<bool>) -> Result<Progress> {
+        let store = &self.base.store;
+        let deadline = Some(Instant::now() + LOCK_TIME);
+        let _timeline;
+        let _content;
+        match guard {
+            Guard::Nobody => {}
+            Guard::Timeline(workspace) => _timeline = LockedWorkspace::new(self.base, workspace, deadline)?,
+            Guard::Content => _content = self.base.lock_content(Access::Exclusive, deadline)?,
+        }
         // While the log cannot be folded, more commits would only make it longer.
-        let max_items = if self.is_cramped()? && self.fold_fits()? { CRAMPED_STEP_ITEMS } else { usize::MAX };
-        self.base.store.write(|db| {
+        let keeps_small = room::is_cramped(store)? && room::fold_fits(store)?;
+        store.write(|tx| {
             let start = Instant::now();
             let mut items = 0;
-            while work(db)? {
+            while advance(tx)? {
                 items += 1;
-                if items >= max_items || start.elapsed() > STEP_TIME {
-                    return Ok(true);
+                if (keeps_small && items >= CRAMPED_STEP_ITEMS) || start.elapsed() > STEP_TIME {
+                    return Ok(Progress::Unfinished);
                 }
             }
-            Ok(false)
+            Ok(Progress::Finished)
         })
     }
 
     fn pause(&self) -> Result<()> {
         if self.base.store.wal_bytes() > WAL_BYTES {
-            self.fold_log()?;
+            room::fold_log(&self.base.store)?;
         }
         std::thread::sleep(PAUSE);
         Ok(())

@@ -1,5 +1,6 @@
 //! Answers the user's own SQL.
 
+mod encoding;
 mod spool;
 
 pub use spool::Rows;

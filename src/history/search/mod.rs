@@ -1,0 +1,80 @@
+//! Finds prompts, replies and commands in every session.
+
+mod error;
+mod hit;
+pub mod index;
+mod ranking;
+mod words;
+
+pub use hit::{Hit, WayBack};
+pub use words::Words;
+
+use crate::base::Base;
+use crate::error::{Error, Result};
+use crate::record::catch_up::TranscriptReader;
+use crate::store::search::{self, Filter, Index};
+use ranking::Ranking;
+
+/// The outcome of a search.
+pub struct Results {
+    /// The best first.
+    pub hits: Vec<Hit>,
+    /// How many matches they were chosen from.
+    pub ranked: usize,
+    /// Whether older texts were not looked at.
+    pub stopped_early: bool,
+    /// Why the index could not be brought up to date, so that it was done without.
+    pub problem: Option<Error>,
+}
+
+/// Finds words in conversations.
+pub struct Searcher<'a> {
+    base: &'a Base,
+}
+
+impl<'a> Searcher<'a> {
+    pub fn new(base: &'a Base) -> Self {
+        Self { base }
+    }
+
+    /// Returns the best `limit` texts that hold all of `words`.
+    pub fn search(&self, words: &Words, filter: &Filter, limit: usize) -> Result<Results> {
+        // What is stored can be searched even if nothing can be added to it.
+        let _ = TranscriptReader::new(self.base).catch_up_on_all();
+        match index::with_current(self.base, |index| self.best_matches(Some(index), words, filter, limit)) {
+            Ok(results) => Ok(results),
+            Err(problem) => {
+                let results = self.best_matches(None, words, filter, limit)?;
+                Ok(Results { problem: Some(problem), ..results })
+            }
+        }
+    }
+
+    fn best_matches(
+        &self,
+        index: Option<&Index>,
+        words: &Words,
+        filter: &Filter,
+        limit: usize,
+    ) -> Result<Results> {
+        self.base.store.read(|db| {
+            let mut ranking = Ranking::new(words, limit);
+            let wants_more = |found| {
+                ranking.offer(found);
+                !ranking.is_full()
+            };
+            match index {
+                Some(index) => index.find(db, words.folded(), filter, wants_more)?,
+                None => search::read_all(db, filter, wants_more)?,
+            }
+            let stopped_early = ranking.is_full();
+            let matches = ranking.into_best_first();
+            let ranked = matches.len();
+            let mut hits = Vec::new();
+            for found in matches.into_iter().take(limit) {
+                hits.push(Hit::new(db, found)?);
+            }
+            Ok(Results { hits, ranked, stopped_early, problem: None })
+        })
+    }
+}
