@@ -4,10 +4,10 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use super::evidence::{Evidence, Search};
-use super::{Inspector, Status};
+use super::evidence::{Evidence, Inquiry};
 use crate::agents::setup::{Hooks, Problem};
 use crate::agents::{self, Agent};
+use crate::base::Base;
 use crate::error::Result;
 use crate::model::{Time, Workspace};
 use crate::store::query::evidence::{self, LatestPrompts};
@@ -37,60 +37,62 @@ impl AgentStatus {
 
     /// There is reason to think that its next prompt here will not be recorded.
     pub fn is_failing(&self) -> bool {
-        self.found && !self.trusted || matches!(self.evidence, Evidence::Missed(_))
+        (self.found && !self.trusted) || matches!(self.evidence, Evidence::Missed(_))
     }
 }
 
-impl Inspector<'_> {
-    /// Adds each agent to `status`, which so far is protected if snapshots work, and gives the verdict.
-    pub(super) fn inspect_agents(
-        &self,
-        dir: &Path,
-        known: Option<&Workspace>,
-        status: &mut Status,
-    ) -> Result<()> {
-        let db = &self.base.store.db;
-        let mut stored = Vec::new();
-        for agent in agents::ALL {
-            stored.push(match known {
-                Some(workspace) => evidence::latest_prompts(db, workspace.id, agent.name())?,
-                None => LatestPrompts::default(),
-            });
-        }
-        let last_recorded = stored.iter().filter_map(|prompts| prompts.by_hook).max();
-        for (&agent, stored) in agents::ALL.iter().zip(stored) {
-            let hooks = hooks_in(agent, &sys::resolve(dir), &status.workspace);
-            let mut report = AgentStatus {
-                agent: agent.name(),
-                title: agent.title(),
-                found: agent.is_present(),
-                installed: matches!(hooks, Ok(Some(_))),
-                trusted: matches!(&hooks, Ok(Some(hooks)) if hooks.obstacles.is_empty()),
-                last_event: None,
-                evidence: Evidence::None,
-            };
-            if let Some(workspace) = known
-                && stored.by_hook.is_some()
-            {
-                report.last_event = sessions::last_event(db, workspace.id, agent.name())?;
-            }
-            // Of an agent without hooks, it only matters whether it was used after those that have them.
-            let since = match &hooks {
-                Ok(Some(hooks)) => Some(hooks.installed_at),
-                _ => last_recorded,
-            };
-            if let Some(since) = since
-                && report.found
-            {
-                let search = Search { agent, top: &status.workspace, workspace: known, stored, since };
-                report.evidence = self.find_evidence(&search)?;
-            }
-            status.problems.extend(problems_of(agent, hooks, &report));
-            status.agents.push(report);
-        }
-        status.give_verdict();
-        Ok(())
+/// Every agent, and what is wrong with their hooks.
+#[derive(Default)]
+pub struct Inspection {
+    pub agents: Vec<AgentStatus>,
+    pub problems: Vec<Problem>,
+}
+
+/// Looks at each agent as if it were started in `dir`, in the workspace at `top`.
+pub fn inspect(base: &Base, dir: &Path, top: &Path, known: Option<&Workspace>) -> Result<Inspection> {
+    let db = &base.store.db;
+    let dir = sys::resolve(dir);
+    let mut stored = Vec::new();
+    for agent in agents::ALL {
+        stored.push(match known {
+            Some(workspace) => evidence::latest_prompts(db, workspace.id, agent.name())?,
+            None => LatestPrompts::default(),
+        });
     }
+    let last_recorded = stored.iter().filter_map(|prompts| prompts.by_hook).max();
+
+    let mut inspection = Inspection::default();
+    for (&agent, stored) in agents::ALL.iter().zip(stored) {
+        let hooks = hooks_in(agent, &dir, top);
+        let mut report = AgentStatus {
+            agent: agent.name(),
+            title: agent.title(),
+            found: agent.is_present(),
+            installed: matches!(hooks, Ok(Some(_))),
+            trusted: matches!(&hooks, Ok(Some(hooks)) if hooks.obstacles.is_empty()),
+            last_event: None,
+            evidence: Evidence::None,
+        };
+        if let Some(workspace) = known
+            && stored.by_hook.is_some()
+        {
+            report.last_event = sessions::last_event(db, workspace.id, agent.name())?;
+        }
+        // Of an agent without hooks, it only matters whether it was used after those that have them.
+        let since = match &hooks {
+            Ok(Some(hooks)) => Some(hooks.installed_at),
+            _ => last_recorded,
+        };
+        if let Some(since) = since
+            && report.found
+        {
+            report.evidence =
+                Inquiry { base, agent, top, workspace: known, stored, since }.find_evidence()?;
+        }
+        inspection.problems.extend(problems_of(agent, hooks, &report));
+        inspection.agents.push(report);
+    }
+    Ok(inspection)
 }
 
 /// An agent reads the settings of the folder that it starts in, which may be either of these.
@@ -128,21 +130,27 @@ fn problems_of(agent: &dyn Agent, hooks: Result<Option<Hooks>>, report: &AgentSt
     problems
 }
 
-impl Status {
-    /// The agent that was used here last decides. An agent that is not used here puts nothing at risk.
-    fn give_verdict(&mut self) {
-        let snapshots_work = self.protected;
-        let used = self.agents.iter().filter(|agent| agent.evidence.time().is_some());
-        let used_last = used.max_by_key(|agent| agent.evidence.time());
-        let may_work = match used_last {
-            Some(agent) => !agent.is_failing(),
-            None => {
-                // Hooks that were installed and then turned off may be those that the user counts on.
-                let is_turned_off = |agent: &AgentStatus| agent.installed && !agent.trusted;
-                self.agents.iter().any(|agent| agent.trusted) && !self.agents.iter().any(is_turned_off)
-            }
-        };
-        self.protected = snapshots_work && used_last.is_some_and(AgentStatus::is_confirmed);
-        self.unconfirmed = snapshots_work && may_work && !self.protected;
+/// Whether hooks can be counted on in a workspace.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Verdict {
+    Confirmed,
+    /// Nothing is known to be wrong, but no recorded prompt shows that they run.
+    Unconfirmed,
+    Failing,
+}
+
+/// The agent that was used here last decides. An agent that is not used here puts nothing at risk.
+pub fn verdict(agents: &[AgentStatus]) -> Verdict {
+    let used = agents.iter().filter(|agent| agent.evidence.time().is_some());
+    match used.max_by_key(|agent| agent.evidence.time()) {
+        Some(last) if last.is_confirmed() => Verdict::Confirmed,
+        Some(last) if last.is_failing() => Verdict::Failing,
+        Some(_) => Verdict::Unconfirmed,
+        None => {
+            let any_may_run = agents.iter().any(|agent| agent.trusted);
+            // Hooks that were installed and then turned off may be those that the user counts on.
+            let any_turned_off = agents.iter().any(|agent| agent.installed && !agent.trusted);
+            if any_may_run && !any_turned_off { Verdict::Unconfirmed } else { Verdict::Failing }
+        }
     }
 }

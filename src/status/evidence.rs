@@ -3,27 +3,23 @@
 //! An agent writes a transcript whether or not it runs hooks. A prompt that is only there shows
 //! that they did not run, whatever the cause. Nothing that is read here is stored.
 
-use std::cmp::Reverse;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use chrono::{DateTime, Utc};
 use rayon::prelude::{IntoParallelRefIterator, ParallelIterator};
 use serde::{Serialize, Serializer};
 
-use super::Inspector;
+use super::transcripts::{TranscriptFile, files_changed_after, read_prompts};
 use crate::agents::{Agent, Identity};
+use crate::base::Base;
 use crate::error::Result;
 use crate::locate::Locator;
-use crate::model::{Item, Line, Prompt, Time, Workspace};
+use crate::model::{Line, Prompt, Time, Workspace};
 use crate::store::query::evidence::{self, LatestPrompts};
 use crate::store::{prompts, transcripts};
 use crate::sys;
 
 /// How many files are asked at a time whose they are.
 const FILES_AT_A_TIME: usize = 64;
-
-/// How much of one transcript is read, in batches of some megabytes.
-const MAX_BATCHES: usize = 32;
 
 /// What became of an agent's latest prompt in a workspace, and when it was sent.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -43,6 +39,11 @@ impl Evidence {
             Self::Recorded(time) | Self::Missed(time) | Self::Unknown(time) => Some(time),
         }
     }
+
+    /// No evidence is older than any.
+    fn is_older_than(self, time: Time) -> bool {
+        self.time().is_none_or(|own| own < time)
+    }
 }
 
 impl Serialize for Evidence {
@@ -56,8 +57,9 @@ impl Serialize for Evidence {
     }
 }
 
-/// Where and how far back to look.
-pub struct Search<'a> {
+/// Where and how far back to look for one agent's evidence.
+pub struct Inquiry<'a> {
+    pub base: &'a Base,
     pub agent: &'static dyn Agent,
     pub top: &'a Path,
     pub workspace: Option<&'a Workspace>,
@@ -66,42 +68,29 @@ pub struct Search<'a> {
     pub since: Time,
 }
 
-struct TranscriptFile {
-    path: PathBuf,
-    modified: Time,
-}
-
-/// The prompts in a part of a transcript.
-#[derive(Default)]
-struct PromptsRead {
-    first_time: Option<Time>,
-    last: Option<Box<Line>>,
-    /// The file goes on, past what there was time to read.
-    is_partial: bool,
-}
-
-impl Inspector<'_> {
-    pub(super) fn find_evidence(&self, search: &Search) -> Result<Evidence> {
-        let mut latest = search.stored.by_hook.map_or(Evidence::None, Evidence::Recorded);
-        if let Some(time) = search.stored.by_transcript_only
-            && Some(time) > latest.time()
+impl Inquiry<'_> {
+    pub fn find_evidence(&self) -> Result<Evidence> {
+        let mut latest = self.stored.by_hook.map_or(Evidence::None, Evidence::Recorded);
+        if let Some(time) = self.stored.by_transcript_only
+            && latest.is_older_than(time)
         {
             latest = Evidence::Missed(time);
         }
-        let files = files_changed_after(search.agent, latest.time().unwrap_or(search.since))?;
-        for files in files.chunks(FILES_AT_A_TIME) {
-            if Some(files[0].modified) <= latest.time() {
+        let newest_first = files_changed_after(self.agent, latest.time().unwrap_or(self.since))?;
+        for files in newest_first.chunks(FILES_AT_A_TIME) {
+            if !latest.is_older_than(files[0].modified) {
                 break;
             }
             // A file that cannot be read is evidence of nothing.
+            let agent = self.agent;
             let identities: Vec<Option<Identity>> =
-                files.par_iter().map(|file| search.agent.identify(&file.path).ok().flatten()).collect();
+                files.par_iter().map(|file| agent.identify(&file.path).ok().flatten()).collect();
             for (file, identity) in files.iter().zip(identities) {
                 if let Some(identity) = identity
-                    && Some(file.modified) > latest.time()
-                    && self.began_in(&identity, search.top)
+                    && latest.is_older_than(file.modified)
+                    && self.began_here(&identity)
                 {
-                    let found = self.evidence_in(file, &identity, search)?;
+                    let found = self.evidence_in(file, &identity)?;
                     if found.time() > latest.time() {
                         latest = found;
                     }
@@ -109,21 +98,21 @@ impl Inspector<'_> {
             }
         }
         match latest {
-            Evidence::Missed(time) | Evidence::Unknown(time) if time < search.since => Ok(Evidence::None),
+            Evidence::Missed(time) | Evidence::Unknown(time) if time < self.since => Ok(Evidence::None),
             latest => Ok(latest),
         }
     }
 
     /// A repository inside the workspace is a workspace of its own.
-    fn began_in(&self, identity: &Identity, top: &Path) -> bool {
+    fn began_here(&self, identity: &Identity) -> bool {
         let Some(dir) = identity.dir.as_deref().map(sys::resolve) else { return false };
-        dir.starts_with(top)
-            && Locator::new(self.base).find_workspace(&dir).is_ok_and(|(its_top, _)| its_top == top)
+        dir.starts_with(self.top)
+            && Locator::new(self.base).find_workspace(&dir).is_ok_and(|(top, _)| top == self.top)
     }
 
     /// Judges the last prompt in the part of `file` that the store has not read.
-    fn evidence_in(&self, file: &TranscriptFile, identity: &Identity, search: &Search) -> Result<Evidence> {
-        let agent = search.agent;
+    fn evidence_in(&self, file: &TranscriptFile, identity: &Identity) -> Result<Evidence> {
+        let agent = self.agent;
         let (known, awaited) = self.base.store.read(|db| {
             let Some(known) = transcripts::find(db, agent.name(), &identity.key, None)? else {
                 return Ok((None, Vec::new()));
@@ -148,7 +137,7 @@ impl Inspector<'_> {
             if awaited.iter().any(|prompt| is_line_of(prompt, line)) {
                 return Ok(Evidence::Recorded(time));
             }
-            if self.is_stored(line, search)? {
+            if self.is_stored(line)? {
                 return Ok(Evidence::None);
             }
         }
@@ -161,10 +150,11 @@ impl Inspector<'_> {
     }
 
     /// Whether the line is a copy of one in the store, as in an agent's own fork.
-    fn is_stored(&self, line: &Line, search: &Search) -> Result<bool> {
-        let Some(workspace) = search.workspace else { return Ok(false) };
-        let key = line.key.as_deref().into_iter();
-        Ok(transcripts::sharing_lines(&self.base.store.db, workspace.id, search.agent.name(), key)?.is_some())
+    fn is_stored(&self, line: &Line) -> Result<bool> {
+        let Some(workspace) = self.workspace else { return Ok(false) };
+        let keys = line.key.as_deref().into_iter();
+        let holder = transcripts::sharing_lines(&self.base.store.db, workspace.id, self.agent.name(), keys)?;
+        Ok(holder.is_some())
     }
 }
 
@@ -174,50 +164,7 @@ fn is_line_of(prompt: &Prompt, line: &Line) -> bool {
     let is_same_text = line.message.as_ref().is_some_and(|message| message.text.trim() == prompt.text.trim());
     match (turn, &prompt.turn_key) {
         // One that was typed during a turn may be delivered in the next.
-        (Some(turn), Some(key)) => turn == key || prompt.mid_turn && is_same_text,
+        (Some(turn), Some(key)) => turn == key || (prompt.mid_turn && is_same_text),
         _ => is_same_text,
     }
-}
-
-fn read_prompts(agent: &dyn Agent, path: &Path, mut cursor: Option<String>) -> PromptsRead {
-    let mut read = PromptsRead::default();
-    for _ in 0..MAX_BATCHES {
-        let Ok(Some(batch)) = agent.read_transcript(path, cursor.as_deref()) else { return read };
-        for item in batch.items {
-            if let Item::Line(line) = item
-                && line.prompt.is_some()
-            {
-                read.first_time = read.first_time.or(line.time);
-                read.last = Some(line);
-            }
-        }
-        if !batch.more {
-            return read;
-        }
-        cursor = Some(batch.cursor);
-    }
-    read.is_partial = true;
-    read
-}
-
-/// The files that may be transcripts, newest first. The older ones cost one `stat` each.
-fn files_changed_after(agent: &dyn Agent, time: Time) -> Result<Vec<TranscriptFile>> {
-    let mut files = Vec::new();
-    let mut folders = agent.history_folders()?;
-    while let Some(folder) = folders.pop() {
-        for entry in folder.read_dir().into_iter().flatten().flatten() {
-            let Ok(about) = entry.metadata() else { continue };
-            let path = entry.path();
-            if about.is_dir() {
-                folders.push(path);
-            } else if about.is_file() && path.extension().is_some_and(|ending| ending == "jsonl") {
-                let modified = DateTime::<Utc>::from(about.modified()?).into();
-                if modified > time {
-                    files.push(TranscriptFile { path, modified });
-                }
-            }
-        }
-    }
-    files.sort_by_key(|file| Reverse(file.modified));
-    Ok(files)
 }

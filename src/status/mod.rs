@@ -2,12 +2,14 @@
 
 mod agent;
 mod evidence;
+mod transcripts;
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 pub use agent::AgentStatus;
 pub use evidence::Evidence;
@@ -19,6 +21,7 @@ use crate::locate::{self, Locator};
 use crate::model::{LeftOut, RelPath, State, Workspace, serialize_path, some_of};
 use crate::snapshot::{LockedWorkspace, SnapshotError, SnapshotOptions, View};
 use crate::store::{Store, rewinds, snapshots};
+use agent::Verdict;
 
 /// How long the trial snapshot may take.
 const TRIAL_TIME: Duration = Duration::from_secs(16);
@@ -38,12 +41,36 @@ pub struct Status {
     /// How many the latest snapshot holds; `None` before the first.
     pub files: Option<usize>,
     pub left_out: BTreeMap<LeftOut, Vec<RelPath>>,
-    pub watcher: &'static str,
+    pub watcher: Watcher,
     pub agents: Vec<AgentStatus>,
     #[serde(serialize_with = "serialize_path")]
     pub store: PathBuf,
     pub store_bytes: u64,
     pub problems: Vec<Problem>,
+}
+
+/// Whether a watcher spares the scans of this workspace.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Watcher {
+    Off,
+    NotRunning,
+    Running,
+}
+
+impl fmt::Display for Watcher {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Off => "off",
+            Self::NotRunning => "not running",
+            Self::Running => "running",
+        })
+    }
+}
+
+impl Serialize for Watcher {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_str(self)
+    }
 }
 
 /// Finds out whether a folder is protected. It never writes.
@@ -58,30 +85,49 @@ impl<'a> Inspector<'a> {
 
     /// Reports on the workspace that holds `dir`. One that has a history gets a trial snapshot.
     pub fn status(&self, dir: &Path) -> Result<Status> {
-        let (top, known) = Locator::new(self.base).find_workspace(dir)?;
+        let locator = Locator::new(self.base);
+        let (top, known) = locator.find_workspace(dir)?;
         let file = Store::file_in(&self.base.store.dir);
         let mut status = Status {
-            protected: !locate::is_off_limits(&top),
+            protected: false,
             unconfirmed: false,
             workspace: top,
-            sessions: Locator::new(self.base).sessions(dir)?.len(),
+            sessions: locator.sessions(dir)?.len(),
             files: None,
             left_out: BTreeMap::new(),
-            watcher: if self.base.settings.capture.watcher { "not running" } else { "off" },
+            watcher: if self.base.settings.capture.watcher { Watcher::NotRunning } else { Watcher::Off },
             agents: Vec::new(),
             store_bytes: file.metadata().map_or(0, |file| file.len()) + self.base.store.wal_bytes(),
             store: file,
             problems: self.base.settings_problem.iter().map(Problem::from).collect(),
         };
-        if !status.protected {
+
+        let mut snapshots_work = true;
+        if locate::is_off_limits(&status.workspace) {
+            snapshots_work = false;
             status.problem(
                 "ckpt never records the files of / or of the home folder",
                 "start in a project's own folder",
             );
         } else if let Some(workspace) = &known {
-            self.inspect_workspace(workspace, &mut status)?;
+            let states = match self.try_snapshot(workspace) {
+                Ok(states) => states,
+                Err(error) => {
+                    snapshots_work = false;
+                    status.problems.push(Problem::from(&error.context("snapshots fail")));
+                    View::of_stored(&self.base.store.db, workspace).below(&RelPath::ROOT)?
+                }
+            };
+            self.describe_workspace(workspace, states, &mut status)?;
         }
-        self.inspect_agents(dir, known.as_ref(), &mut status)?;
+
+        let inspection = agent::inspect(self.base, dir, &status.workspace, known.as_ref())?;
+        let verdict = agent::verdict(&inspection.agents);
+        status.protected = snapshots_work && verdict == Verdict::Confirmed;
+        status.unconfirmed = snapshots_work && verdict == Verdict::Unconfirmed;
+        status.agents = inspection.agents;
+        status.problems.extend(inspection.problems);
+
         if status.agents.iter().all(|agent| !agent.found) {
             status.problem(
                 "no coding agent was found",
@@ -109,30 +155,28 @@ impl<'a> Inspector<'a> {
         survey.look()?.below(&RelPath::ROOT)
     }
 
-    fn inspect_workspace(&self, workspace: &Workspace, status: &mut Status) -> Result<()> {
+    /// Adds what there is to say of a workspace whose files are in `states`.
+    fn describe_workspace(
+        &self,
+        workspace: &Workspace,
+        states: BTreeMap<RelPath, State>,
+        status: &mut Status,
+    ) -> Result<()> {
         let db = &self.base.store.db;
-        let all = match self.try_snapshot(workspace) {
-            Ok(all) => all,
-            Err(error) => {
-                status.protected = false;
-                status.problems.push(Problem::from(&error.context("snapshots fail")));
-                View::of_stored(db, workspace).below(&RelPath::ROOT)?
-            }
-        };
         if rewinds::unfinished(db, workspace.id)?.is_some() {
             status.problem(
                 "a rewind was interrupted",
                 "`ckpt rewind --continue` finishes it, and `ckpt undo` takes it back",
             );
         }
-        if self.base.is_watched(workspace) && self.base.settings.capture.watcher {
-            status.watcher = "running";
+        if status.watcher != Watcher::Off && self.base.is_watched(workspace) {
+            status.watcher = Watcher::Running;
         }
-        if all.is_empty() && snapshots::last_complete(db, workspace.id)?.is_none() {
+        if states.is_empty() && snapshots::last_complete(db, workspace.id)?.is_none() {
             return Ok(());
         }
-        status.files = Some(all.iter().filter(|(_, state)| state.blob().is_some()).count());
-        for (path, state) in all {
+        status.files = Some(states.values().filter(|state| state.blob().is_some()).count());
+        for (path, state) in states {
             if let Some(reason) = state.left_out() {
                 status.left_out.entry(reason).or_default().push(path);
             }
