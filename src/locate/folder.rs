@@ -4,8 +4,7 @@
 //! does not. Where the two disagree, the folder has moved here, was made again, or is another project.
 
 use std::fs;
-use std::io::{self, Read};
-use std::os::fd::AsFd;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use super::{LocateError, Locator, is_off_limits};
@@ -13,7 +12,7 @@ use crate::error::{Error, OnPath, Result};
 use crate::model::{BlobId, RelPath, Session, SnapshotId, Time, Workspace};
 use crate::ownership::Ledger;
 use crate::store::{Db, reader, sessions, snapshots, versions, workspaces};
-use crate::sys;
+use crate::sys::{self, Folder};
 use crate::workspace::git::{self, Git};
 use crate::workspace::read;
 
@@ -171,14 +170,12 @@ fn continues_in_new_folder(db: &Db, workspace: &Workspace, is_in_use: bool) -> R
 }
 
 fn has_mostly_these_files(db: &Db, folder: &Path, files: &[(RelPath, BlobId)]) -> Result<bool> {
-    let root = sys::open_root(folder)?;
-    let hash_of =
-        |source: &mut dyn Read, _| blake3::Hasher::new().update_reader(source).map(|all| all.finalize());
+    let root = Folder::open(folder)?;
     let mut sampled = 0;
     let mut same = 0;
     for (path, blob) in files.iter().step_by(files.len().div_ceil(SAMPLED_FILES)) {
         sampled += 1;
-        if let Ok(Ok((hash, _))) = read::steadily(root.as_fd(), path.as_ref(), hash_of)
+        if let Ok((hash, _)) = read::hash(&root, path.as_ref())
             && hash == reader::place(db, *blob)?.hash
         {
             same += 1;

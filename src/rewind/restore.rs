@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::model::{BlobId, RelPath, SnapshotId, Transition, Workspace, some_of};
 use crate::snapshot::{self, Reach, SnapshotOptions};
 use crate::store::{Db, Store, Tx, reader, rewinds, versions};
-use crate::workspace::apply::Applier;
+use crate::workspace::apply::{Applier, Found};
 
 impl LockedRewinder<'_> {
     /// Applies a plan whose snapshot has been committed. Returns the files that have changed since it
@@ -35,14 +35,14 @@ impl LockedRewinder<'_> {
             snapshot::make_folder_again(&store.db, workspace)?;
         }
         let applier = Applier::new(&workspace.path, &writes)?;
-        let fingerprints = applier.verify(&hashes);
-        for (write, fingerprint) in writes.iter().zip(&fingerprints) {
-            if fingerprint.is_none() {
+        let found = applier.verify(&hashes);
+        for (write, found) in writes.iter().zip(&found) {
+            if *found == Found::Stale {
                 stale.insert(write.path.clone());
             }
         }
         if stale.is_empty() {
-            self.write_files(plan, &applier, &writes, &fingerprints)?;
+            self.write_files(plan, &applier, &writes, &found)?;
         }
         Ok(stale)
     }
@@ -52,7 +52,7 @@ impl LockedRewinder<'_> {
         plan: &mut Plan,
         applier: &Applier,
         writes: &[Transition],
-        fingerprints: &[Option<u64>],
+        found: &[Found],
     ) -> Result<()> {
         let store = &self.base.store;
         let workspace = &self.locked.workspace;
@@ -78,7 +78,7 @@ impl LockedRewinder<'_> {
         }
         let mut only_opened = read_only;
         only_opened.retain(|folder| writes.binary_search_by(|write| write.path.cmp(&folder.path)).is_err());
-        if let Err(error) = applier.commit(fingerprints).and_then(|()| applier.set_modes(&only_opened, 0)) {
+        if let Err(error) = applier.commit(found).and_then(|()| applier.set_modes(&only_opened, 0)) {
             applier.unstage();
             return Err(self.roll_back(plan, error));
         }

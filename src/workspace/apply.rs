@@ -15,6 +15,7 @@ use std::path::Path;
 use std::sync::Mutex;
 
 pub use access::unwritable;
+pub use commit::Found;
 
 use super::{TEMPORARY_PREFIX, git};
 use crate::error::{Cause, Error, ErrorKind, Result};

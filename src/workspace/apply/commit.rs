@@ -17,43 +17,61 @@ use crate::model::{RelPath, State, Transition};
 use crate::sys::{self, Folder, Obstacle};
 use crate::workspace::read;
 
+/// What was found at a path that is to be written.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Found {
+    /// The plan replaces no file there.
+    NoFile,
+    /// The file that the plan replaces, with this fingerprint.
+    AsPlanned(u64),
+    /// The file has changed since the plan was made.
+    Stale,
+}
+
+impl Found {
+    fn fingerprint(self) -> Option<u64> {
+        match self {
+            Self::AsPlanned(fingerprint) => Some(fingerprint),
+            Self::NoFile | Self::Stale => None,
+        }
+    }
+}
+
 impl Applier<'_> {
-    /// Reads each file that is to be replaced. Returns its fingerprint if it is what the plan
-    /// says, whose content has the hash in `hashes`.
-    pub fn verify(&self, hashes: &[Option<blake3::Hash>]) -> Vec<Option<u64>> {
+    /// Reads each file that is to be replaced, whose content should have the hash in `hashes`.
+    pub fn verify(&self, hashes: &[Option<blake3::Hash>]) -> Vec<Found> {
         let writes = self.writes.par_iter().zip(hashes).with_min_len(32);
         writes
             .map_init(LastFolder::default, |last, (write, hash)| self.verify_one(last, write, *hash))
             .collect()
     }
 
-    fn verify_one(
-        &self,
-        last: &mut LastFolder,
-        write: &Transition,
-        hash: Option<blake3::Hash>,
-    ) -> Option<u64> {
-        // Without a file there is nothing to verify, and the fingerprint is never looked at.
-        let Some(blob) = write.old.blob() else { return Some(0) };
-        let folder = self.open_unless_last(last, write.path.parent()).ok()?;
-        let (found, file) = read::hash(folder, write.path.name().to_path().ok()?).ok()?;
-        let is_as_planned = Some(found) == hash && read::state_of(&file, blob) == write.old;
-        is_as_planned.then(|| file.content_fingerprint())
+    fn verify_one(&self, last: &mut LastFolder, write: &Transition, hash: Option<blake3::Hash>) -> Found {
+        let Some(blob) = write.old.blob() else { return Found::NoFile };
+        if let Ok(folder) = self.open_unless_last(last, write.path.parent())
+            && let Ok(name) = write.path.name().to_path()
+            && let Ok((hash_now, file)) = read::hash(folder, name)
+            && Some(hash_now) == hash
+            && read::state_of(&file, blob) == write.old
+        {
+            return Found::AsPlanned(file.content_fingerprint());
+        }
+        Found::Stale
     }
 
-    /// Puts everything in place, unless a file has changed since [`Self::verify`] gave `fingerprints`.
-    pub fn commit(&self, fingerprints: &[Option<u64>]) -> Result<()> {
+    /// Puts everything in place, unless a file has changed since [`Self::verify`] gave `found`.
+    pub fn commit(&self, found: &[Found]) -> Result<()> {
         self.sync_staged()?;
-        for (write, fingerprint) in self.writes.iter().zip(fingerprints).rev() {
+        for (write, found) in self.writes.iter().zip(found).rev() {
             if is_removed_first(write) {
-                self.remove(write, *fingerprint).cannot("remove", &write.path)?;
+                self.remove(write, found.fingerprint()).cannot("remove", &write.path)?;
                 fail_point::reach();
             }
         }
-        for (write, fingerprint) in self.writes.iter().zip(fingerprints) {
+        for (write, found) in self.writes.iter().zip(found) {
             if write.new != State::Absent {
                 let replaces_file = write.old.blob().is_some() && !is_removed_first(write);
-                let replaced = if replaces_file { *fingerprint } else { None };
+                let replaced = if replaces_file { found.fingerprint() } else { None };
                 self.place(write, replaced).cannot("replace", &write.path)?;
                 fail_point::reach();
             }
