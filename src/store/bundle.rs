@@ -12,9 +12,11 @@ use rusqlite::config::DbConfig;
 use rusqlite::params;
 
 use super::content::CHUNK_BYTES;
-use super::{Db, Statements, Store, open, workspaces};
-use crate::error::{Error, Result};
-use crate::model::{RelPath, Workspace};
+use super::error::StoreError;
+use super::workspaces::{select_workspaces, workspace};
+use super::{Db, Statements, Store, open};
+use crate::error::Result;
+use crate::model::{RelPath, Workspace, WorkspaceId};
 
 impl Store {
     /// Opens a copy of someone else's store in `dir`, for reading only.
@@ -30,7 +32,7 @@ impl Store {
         db.execute_batch("PRAGMA cell_size_check = ON; PRAGMA temp_store = MEMORY")?;
         let version = open::version(&db)?;
         if version == 0 {
-            return Err(Error::new("it is not a bundle or a backup"));
+            return Err(StoreError::NotABundle.into());
         }
         // Before the migration, which reads and writes these tables.
         let genuine = open::genuine(version)?;
@@ -47,7 +49,9 @@ impl Store {
 
     /// Marks this store as a bundle, and leaves all of it in the one file.
     pub fn seal(self) -> Result<()> {
-        Ok(self.db.execute_batch("INSERT INTO upkeep VALUES ('bundle', 1); PRAGMA journal_mode = DELETE")?)
+        Ok(self.db.execute_batch(
+            "INSERT INTO upkeep (key, value) VALUES ('bundle', 1); PRAGMA journal_mode = DELETE",
+        )?)
     }
 }
 
@@ -57,26 +61,26 @@ fn check_table(db: &Db, genuine: &Db, table: &str) -> Result<()> {
     };
     let found = definitions(db)?;
     if !definitions(genuine)?.iter().all(|definition| found.contains(definition)) {
-        return Err(Error::new(format!("its table {table} is not as ckpt makes it")));
+        return Err(StoreError::AlteredTable(table.to_owned()).into());
     }
     match db.value::<String>(&format!("PRAGMA quick_check({table})"), [])? {
         verdict if verdict == "ok" => Ok(()),
-        fault => Err(Error::new(fault.replace('\n', " "))),
+        fault => Err(StoreError::DamagedTable(fault.replace('\n', " ")).into()),
     }
 }
 
 /// Refuses sizes and nestings that would make reading take far longer than the file is large.
 fn check_content(db: &Db, max_bytes: u64) -> Result<()> {
     let is_odd: bool = db.value(
-        "SELECT EXISTS (SELECT 1 FROM blobs WHERE size NOT BETWEEN 0 AND ?1 OR (frame_id IS NULL) != (start IS NULL))
+        "SELECT EXISTS (SELECT 1 FROM blobs WHERE size NOT BETWEEN 0 AND ?1)
              OR EXISTS (SELECT 1 FROM frames WHERE size NOT BETWEEN 0 AND ?1)
              OR EXISTS (SELECT 1 FROM chunks c JOIN blobs b ON b.id = chunk_id WHERE frame_id IS NULL)
              OR EXISTS (SELECT 1 FROM frames JOIN blobs b ON b.id = base_blob WHERE frame_id IS NULL)
              OR EXISTS (SELECT 1 FROM chunks JOIN blobs b ON b.id = blob_id
                         GROUP BY blob_id HAVING count(*) > size / ?2 + 1)",
         params![max_bytes as i64, CHUNK_BYTES[0] as i64],
-        )?;
-    if is_odd { Err(Error::new("its content is not laid out as ckpt does it")) } else { Ok(()) }
+    )?;
+    if is_odd { Err(StoreError::OddContent.into()) } else { Ok(()) }
 }
 
 /// Whether this store was made by [`Store::seal`], rather than being a backup.
@@ -86,15 +90,13 @@ pub fn is_sealed(db: &Db) -> Result<bool> {
 
 /// Returns the workspaces that have a session, oldest first, each with its folder's identity.
 pub fn workspaces_in_use(db: &Db) -> Result<Vec<(Workspace, Option<String>)>> {
-    db.all(
-        "SELECT id, path, identity FROM workspaces WHERE id IN (SELECT workspace_id FROM sessions) ORDER BY id",
-        [],
-        |row| Ok((workspaces::workspace(row, 0)?, row.get(2)?)),
-    )
+    db.all(select_workspaces!("WHERE id IN (SELECT workspace_id FROM sessions) ORDER BY id"), [], |row| {
+        Ok((workspace(row)?, row.get("identity")?))
+    })
 }
 
 /// Returns the paths that a snapshot left out because git ignored them.
-pub fn left_out_as_ignored(db: &Db, workspace: i64) -> Result<Vec<RelPath>> {
+pub fn left_out_as_ignored(db: &Db, workspace: WorkspaceId) -> Result<Vec<RelPath>> {
     let sql = "SELECT DISTINCT path FROM versions WHERE workspace_id = ? AND left_out = 'ignored'";
     db.all(sql, [workspace], |row| row.get(0))
 }

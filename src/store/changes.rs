@@ -2,68 +2,81 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use rusqlite::{Row, params};
+use rusqlite::{Row, named_params, params};
 
-use super::columns::state;
-use super::{Db, Statements};
+use super::columns::{NEW_STATE, OLD_STATE};
+use super::{Db, Statements, Tx};
 use crate::error::Result;
-use crate::model::{BlobId, Change, Claim, Correction, Owner, RelPath, Session, SnapshotId, Source};
+use crate::model::{
+    BlobId, Change, Claim, Correction, Owner, RelPath, Session, SessionId, SnapshotId, Source, WorkspaceId,
+};
 
 /// The columns that [`change`] reads, from a table called `c`.
 macro_rules! select_changes {
-    ($rest:literal) => {
+    ($clauses:literal) => {
         concat!(
             "SELECT c.snapshot_id, c.path, old_mode, old_blob, old_left_out, new_mode, new_blob, new_left_out,
                     source, c.session_id, prompt_number, step, shared, rewind_id ",
-            $rest
+            $clauses
         )
     };
 }
 pub(super) use select_changes;
 
 pub(super) fn change(row: &Row) -> rusqlite::Result<Change> {
-    let owner = Owner {
-        source: row.get(8)?,
-        session: row.get(9)?,
-        prompt: row.get(10)?,
-        step: row.get(11)?,
-        shared: row.get(12)?,
-        rewind: row.get(13)?,
-    };
-    Ok(Change { snapshot: row.get(0)?, path: row.get(1)?, old: state(row, 2)?, new: state(row, 5)?, owner })
+    Ok(Change {
+        snapshot: row.get("snapshot_id")?,
+        path: row.get("path")?,
+        old: OLD_STATE.read(row)?,
+        new: NEW_STATE.read(row)?,
+        owner: Owner {
+            source: row.get("source")?,
+            session: row.get("session_id")?,
+            prompt: row.get("prompt_number")?,
+            step: row.get("step")?,
+            shared: row.get("shared")?,
+            rewind: row.get("rewind_id")?,
+        },
+    })
 }
 
 /// Logs a change.
-pub fn insert(db: &Db, workspace: i64, change: &Change) -> Result<()> {
+pub fn insert(tx: &Tx, workspace: WorkspaceId, change: &Change) -> Result<()> {
     let Change { snapshot, path, old, new, owner } = change;
-    db.run(
-        "INSERT INTO changes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        params![
-            workspace,
-            snapshot,
-            path,
-            old.mode(),
-            old.blob(),
-            old.left_out(),
-            new.mode(),
-            new.blob(),
-            new.left_out(),
-            owner.source,
-            owner.session,
-            owner.prompt,
-            owner.step,
-            owner.shared,
-            owner.rewind
-        ],
-    )
-    .map(drop)
+    tx.run(
+        "INSERT INTO changes (
+            workspace_id, snapshot_id, path, old_mode, old_blob, old_left_out, new_mode, new_blob, new_left_out,
+            source, session_id, prompt_number, step, shared, rewind_id)
+         VALUES (
+            :workspace, :snapshot, :path, :old_mode, :old_blob, :old_left_out, :new_mode, :new_blob, :new_left_out,
+            :source, :session, :prompt, :step, :shared, :rewind)",
+        named_params! {
+            ":workspace": workspace,
+            ":snapshot": snapshot,
+            ":path": path,
+            ":old_mode": old.mode(),
+            ":old_blob": old.blob(),
+            ":old_left_out": old.left_out(),
+            ":new_mode": new.mode(),
+            ":new_blob": new.blob(),
+            ":new_left_out": new.left_out(),
+            ":source": owner.source,
+            ":session": owner.session,
+            ":prompt": owner.prompt,
+            ":step": owner.step,
+            ":shared": owner.shared,
+            ":rewind": owner.rewind,
+        },
+    )?;
+    Ok(())
 }
 
 /// Returns the changes that lead from one snapshot to a later one, oldest first.
-pub fn between(db: &Db, workspace: i64, from: SnapshotId, to: SnapshotId) -> Result<Vec<Change>> {
+pub fn between(db: &Db, workspace: WorkspaceId, from: SnapshotId, to: SnapshotId) -> Result<Vec<Change>> {
     db.all(
         select_changes!(
-            "FROM changes c WHERE workspace_id = ? AND snapshot_id > ? AND snapshot_id <= ? ORDER BY 1"
+            "FROM changes c WHERE workspace_id = ? AND snapshot_id > ? AND snapshot_id <= ?
+             ORDER BY snapshot_id"
         ),
         params![workspace, from, to],
         change,
@@ -72,29 +85,40 @@ pub fn between(db: &Db, workspace: i64, from: SnapshotId, to: SnapshotId) -> Res
 
 /// Returns the changes that a session's turns made, a fork's inherited ones included, oldest first.
 pub fn of_turns(db: &Db, session: &Session, first: u32, last: u32) -> Result<Vec<Change>> {
+    let turns = named_params! {
+        ":session": session.id,
+        ":workspace": session.workspace.id,
+        ":first": first,
+        ":last": last,
+    };
     let mut changes: Vec<Change> = db.all(
-        select_changes!("FROM changes c WHERE session_id = ? AND prompt_number BETWEEN ? AND ?"),
-        params![session.id, first, last],
+        select_changes!(
+            "FROM changes c INDEXED BY changes_by_turn
+             WHERE session_id = :session AND +workspace_id = :workspace AND prompt_number BETWEEN :first AND :last"
+        ),
+        turns,
         change,
     )?;
-    changes.extend(db.all::<_, Vec<_>>(
+    let inherited: Vec<Change> = db.all(
         select_changes!(
-            "FROM inherited_changes i CROSS JOIN changes c USING (snapshot_id, path)
-             WHERE i.session_id = ? AND in_history AND workspace_id = ? AND prompt_number BETWEEN ? AND ?"
+            "FROM inherited_changes i CROSS JOIN changes c USING (workspace_id, snapshot_id, path)
+             WHERE i.session_id = :session AND in_history AND workspace_id = :workspace
+                AND prompt_number BETWEEN :first AND :last"
         ),
-        params![session.id, session.workspace.id, first, last],
+        turns,
         change,
-    )?);
+    )?;
+    changes.extend(inherited);
     changes.sort_by_key(|change| change.snapshot);
     Ok(changes)
 }
 
 /// Returns the changes after `since` that a fork owns together with its parent.
-pub fn inherited(db: &Db, session: &str, since: SnapshotId) -> Result<HashSet<(SnapshotId, RelPath)>> {
+pub fn inherited(db: &Db, session: &SessionId, since: SnapshotId) -> Result<HashSet<(SnapshotId, RelPath)>> {
     db.all(
         "SELECT snapshot_id, path FROM inherited_changes WHERE session_id = ? AND snapshot_id > ?",
         params![session, since],
-        |row| Ok((row.get(0)?, row.get(1)?)),
+        |row| Ok((row.get("snapshot_id")?, row.get("path")?)),
     )
 }
 
@@ -112,21 +136,39 @@ pub fn credited(db: &Db, correction: &Correction) -> Result<Vec<(SnapshotId, Rel
     let (after, until) = correction.period.unzip();
     db.all(
         "SELECT snapshot_id, path FROM changes c
-         WHERE session_id = ?1 AND prompt_number IS ?2 AND step IS ?3 AND source = 'agent' AND (?4 IS NULL OR EXISTS
-            (SELECT 1 FROM snapshots s WHERE s.workspace_id = c.workspace_id AND s.id = c.snapshot_id
-                AND created_at > ?4 AND created_at <= ?5))",
-        params![correction.session, correction.prompt, correction.step, after, until],
+         WHERE session_id = :session AND prompt_number IS :prompt AND step IS :step AND source = 'agent'
+            AND (:after IS NULL OR EXISTS (
+                SELECT 1 FROM snapshots s WHERE s.workspace_id = c.workspace_id AND s.id = c.snapshot_id
+                    AND created_at > :after AND created_at <= :until))",
+        named_params! {
+            ":session": correction.session,
+            ":prompt": correction.prompt,
+            ":step": correction.step,
+            ":after": after,
+            ":until": until,
+        },
         |row| Ok((row.get("snapshot_id")?, row.get("path")?)),
     )
 }
 
-/// Gives a change another source, as [`Owner::correct`] does.
-pub fn correct(db: &Db, workspace: i64, snapshot: SnapshotId, path: &RelPath, source: Source) -> Result<()> {
-    db.run(
-        "UPDATE changes SET source = ?4, session_id = iif(?4 = 'user', NULL, session_id),
-            prompt_number = iif(?4 = 'user', NULL, prompt_number)
-         WHERE workspace_id = ?1 AND snapshot_id = ?2 AND path = ?3",
-        params![workspace, snapshot, path, source],
+/// Gives a change another source, as [`Owner::correct`] does. The owner that it had first stays on record.
+pub fn correct(
+    tx: &Tx,
+    workspace: WorkspaceId,
+    snapshot: SnapshotId,
+    path: &RelPath,
+    source: Source,
+) -> Result<()> {
+    tx.run(
+        "UPDATE changes SET first_source = source, first_session_id = session_id, first_prompt_number = prompt_number
+         WHERE workspace_id = :workspace AND snapshot_id = :snapshot AND path = :path AND first_source IS NULL",
+        named_params! { ":workspace": workspace, ":snapshot": snapshot, ":path": path },
+    )?;
+    tx.run(
+        "UPDATE changes SET source = :source, session_id = iif(:source = 'user', NULL, session_id),
+            prompt_number = iif(:source = 'user', NULL, prompt_number)
+         WHERE workspace_id = :workspace AND snapshot_id = :snapshot AND path = :path",
+        named_params! { ":workspace": workspace, ":snapshot": snapshot, ":path": path, ":source": source },
     )?;
     Ok(())
 }
@@ -135,12 +177,12 @@ pub fn correct(db: &Db, workspace: i64, snapshot: SnapshotId, path: &RelPath, so
 pub type Key = (SnapshotId, RelPath, Option<u32>, Option<u32>);
 
 /// Returns a session's changes after `since` from the index alone, as a witness to the table.
-pub fn indexed_for(db: &Db, session: &str, since: SnapshotId) -> Result<HashSet<Key>> {
+pub fn indexed_for(db: &Db, session: &SessionId, since: SnapshotId) -> Result<HashSet<Key>> {
     db.all(
         "SELECT snapshot_id, path, prompt_number, step FROM changes INDEXED BY changes_by_turn
          WHERE session_id = ? AND snapshot_id > ?",
         params![session, since],
-        |row| row.try_into(),
+        |row| Ok((row.get("snapshot_id")?, row.get("path")?, row.get("prompt_number")?, row.get("step")?)),
     )
 }
 
@@ -149,18 +191,58 @@ pub type Sides = (Option<BlobId>, Option<BlobId>);
 
 /// Returns the lines added and removed between two blobs, if they were counted before.
 pub fn line_count(db: &Db, (old, new): Sides) -> Result<Option<(u32, u32)>> {
-    db.first(
-        "SELECT added, removed FROM line_counts WHERE old_blob = coalesce(?, 0) AND new_blob = coalesce(?, 0)",
-        [old, new],
-        |row| Ok((row.get(0)?, row.get(1)?)),
-    )
+    let sql = "SELECT added, removed FROM line_counts WHERE old_blob IS ? AND new_blob IS ?";
+    db.first(sql, [old, new], |row| Ok((row.get("added")?, row.get("removed")?)))
 }
 
 /// Remembers a count for [`line_count`].
-pub fn save_line_count(db: &Db, (old, new): Sides, (added, removed): (u32, u32)) -> Result<()> {
-    db.run(
-        "INSERT OR IGNORE INTO line_counts VALUES (coalesce(?, 0), coalesce(?, 0), ?, ?)",
-        params![old, new, added, removed],
-    )
-    .map(drop)
+pub fn save_line_count(tx: &Tx, (old, new): Sides, (added, removed): (u32, u32)) -> Result<()> {
+    tx.run(
+        "INSERT INTO line_counts (old_blob, new_blob, added, removed) SELECT :old, :new, :added, :removed
+         WHERE NOT EXISTS (SELECT 1 FROM line_counts WHERE old_blob IS :old AND new_blob IS :new)",
+        named_params! { ":old": old, ":new": new, ":added": added, ":removed": removed },
+    )?;
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{State, Time};
+    use crate::store::upkeep::removal;
+    use crate::store::{open, sessions, workspaces};
+
+    #[test]
+    fn corrections_keep_the_first_owner_for_as_long_as_its_session() -> Result<()> {
+        let db = &open::genuine(open::VERSION)?;
+        let workspace = workspaces::ensure(db, "/project".as_ref(), None)?;
+        let session = sessions::create(db, "record", &workspace, Time::now())?;
+        let owner = Owner {
+            source: Source::Agent,
+            session: Some(session.id.clone()),
+            prompt: Some(3),
+            step: Some(2),
+            ..Owner::USER
+        };
+        let snapshot = SnapshotId(2);
+        let path = RelPath::from_text("folder");
+        let change =
+            Change { snapshot, path: path.clone(), old: State::Absent, new: State::Folder(0o755), owner };
+        insert(db, workspace.id, &change)?;
+        let owners = || -> Result<String> {
+            let sql = "SELECT concat_ws(' ', source, session_id, prompt_number,
+                'was', first_source, first_session_id, first_prompt_number) FROM changes";
+            db.value(sql, [])
+        };
+        let id = &session.id;
+        assert_eq!(owners()?, format!("agent {id} 3 was"));
+
+        correct(db, workspace.id, snapshot, &path, Source::Unsure)?;
+        assert_eq!(owners()?, format!("unsure {id} 3 was agent {id} 3"));
+        correct(db, workspace.id, snapshot, &path, Source::User)?;
+        assert_eq!(owners()?, format!("user was agent {id} 3"));
+        removal::delete_session(db, &session)?;
+        assert_eq!(owners()?, "user was agent");
+        Ok(())
+    }
 }

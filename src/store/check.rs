@@ -18,6 +18,15 @@ pub fn faults(db: &Db) -> Result<Vec<String>> {
         "SELECT format('checkpoint %s@%d has lost its snapshot', session_id, number)
          FROM checkpoints c JOIN sessions s ON s.id = session_id WHERE snapshot_id IS NOT NULL AND NOT EXISTS
             (SELECT 1 FROM snapshots p WHERE p.workspace_id = s.workspace_id AND p.id = snapshot_id AND complete)",
+        "SELECT format('checkpoint %s@%d has lost its snapshot of workspace %d', session_id, number, workspace_id)
+         FROM checkpoint_snapshots c WHERE snapshot_id IS NOT NULL AND NOT EXISTS
+            (SELECT 1 FROM snapshots p WHERE p.workspace_id = c.workspace_id AND p.id = snapshot_id AND complete)",
+        "SELECT format('session %s has rows in workspace %d, where it does not work', session_id, workspace_id)
+         FROM (SELECT session_id, workspace_id FROM steps WHERE workspace_id IS NOT NULL
+            UNION SELECT session_id, workspace_id FROM claims WHERE workspace_id IS NOT NULL
+            UNION SELECT session_id, workspace_id FROM inherited_changes
+            EXCEPT SELECT session_id, workspace_id FROM session_workspaces
+            EXCEPT SELECT id, workspace_id FROM sessions)",
         "SELECT DISTINCT format('session %s has lost part of its conversation', session_id) FROM entries e
          WHERE parent_seq IS NOT NULL AND NOT EXISTS
             (SELECT 1 FROM entries p WHERE p.session_id = e.session_id AND p.seq = e.parent_seq)",
@@ -27,7 +36,8 @@ pub fn faults(db: &Db) -> Result<Vec<String>> {
          WHERE next IS NOT NULL AND (to_snapshot IS NULL OR to_snapshot > next)",
     ];
     for query in queries {
-        faults.extend(db.all::<String, Vec<_>>(query, [], |row| row.get(0))?);
+        let found: Vec<String> = db.all(query, [], |row| row.get(0))?;
+        faults.extend(found);
     }
     Ok(faults)
 }
@@ -65,5 +75,6 @@ pub fn users_of(db: &Db, blob: BlobId) -> Result<Vec<String>> {
 /// Writes a consistent copy of the store to `path`, which must be an empty file.
 pub fn copy_to(db: &Db, path: &Path) -> Result<()> {
     let name = ValueRef::Text(path.as_os_str().as_encoded_bytes());
-    db.run("VACUUM INTO ?", [ToSqlOutput::Borrowed(name)]).map(drop)
+    db.run("VACUUM INTO ?", [ToSqlOutput::Borrowed(name)])?;
+    Ok(())
 }

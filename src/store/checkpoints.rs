@@ -1,87 +1,97 @@
 //! Checkpoints.
 
-use rusqlite::{Row, params};
+use rusqlite::{Row, named_params, params};
 
-use super::{Db, Statements};
+use super::{Db, Statements, Tx};
 use crate::error::Result;
-use crate::model::{Checkpoint, SnapshotId, Time};
+use crate::model::{Checkpoint, EntrySeq, SessionId, SnapshotId, Time, WorkspaceId};
 
 macro_rules! select_checkpoints {
-    ($rest:literal) => {
+    ($clauses:literal) => {
         concat!(
             "SELECT number, kind, name, snapshot_id, problem, entry_seq, created_at
              FROM checkpoints WHERE session_id = ? ",
-            $rest
+            $clauses
         )
     };
 }
 
 fn checkpoint(row: &Row) -> rusqlite::Result<Checkpoint> {
     Ok(Checkpoint {
-        number: row.get(0)?,
+        number: row.get("number")?,
         step: None,
-        kind: row.get(1)?,
-        name: row.get(2)?,
-        snapshot: row.get(3)?,
-        problem: row.get(4)?,
-        entry: row.get(5)?,
-        created_at: row.get(6)?,
+        kind: row.get("kind")?,
+        name: row.get("name")?,
+        snapshot: row.get("snapshot_id")?,
+        problem: row.get("problem")?,
+        entry: row.get("entry_seq")?,
+        created_at: row.get("created_at")?,
     })
 }
 
 /// Returns the number that the session's next checkpoint gets.
-pub fn next_number(db: &Db, session: &str) -> Result<u32> {
+pub fn next_number(db: &Db, session: &SessionId) -> Result<u32> {
     db.value("SELECT coalesce(max(number), 0) + 1 FROM checkpoints WHERE session_id = ?", [session])
 }
 
 /// Adds a checkpoint, or replaces the one with its number.
-pub fn save(db: &Db, session: &str, checkpoint: &Checkpoint) -> Result<()> {
+pub fn save(tx: &Tx, session: &SessionId, checkpoint: &Checkpoint) -> Result<()> {
     let Checkpoint { number, kind, name, snapshot, problem, entry, created_at, .. } = checkpoint;
-    db.run(
+    tx.run(
         "INSERT INTO checkpoints (session_id, number, kind, name, snapshot_id, problem, entry_seq, created_at)
-         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)
-         ON CONFLICT DO UPDATE SET kind = ?3, name = ?4, snapshot_id = ?5, problem = ?6, entry_seq = ?7, created_at = ?8",
-        params![session, number, kind, name, snapshot, problem, entry, created_at],
-    )
-    .map(drop)
+         VALUES (:session, :number, :kind, :name, :snapshot, :problem, :entry, :created_at)
+         ON CONFLICT DO UPDATE SET kind = :kind, name = :name, snapshot_id = :snapshot, problem = :problem,
+            entry_seq = :entry, created_at = :created_at",
+        named_params! {
+            ":session": session,
+            ":number": number,
+            ":kind": kind,
+            ":name": name,
+            ":snapshot": snapshot,
+            ":problem": problem,
+            ":entry": entry,
+            ":created_at": created_at,
+        },
+    )?;
+    Ok(())
 }
 
 /// Returns the checkpoint with this number.
-pub fn get(db: &Db, session: &str, number: u32) -> Result<Option<Checkpoint>> {
+pub fn get(db: &Db, session: &SessionId, number: u32) -> Result<Option<Checkpoint>> {
     db.first(select_checkpoints!("AND number = ?"), params![session, number], checkpoint)
 }
 
 /// Returns the checkpoint saved under this name, in any letter case.
-pub fn named(db: &Db, session: &str, name: &str) -> Result<Option<Checkpoint>> {
-    db.first(select_checkpoints!("AND name = ? COLLATE NOCASE"), [session, name], checkpoint)
+pub fn named(db: &Db, session: &SessionId, name: &str) -> Result<Option<Checkpoint>> {
+    db.first(select_checkpoints!("AND name = ? COLLATE NOCASE"), params![session, name], checkpoint)
 }
 
 /// Returns a session's checkpoints, oldest first.
-pub fn list(db: &Db, session: &str) -> Result<Vec<Checkpoint>> {
+pub fn list(db: &Db, session: &SessionId) -> Result<Vec<Checkpoint>> {
     db.all(select_checkpoints!("ORDER BY number"), [session], checkpoint)
 }
 
 /// Removes a checkpoint that nobody has been told of.
-pub fn remove(db: &Db, session: &str, number: u32) -> Result<()> {
-    db.run("DELETE FROM checkpoints WHERE session_id = ? AND number = ?", params![session, number])?;
+pub fn remove(tx: &Tx, session: &SessionId, number: u32) -> Result<()> {
+    tx.run("DELETE FROM checkpoints WHERE session_id = ? AND number = ?", params![session, number])?;
     Ok(())
 }
 
 /// Returns the snapshot at which a turn reported its end, if it did.
-pub fn turn_end(db: &Db, session: &str, number: u32) -> Result<Option<SnapshotId>> {
+pub fn turn_end(db: &Db, session: &SessionId, number: u32) -> Result<Option<SnapshotId>> {
     let sql = "SELECT end_snapshot_id FROM checkpoints WHERE session_id = ? AND number = ?";
     Ok(db.first(sql, params![session, number], |row| row.get("end_snapshot_id"))?.flatten())
 }
 
 /// Notes the snapshot at which a turn ended.
-pub fn set_turn_end(db: &Db, session: &str, number: u32, snapshot: SnapshotId) -> Result<()> {
+pub fn set_turn_end(tx: &Tx, session: &SessionId, number: u32, snapshot: SnapshotId) -> Result<()> {
     let sql = "UPDATE checkpoints SET end_snapshot_id = ? WHERE session_id = ? AND number = ?";
-    db.run(sql, params![snapshot, session, number])?;
+    tx.run(sql, params![snapshot, session, number])?;
     Ok(())
 }
 
 /// Returns the entry with which a turn's conversation ends. A later summary's entries are not the turn's.
-pub fn last_entry_of_turn(db: &Db, session: &str, number: u32) -> Result<Option<i64>> {
+pub fn last_entry_of_turn(db: &Db, session: &SessionId, number: u32) -> Result<Option<EntrySeq>> {
     db.value(
         "WITH turn AS (SELECT seq, blob FROM entries WHERE session_id = ?1 AND prompt_number = ?2),
             summary AS (SELECT min(turn.seq) AS seq FROM turn CROSS JOIN messages m
@@ -92,7 +102,7 @@ pub fn last_entry_of_turn(db: &Db, session: &str, number: u32) -> Result<Option<
 }
 
 /// Returns the session and the time of the latest checkpoint of a workspace's files.
-pub fn latest_in(db: &Db, workspace: i64) -> Result<Option<(String, Time)>> {
+pub fn latest_in(db: &Db, workspace: WorkspaceId) -> Result<Option<(SessionId, Time)>> {
     db.first(
         "SELECT c.session_id, c.created_at FROM sessions s CROSS JOIN checkpoints c ON c.session_id = s.id
             AND number = (SELECT number FROM checkpoints WHERE session_id = s.id AND snapshot_id IS NOT NULL
@@ -104,8 +114,8 @@ pub fn latest_in(db: &Db, workspace: i64) -> Result<Option<(String, Time)>> {
 }
 
 /// Marks the workspace's checkpoints that were taken after `since` as stale.
-pub fn mark_stale(db: &Db, workspace: i64, since: Time, problem: &str) -> Result<()> {
-    db.run(
+pub fn mark_stale(tx: &Tx, workspace: WorkspaceId, since: Time, problem: &str) -> Result<()> {
+    tx.run(
         "UPDATE checkpoints SET problem = ?3 WHERE created_at > ?2 AND snapshot_id IS NOT NULL
             AND session_id IN (SELECT id FROM sessions WHERE workspace_id = ?1 AND last_active_at > ?2)",
         params![workspace, since, problem],

@@ -1,58 +1,71 @@
 //! Who owns the changes that the next snapshot finds.
 
-use rusqlite::params;
+use rusqlite::{Row, named_params, params};
 
-use super::{Db, Statements};
+use super::{Db, Statements, Tx};
 use crate::error::Result;
-use crate::model::{Claim, RelPath};
+use crate::model::{Claim, RelPath, WorkspaceId};
 
 /// Returns the claims on a workspace, oldest first.
-pub fn on(db: &Db, workspace: i64) -> Result<Vec<Claim>> {
+pub fn on(db: &Db, workspace: WorkspaceId) -> Result<Vec<Claim>> {
     db.all(
         "SELECT c.id, session_id, kind, prompt_number, step, paths, detached, lost, c.process, c.created_at, asked
-         FROM claims c CROSS JOIN sessions s ON s.id = session_id WHERE workspace_id = ? ORDER BY c.id",
+         FROM claims c CROSS JOIN sessions s ON s.id = session_id
+         WHERE coalesce(c.workspace_id, s.workspace_id) = ? ORDER BY c.id",
         [workspace],
-        |row| {
-            let paths = row
-                .get_ref(5)?
-                .as_str_or_null()?
-                .and_then(|json| serde_json::from_str::<Vec<String>>(json).ok());
-            Ok(Claim {
-                id: row.get(0)?,
-                session: row.get(1)?,
-                kind: row.get(2)?,
-                prompt: row.get(3)?,
-                step: row.get(4)?,
-                paths: paths.map(|paths| paths.iter().map(|path| RelPath::from_text(path)).collect()),
-                detached: row.get(6)?,
-                lost: row.get(7)?,
-                process: row.get(8)?,
-                created_at: row.get(9)?,
-                asked: row.get(10)?,
- began_at: None,
-            })
-        },
+        claim,
     )
+}
+
+fn claim(row: &Row) -> rusqlite::Result<Claim> {
+    let json = row.get_ref("paths")?.as_str_or_null()?;
+    let paths: Option<Vec<String>> = json.and_then(|json| serde_json::from_str(json).ok());
+    Ok(Claim {
+        id: row.get("id")?,
+        session: row.get("session_id")?,
+        kind: row.get("kind")?,
+        prompt: row.get("prompt_number")?,
+        step: row.get("step")?,
+        paths: paths.map(|paths| paths.iter().map(|path| RelPath::from_text(path)).collect()),
+        detached: row.get("detached")?,
+        lost: row.get("lost")?,
+        process: row.get("process")?,
+        created_at: row.get("created_at")?,
+        asked: row.get("asked")?,
+        began_at: None,
+    })
 }
 
 /// Adds a claim.
-pub fn insert(db: &Db, claim: &Claim) -> Result<()> {
+pub fn insert(tx: &Tx, claim: &Claim) -> Result<()> {
     let Claim { session, kind, prompt, step, detached, lost, process, created_at, .. } = claim;
     let paths = claim.paths.as_ref().map(serde_json::to_string).transpose()?;
-    db.run(
-        "INSERT INTO claims VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0)",
-        params![session, kind, prompt, step, paths, detached, lost, process, created_at],
-    )
-    .map(drop)
+    tx.run(
+        "INSERT INTO claims (session_id, kind, prompt_number, step, paths, detached, lost, process, created_at, asked)
+         VALUES (:session, :kind, :prompt, :step, :paths, :detached, :lost, :process, :created_at, 0)",
+        named_params! {
+            ":session": session,
+            ":kind": kind,
+            ":prompt": prompt,
+            ":step": step,
+            ":paths": paths,
+            ":detached": detached,
+            ":lost": lost,
+            ":process": process,
+            ":created_at": created_at,
+        },
+    )?;
+    Ok(())
 }
 
 /// Writes back what can change about a claim.
-pub fn update(db: &Db, claim: &Claim) -> Result<()> {
-    db.run("UPDATE claims SET lost = ?, asked = ? WHERE id = ?", params![claim.lost, claim.asked, claim.id])?;
+pub fn update(tx: &Tx, claim: &Claim) -> Result<()> {
+    tx.run("UPDATE claims SET lost = ?, asked = ? WHERE id = ?", params![claim.lost, claim.asked, claim.id])?;
     Ok(())
 }
 
 /// Ends a claim.
-pub fn remove(db: &Db, claim: &Claim) -> Result<()> {
-    db.run("DELETE FROM claims WHERE id = ?", [claim.id]).map(drop)
+pub fn remove(tx: &Tx, claim: &Claim) -> Result<()> {
+    tx.run("DELETE FROM claims WHERE id = ?", [claim.id])?;
+    Ok(())
 }

@@ -3,7 +3,10 @@
 use rusqlite::Row;
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSql, ToSqlOutput, Value, ValueRef};
 
-use crate::model::*;
+use crate::model::{
+    Audience, BlobId, CheckpointKind, ClaimKind, GitMove, LeftOut, Mark, RelPath, RewindKind, RewindState,
+    Role, SnapshotId, Source, State, Time,
+};
 
 macro_rules! text_columns {
     ($text:ident: $($name:ty),*) => {$(
@@ -57,9 +60,28 @@ impl FromSql for RelPath {
     }
 }
 
-/// Reads the mode, blob and reason that start at column `at`.
-pub fn state(row: &Row, at: usize) -> rusqlite::Result<State> {
-    Ok(State::from_parts(row.get(at)?, row.get(at + 1)?, row.get(at + 2)?))
+/// The three columns that hold a [`State`].
+pub struct StateColumns {
+    mode: &'static str,
+    blob: &'static str,
+    left_out: &'static str,
+}
+
+pub const STATE: StateColumns = StateColumns { mode: "mode", blob: "blob", left_out: "left_out" };
+pub const OLD_STATE: StateColumns =
+    StateColumns { mode: "old_mode", blob: "old_blob", left_out: "old_left_out" };
+pub const NEW_STATE: StateColumns =
+    StateColumns { mode: "new_mode", blob: "new_blob", left_out: "new_left_out" };
+
+impl StateColumns {
+    pub fn read(&self, row: &Row) -> rusqlite::Result<State> {
+        Ok(State::from_parts(row.get(self.mode)?, row.get(self.blob)?, row.get(self.left_out)?))
+    }
+}
+
+/// Reads a size in bytes, which SQLite keeps as a signed number.
+pub fn size(row: &Row, column: &str) -> rusqlite::Result<usize> {
+    Ok(row.get::<_, u32>(column)? as usize)
 }
 
 /// The bounds of the paths below `folder`, for `path > ? AND path < ?`.

@@ -10,9 +10,9 @@ use std::collections::hash_map::Entry;
 
 use blake3::Hash;
 use rayon::prelude::*;
-use rusqlite::params;
+use rusqlite::{named_params, params};
 
-use super::{Db, Statements};
+use super::{Db, Statements, Tx};
 use crate::error::Result;
 use crate::model::{BlobId, Hashed};
 
@@ -58,7 +58,8 @@ impl<'a> Unpacked<'a> {
         pieces: impl IntoIterator<Item = &'a Hashed>,
         stored: impl Fn(&Hash) -> Result<Option<BlobId>>,
     ) -> Result<Self> {
-        let (mut hashes, mut known) = (Vec::new(), HashMap::new());
+        let mut hashes = Vec::new();
+        let mut known = HashMap::new();
         let mut groups: Vec<Vec<&Hashed>> = Vec::new();
         let mut filled = 0;
         for piece in pieces {
@@ -107,19 +108,20 @@ impl Packed {
     }
 
     /// Stores the frames, and returns each piece's blob.
-    pub fn insert(mut self, db: &Db) -> Result<Vec<BlobId>> {
+    pub fn insert(mut self, tx: &Tx) -> Result<Vec<BlobId>> {
         for frame in &self.frames {
             let size = frame.members.iter().map(|(_, size)| size).sum();
-            let (mut frame_id, mut start) = (None, 0);
+            let mut frame_id = None;
+            let mut start = 0;
             for (hash, length) in &frame.members {
                 // Another process may have stored it since it was packed.
-                let blob = match find(db, hash)? {
+                let blob = match find(tx, hash)? {
                     Some(blob) => blob,
                     None => {
                         if frame_id.is_none() {
-                            frame_id = Some(insert_frame(db, size, None, &frame.data)?);
+                            frame_id = Some(insert_frame(tx, size, None, &frame.data)?);
                         }
-                        insert_blob(db, hash, *length as u64, frame_id.map(|id| (id, start)))?
+                        insert_blob(tx, hash, *length as u64, frame_id.map(|id| (id, start)))?
                     }
                 };
                 self.known.insert(*hash, Some(blob));
@@ -155,18 +157,18 @@ pub fn compressed_size(plain: impl std::io::Read) -> std::io::Result<u64> {
 }
 
 /// Stores one piece of content.
-pub fn put(db: &Db, bytes: Vec<u8>) -> Result<BlobId> {
-    Ok(Packed::new(db, [&Hashed::new(bytes)])?.insert(db)?[0])
+pub fn put(tx: &Tx, bytes: Vec<u8>) -> Result<BlobId> {
+    Ok(Packed::new(tx, [&Hashed::new(bytes)])?.insert(tx)?[0])
 }
 
 /// Stores the blob that consists of `chunks`.
-pub fn put_chunked(db: &Db, hash: &Hash, size: u64, chunks: &[BlobId]) -> Result<BlobId> {
-    if let Some(blob) = find(db, hash)? {
+pub fn put_chunked(tx: &Tx, hash: &Hash, size: u64, chunks: &[BlobId]) -> Result<BlobId> {
+    if let Some(blob) = find(tx, hash)? {
         return Ok(blob);
     }
-    let blob = insert_blob(db, hash, size, None)?;
+    let blob = insert_blob(tx, hash, size, None)?;
     for (seq, chunk) in (0..).zip(chunks) {
-        db.run("INSERT INTO chunks VALUES (?, ?, ?)", params![blob, seq, chunk])?;
+        tx.run("INSERT INTO chunks (blob_id, seq, chunk_id) VALUES (?, ?, ?)", params![blob, seq, chunk])?;
     }
     Ok(blob)
 }
@@ -180,16 +182,16 @@ pub fn find(db: &Db, hash: &Hash) -> Result<Option<BlobId>> {
     )
 }
 
-pub(super) fn insert_frame(db: &Db, size: usize, base: Option<BlobId>, data: &[u8]) -> Result<i64> {
-    db.run("INSERT INTO frames (size, base_blob, data) VALUES (?, ?, ?)", params![size as i64, base, data])?;
-    Ok(db.last_insert_rowid())
+pub(super) fn insert_frame(tx: &Tx, size: usize, base: Option<BlobId>, data: &[u8]) -> Result<i64> {
+    tx.run("INSERT INTO frames (size, base_blob, data) VALUES (?, ?, ?)", params![size as i64, base, data])?;
+    Ok(tx.last_insert_rowid())
 }
 
-fn insert_blob(db: &Db, hash: &Hash, size: u64, place: Option<(i64, i64)>) -> Result<BlobId> {
+fn insert_blob(tx: &Tx, hash: &Hash, size: u64, place: Option<(i64, i64)>) -> Result<BlobId> {
     let (frame, start) = place.unzip();
-    db.run(
-        "INSERT INTO blobs (hash, size, frame_id, start) VALUES (?, ?, ?, ?)",
-        params![hash.as_bytes(), size as i64, frame, start],
+    tx.run(
+        "INSERT INTO blobs (hash, size, frame_id, start) VALUES (:hash, :size, :frame, :start)",
+        named_params! { ":hash": hash.as_bytes(), ":size": size as i64, ":frame": frame, ":start": start },
     )?;
-    Ok(BlobId(db.last_insert_rowid()))
+    Ok(BlobId(tx.last_insert_rowid()))
 }

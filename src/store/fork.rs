@@ -1,10 +1,10 @@
 //! Copies a session's rows. Content is shared, never copied.
 
-use rusqlite::params;
+use rusqlite::{named_params, params};
 
-use super::{Db, Statements};
+use super::{Statements, Tx};
 use crate::error::Result;
-use crate::model::{Head, Session, SnapshotId, Time};
+use crate::model::{EntrySeq, Head, Session, SessionId, SnapshotId, Time, WorkspaceId};
 
 /// How much of a session a fork gets.
 pub struct Extent {
@@ -13,169 +13,260 @@ pub struct Extent {
     /// The last turn, and the last step in it.
     pub step: (u32, u32),
     /// The last entry of the conversation.
-    pub entry: i64,
+    pub entry: EntrySeq,
 }
 
 impl Extent {
     pub const ALL: Self = Self { checkpoint: u32::MAX, step: (u32::MAX, u32::MAX), entry: i64::MAX };
+
+    /// The last turn whose end is included.
+    fn last_whole_turn(&self) -> Option<u32> {
+        match self.step {
+            (turn, u32::MAX) => Some(turn),
+            (turn, _) => turn.checked_sub(1),
+        }
+    }
 }
+
+/// Each adds `?2` to the numbers of the checkpoints and turns of session `?1`.
+const RENUMBER_TURNS: [&str; 10] = [
+    "UPDATE checkpoints SET number = number + ?2 WHERE session_id = ?1",
+    "UPDATE prompts SET number = number + ?2 WHERE session_id = ?1",
+    "UPDATE steps SET prompt_number = prompt_number + ?2 WHERE session_id = ?1",
+    "UPDATE entries SET prompt_number = prompt_number + ?2 WHERE session_id = ?1",
+    "UPDATE messages SET prompt_number = prompt_number + ?2 WHERE session_id = ?1",
+    "UPDATE changes SET prompt_number = prompt_number + ?2 WHERE session_id = ?1",
+    "UPDATE claims SET prompt_number = prompt_number + ?2 WHERE session_id = ?1",
+    "UPDATE model_requests SET prompt_number = prompt_number + ?2 WHERE session_id = ?1",
+    "UPDATE changes SET first_prompt_number = first_prompt_number + ?2 WHERE first_session_id = ?1",
+    "UPDATE picks SET first_prompt = first_prompt + ?2, last_prompt = last_prompt + ?2 WHERE session_id = ?1",
+];
+
+/// Likewise for the numbers of its entries.
+const RENUMBER_ENTRIES: [&str; 5] = [
+    "UPDATE checkpoints SET entry_seq = entry_seq + ?2 WHERE session_id = ?1",
+    "UPDATE prompts SET entry_seq = entry_seq + ?2 WHERE session_id = ?1",
+    "UPDATE steps SET entry_seq = entry_seq + ?2 WHERE session_id = ?1",
+    "UPDATE entries SET seq = seq + ?2 WHERE session_id = ?1",
+    "UPDATE messages SET seq = seq + ?2 WHERE session_id = ?1",
+];
 
 /// Gives `fork` its parent's conversation and checkpoints, with the same branch active.
 pub fn copy_conversation(
-    db: &Db,
+    tx: &Tx,
     parent: &Session,
-    fork: &str,
+    fork: &SessionId,
     name: Option<&str>,
     extent: &Extent,
 ) -> Result<()> {
-    let (from, Extent { checkpoint, step: (prompt, step), entry }) = (&parent.id, extent);
-    db.run("UPDATE sessions SET parent_id = ?, name = ? WHERE id = ?", params![from, name, fork])?;
-    db.run(
+    let parent = &parent.id;
+    let (prompt, step) = extent.step;
+    tx.run("UPDATE sessions SET parent_id = ?, name = ? WHERE id = ?", params![parent, name, fork])?;
+    tx.run(
         "INSERT INTO checkpoints
             (session_id, number, kind, name, snapshot_id, problem, entry_seq, created_at, end_snapshot_id)
-         SELECT ?2, number, kind, name, snapshot_id, problem, entry_seq, created_at,
-            iif((number, ?6) <= (?4, ?5), end_snapshot_id, NULL)
-         FROM checkpoints WHERE session_id = ?1 AND number <= ?3",
-        params![from, fork, checkpoint, prompt, step, u32::MAX],
+         SELECT :fork, number, kind, name, snapshot_id, problem, entry_seq, created_at,
+            iif(number <= :last_whole_turn, end_snapshot_id, NULL)
+         FROM checkpoints WHERE session_id = :parent AND number <= :checkpoint",
+        named_params! {
+            ":parent": parent,
+            ":fork": fork,
+            ":checkpoint": extent.checkpoint,
+            ":last_whole_turn": extent.last_whole_turn(),
+        },
     )?;
-    db.run(
-        "INSERT INTO prompts
-         SELECT ?2, number, parent_number, active, mid_turn, hooked, 0, turn_key, entry_seq, created_at, text
-         FROM prompts WHERE session_id = ?1 AND number <= ?3",
-        params![from, fork, prompt],
+    tx.run(
+        "INSERT INTO prompts (
+            session_id, number, parent_number, active, mid_turn, hooked, awaited, turn_key, entry_seq, created_at, text)
+         SELECT :fork, number, parent_number, active, mid_turn, hooked, 0, turn_key, entry_seq, created_at, text
+         FROM prompts WHERE session_id = :parent AND number <= :prompt",
+        named_params! { ":parent": parent, ":fork": fork, ":prompt": prompt },
     )?;
-    db.run(
-        "INSERT INTO steps
-         SELECT ?2, prompt_number, step, key, name, failed, snapshot_id, entry_seq, outside, created_at, summary
-         FROM steps WHERE session_id = ?1 AND (prompt_number, step) <= (?3, ?4)",
-        params![from, fork, prompt, step],
+    tx.run(
+        "INSERT INTO steps (session_id, prompt_number, step, key, name, failed, workspace_id, snapshot_id,
+            entry_seq, outside, created_at, summary)
+         SELECT :fork, prompt_number, step, key, name, failed, workspace_id, snapshot_id,
+            entry_seq, outside, created_at, summary
+         FROM steps WHERE session_id = :parent AND (prompt_number, step) <= (:prompt, :step)",
+        named_params! { ":parent": parent, ":fork": fork, ":prompt": prompt, ":step": step },
     )?;
-    db.run(
-        "INSERT INTO entries SELECT ?2, seq, parent_seq, prompt_number, active, blob, agent
-         FROM entries WHERE session_id = ?1 AND seq <= ?3",
-        params![from, fork, entry],
+    let entries = named_params! { ":parent": parent, ":fork": fork, ":entry": extent.entry };
+    tx.run(
+        "INSERT INTO entries (session_id, seq, parent_seq, prompt_number, active, blob, agent)
+         SELECT :fork, seq, parent_seq, prompt_number, active, blob, agent
+         FROM entries WHERE session_id = :parent AND seq <= :entry",
+        entries,
     )?;
-    db.run(
-        "INSERT INTO messages SELECT NULL, ?2, seq, prompt_number, role, active, copied, created_at, text
-         FROM messages WHERE session_id = ?1 AND seq <= ?3 ORDER BY seq",
-        params![from, fork, entry],
-    )
-    .map(drop)
+    tx.run(
+        "INSERT INTO messages (session_id, seq, prompt_number, role, active, copied, created_at, text)
+         SELECT :fork, seq, prompt_number, role, active, copied, created_at, text
+         FROM messages WHERE session_id = :parent AND seq <= :entry ORDER BY seq",
+        entries,
+    )?;
+    Ok(())
 }
 
 /// Puts all of `parent` in front of a session that has one checkpoint at most, which is renumbered.
 /// Returns the session's head by its new numbers, for the caller to set afresh.
-pub fn insert_parent(db: &Db, session: &mut Session, parent: &Session) -> Result<Head> {
-    let numbers = super::checkpoints::next_number(db, &parent.id)? - 1;
+pub fn insert_parent(tx: &Tx, session: &mut Session, parent: &Session) -> Result<Head> {
+    let numbers = super::checkpoints::next_number(tx, &parent.id)? - 1;
     let seqs: i64 =
-        db.value("SELECT coalesce(max(seq), 0) FROM entries WHERE session_id = ?", [&parent.id])?;
-    for (table, number, seq) in [
-        ("checkpoints", "number", Some("entry_seq")),
-        ("prompts", "number", Some("entry_seq")),
-        ("steps", "prompt_number", Some("entry_seq")),
-        ("entries", "prompt_number", Some("seq")),
-        ("messages", "prompt_number", Some("seq")),
-        ("changes", "prompt_number", None),
-        ("claims", "prompt_number", None),
-    ] {
-        let also = seq.map(|seq| format!(", {seq} = {seq} + {seqs}")).unwrap_or_default();
-        db.run(
-            &format!("UPDATE {table} SET {number} = {number} + {numbers}{also} WHERE session_id = ?"),
-            [&session.id],
-        )?;
+        tx.value("SELECT coalesce(max(seq), 0) FROM entries WHERE session_id = ?", [&parent.id])?;
+    for sql in RENUMBER_TURNS {
+        tx.run(sql, params![session.id, numbers])?;
     }
-    copy_conversation(db, parent, &session.id, session.name.as_deref(), &Extent::ALL)?;
-    inherit_changes(db, parent, &session.id, &Extent::ALL)?;
-    deactivate(db, &session.id)?;
+    for sql in RENUMBER_ENTRIES {
+        tx.run(sql, params![session.id, seqs])?;
+    }
+    copy_conversation(tx, parent, &session.id, session.name.as_deref(), &Extent::ALL)?;
+    inherit_changes(tx, parent, &session.id, &Extent::ALL)?;
+    deactivate(tx, &session.id)?;
     session.turn.prompt = session.turn.prompt.map(|number| number + numbers);
     let Head { seq, prompt } = std::mem::take(&mut session.head);
     Ok(Head { seq: seq.map(|seq| seq + seqs), prompt: prompt.map(|number| number + numbers) })
 }
 
 /// Marks all of a session's conversation inactive, so that its head can be set afresh.
-pub fn deactivate(db: &Db, session: &str) -> Result<()> {
+pub fn deactivate(tx: &Tx, session: &SessionId) -> Result<()> {
     for table in ["entries", "messages", "prompts"] {
-        db.run(&format!("UPDATE {table} SET active = 0 WHERE session_id = ? AND active"), [session])?;
+        tx.run(&format!("UPDATE {table} SET active = 0 WHERE session_id = ? AND active"), [session])?;
     }
     Ok(())
 }
 
 /// Makes a fork in the same folder an owner of all that its parent has changed.
-pub fn inherit_changes(db: &Db, parent: &Session, fork: &str, extent: &Extent) -> Result<()> {
-    db.run(
-        "INSERT OR IGNORE INTO inherited_changes
-         SELECT ?2, snapshot_id, path, known AND (coalesce(prompt_number, 0), coalesce(step, 1)) <= (?4, ?5)
-         FROM (SELECT snapshot_id, path, prompt_number, step, 1 AS known FROM changes WHERE session_id = ?1
+pub fn inherit_changes(tx: &Tx, parent: &Session, fork: &SessionId, extent: &Extent) -> Result<()> {
+    let parent = &parent.id;
+    let (prompt, step) = extent.step;
+    tx.run(
+        "INSERT OR IGNORE INTO inherited_changes (session_id, workspace_id, snapshot_id, path, in_history)
+         SELECT :fork, workspace_id, snapshot_id, path,
+            known AND (coalesce(prompt_number, 0), coalesce(step, 1)) <= (:prompt, :step)
+         FROM (SELECT workspace_id, snapshot_id, path, prompt_number, step, 1 AS known
+               FROM changes WHERE session_id = :parent
                UNION ALL
-               SELECT snapshot_id, path, prompt_number, step, in_history
-               FROM inherited_changes i CROSS JOIN changes USING (snapshot_id, path)
-               WHERE i.session_id = ?1 AND workspace_id = ?3)",
-        params![parent.id, fork, parent.workspace.id, extent.step.0, extent.step.1],
-    )
-    .map(drop)
+               SELECT workspace_id, snapshot_id, path, prompt_number, step, in_history
+               FROM inherited_changes i CROSS JOIN changes USING (workspace_id, snapshot_id, path)
+               WHERE i.session_id = :parent)",
+        named_params! { ":parent": parent, ":fork": fork, ":prompt": prompt, ":step": step },
+    )?;
+    share_further_workspaces(tx, parent, fork, extent)
+}
+
+/// Lets a fork in the same folder work wherever else its parent did.
+fn share_further_workspaces(tx: &Tx, parent: &SessionId, fork: &SessionId, extent: &Extent) -> Result<()> {
+    tx.run(
+        "INSERT OR IGNORE INTO session_workspaces (session_id, workspace_id)
+         SELECT :fork, workspace_id FROM session_workspaces WHERE session_id = :parent",
+        named_params! { ":parent": parent, ":fork": fork },
+    )?;
+    tx.run(
+        "INSERT INTO checkpoint_snapshots (session_id, number, workspace_id, snapshot_id, problem, end_snapshot_id)
+         SELECT :fork, number, workspace_id, snapshot_id, problem,
+            iif(number <= :last_whole_turn, end_snapshot_id, NULL)
+         FROM checkpoint_snapshots WHERE session_id = :parent AND number <= :checkpoint",
+        named_params! {
+            ":parent": parent,
+            ":fork": fork,
+            ":checkpoint": extent.checkpoint,
+            ":last_whole_turn": extent.last_whole_turn(),
+        },
+    )?;
+    Ok(())
 }
 
 /// Gives a fork's new workspace the parent's timeline, from its first checkpoint up to `end`.
 pub fn copy_timeline(
-    db: &Db,
+    tx: &Tx,
     parent: &Session,
     fork: &Session,
     end: SnapshotId,
     is_worktree: bool,
 ) -> Result<()> {
-    let (from, to) = (parent.workspace.id, fork.workspace.id);
-    // The new timeline gives these numbers to other snapshots, which must not stand in.
-    db.run(
-        "UPDATE steps SET snapshot_id = NULL WHERE session_id = ? AND snapshot_id > ?",
-        params![fork.id, end],
-    )?;
-    db.run(
-        "UPDATE checkpoints SET snapshot_id = NULL, problem = 'it is later than the files of the fork'
-         WHERE session_id = ? AND snapshot_id > ?",
-        params![fork.id, end],
-    )?;
-    db.run(
-        "UPDATE checkpoints SET end_snapshot_id = NULL WHERE session_id = ? AND end_snapshot_id > ?",
-        params![fork.id, end],
-    )?;
-    let start: SnapshotId = db.value(
+    let from = parent.workspace.id;
+    let to = fork.workspace.id;
+    drop_snapshots_beyond(tx, &fork.id, end)?;
+    let start: SnapshotId = tx.value(
         "SELECT coalesce(min(snapshot_id), ?2) FROM (SELECT snapshot_id FROM checkpoints WHERE session_id = ?1
             UNION ALL SELECT snapshot_id FROM steps WHERE session_id = ?1)",
         params![fork.id, end],
     )?;
-    let span = params![from, to, start, end];
     // A plain folder has no HEAD, and a new worktree is on no branch.
-    db.run(
-        "INSERT INTO snapshots SELECT ?2, id, complete, iif(?5, git_commit, NULL), NULL, ?5 AND moved_head, created_at, head_move
-         FROM snapshots WHERE workspace_id = ?1 AND id BETWEEN ?3 AND ?4",
-        params![from, to, start, end, is_worktree],
+    tx.run(
+        "INSERT INTO snapshots (workspace_id, id, complete, git_commit, moved_head, head_move, created_at)
+         SELECT :to, id, complete, iif(:is_worktree, git_commit, NULL), :is_worktree AND moved_head, head_move,
+            created_at
+         FROM snapshots WHERE workspace_id = :from AND id BETWEEN :start AND :end",
+        named_params! { ":from": from, ":to": to, ":start": start, ":end": end, ":is_worktree": is_worktree },
     )?;
-    db.run(
-        "INSERT INTO versions
-         SELECT ?2, path, max(from_snapshot, ?3), iif(to_snapshot > ?4, NULL, to_snapshot), mode, blob, left_out
-         FROM versions WHERE workspace_id = ?1 AND from_snapshot <= ?4 AND (to_snapshot IS NULL OR to_snapshot > ?3)",
-        span,
+    tx.run(
+        "INSERT INTO versions (workspace_id, path, from_snapshot, to_snapshot, mode, blob, left_out, is_data)
+         SELECT :to, path, max(from_snapshot, :start), iif(to_snapshot > :end, NULL, to_snapshot),
+            mode, blob, left_out, is_data
+         FROM versions
+         WHERE workspace_id = :from AND from_snapshot <= :end AND (to_snapshot IS NULL OR to_snapshot > :start)",
+        named_params! { ":from": from, ":to": to, ":start": start, ":end": end },
     )?;
-    db.run(
-        "INSERT INTO changes
-         SELECT ?2, snapshot_id, path, old_mode, old_blob, old_left_out, new_mode, new_blob, new_left_out, source,
-            iif(own, ?6, NULL), iif(own, prompt_number, NULL), iif(own, step, NULL), shared, NULL
-         FROM (SELECT *, session_id IS ?5 OR EXISTS (SELECT 1 FROM inherited_changes i
-                   WHERE i.session_id = ?5 AND i.snapshot_id = c.snapshot_id AND i.path = c.path) AS own
-               FROM changes c WHERE workspace_id = ?1 AND snapshot_id > ?3 AND snapshot_id <= ?4)",
-        params![from, to, start, end, parent.id, fork.id],
+    tx.run(
+        "WITH copied AS (
+            SELECT c.*, session_id IS :parent OR EXISTS (
+                SELECT 1 FROM inherited_changes i WHERE i.session_id = :parent
+                    AND (i.workspace_id, i.snapshot_id, i.path) = (c.workspace_id, c.snapshot_id, c.path)) AS is_own
+            FROM changes c WHERE workspace_id = :from AND snapshot_id > :start AND snapshot_id <= :end)
+         INSERT INTO changes (
+            workspace_id, snapshot_id, path, old_mode, old_blob, old_left_out, new_mode, new_blob, new_left_out,
+            source, session_id, prompt_number, step, shared, reason, writer,
+            first_source, first_session_id, first_prompt_number)
+         SELECT :to, snapshot_id, path, old_mode, old_blob, old_left_out, new_mode, new_blob, new_left_out,
+            source, iif(is_own, :fork, NULL), iif(is_own, prompt_number, NULL), iif(is_own, step, NULL),
+            shared, reason, writer,
+            first_source, iif(first_session_id = :parent, :fork, NULL),
+            iif(first_session_id = :parent, first_prompt_number, NULL)
+         FROM copied",
+        named_params! {
+            ":from": from,
+            ":to": to,
+            ":start": start,
+            ":end": end,
+            ":parent": parent.id,
+            ":fork": fork.id,
+        },
     )?;
-    // What was left out did not come along, and nobody deleted it: one more snapshot says so.
-    db.run(
-        "INSERT INTO snapshots SELECT workspace_id, id + 1, 1, git_commit, NULL, 0, ?3, NULL
-         FROM snapshots WHERE workspace_id = ?1 AND id = ?2",
-        params![to, end, Time::now()],
+    end_what_was_left_out(tx, to, end, is_worktree)?;
+    tx.run(
+        "INSERT INTO path_marks (workspace_id, mark, path)
+         SELECT :to, mark, path FROM path_marks WHERE workspace_id = :from",
+        named_params! { ":from": from, ":to": to },
     )?;
-    db.run(
+    Ok(())
+}
+
+/// Takes away the snapshots that a fork's new timeline lacks: later ones, and those of further workspaces.
+/// It gives their numbers to other snapshots, which must not stand in.
+fn drop_snapshots_beyond(tx: &Tx, fork: &SessionId, end: SnapshotId) -> Result<()> {
+    for sql in [
+        "UPDATE steps SET workspace_id = NULL, snapshot_id = NULL
+         WHERE session_id = ? AND (snapshot_id > ? OR workspace_id IS NOT NULL)",
+        "UPDATE checkpoints SET snapshot_id = NULL, problem = 'it is later than the files of the fork'
+         WHERE session_id = ? AND snapshot_id > ?",
+        "UPDATE checkpoints SET end_snapshot_id = NULL WHERE session_id = ? AND end_snapshot_id > ?",
+    ] {
+        tx.run(sql, params![fork, end])?;
+    }
+    Ok(())
+}
+
+/// What was left out did not come along, and nobody deleted it. One more snapshot after `end` says so.
+fn end_what_was_left_out(tx: &Tx, workspace: WorkspaceId, end: SnapshotId, is_worktree: bool) -> Result<()> {
+    tx.run(
+        "INSERT INTO snapshots (workspace_id, id, complete, git_commit, moved_head, created_at)
+         SELECT workspace_id, id + 1, 1, git_commit, 0, ?3 FROM snapshots WHERE workspace_id = ?1 AND id = ?2",
+        params![workspace, end, Time::now()],
+    )?;
+    tx.run(
         "UPDATE versions SET to_snapshot = ?2 + 1
          WHERE workspace_id = ?1 AND to_snapshot IS NULL AND left_out IS NOT NULL AND NOT (?3 AND path = '.git')",
-        params![to, end, is_worktree],
+        params![workspace, end, is_worktree],
     )?;
-    db.run("INSERT INTO path_marks SELECT ?2, mark, path FROM path_marks WHERE workspace_id = ?1", [from, to])
-        .map(drop)
+    Ok(())
 }

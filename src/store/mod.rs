@@ -1,6 +1,6 @@
 //! All of ckpt's SQL.
 //!
-//! Queries take a connection and leave the transaction to the caller, who gets one from
+//! A function that reads takes a [`Db`]. One that writes takes a [`Tx`], which its caller gets from
 //! [`Store::write`]. Commits are not synced: a power cut can lose the latest ones, but never
 //! damages the store. What must survive goes through [`Store::write_durably`].
 
@@ -12,6 +12,7 @@ pub mod claims;
 mod columns;
 pub mod content;
 pub mod entries;
+mod error;
 pub mod fork;
 pub mod listings;
 mod open;
@@ -49,13 +50,13 @@ pub struct Store {
 }
 
 impl Store {
-    /// Runs `work` in one write transaction, which is the caller's if it has one open.
-    pub fn write<T>(&self, work: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
+    /// Runs `action` in one write transaction, which is the caller's if it has one open.
+    pub fn write<T>(&self, action: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
         if self.db.transaction_state(None::<&str>)? == TransactionState::Write {
-            return work(&self.db);
+            return action(&self.db);
         }
         let transaction = Transaction::new_unchecked(&self.db, TransactionBehavior::Immediate)?;
-        let value = work(&transaction)?;
+        let value = action(&transaction)?;
         fail_point::reach();
         transaction.commit()?;
         fail_point::reach();
@@ -63,26 +64,28 @@ impl Store {
     }
 
     /// Like [`Self::write`], but this commit and all before it survive a power cut.
-    pub fn write_durably<T>(&self, work: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
+    pub fn write_durably<T>(&self, action: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
         self.db.execute_batch("PRAGMA synchronous = FULL")?;
-        let result = self.write(work);
+        let result = self.write(action);
         self.db.execute_batch("PRAGMA synchronous = NORMAL")?;
         result
     }
 
-    /// Runs `work` on one consistent view. It must be brief, as it keeps the WAL from shrinking.
-    pub fn read<T>(&self, work: impl FnOnce(&Db) -> Result<T>) -> Result<T> {
-        in_one_view(&self.db, work)
+    /// Runs `action` on one consistent view. It must be brief, as it keeps the WAL from shrinking.
+    pub fn read<T>(&self, action: impl FnOnce(&Db) -> Result<T>) -> Result<T> {
+        in_one_view(&self.db, action)
     }
 }
 
-fn in_one_view<T>(db: &Db, work: impl FnOnce(&Db) -> Result<T>) -> Result<T> {
-    let begin = || Transaction::new_unchecked(db, TransactionBehavior::Deferred);
-    let _view = db.is_autocommit().then(begin).transpose()?;
-    work(db)
+fn in_one_view<T>(db: &Db, action: impl FnOnce(&Db) -> Result<T>) -> Result<T> {
+    if !db.is_autocommit() {
+        return action(db);
+    }
+    let _view = Transaction::new_unchecked(db, TransactionBehavior::Deferred)?;
+    action(db)
 }
 
-/// The three shapes of a statement, each prepared once per connection.
+/// The shapes of a statement, each prepared once per connection.
 trait Statements {
     fn run(&self, sql: &str, params: impl Params) -> Result<usize>;
 
@@ -99,6 +102,16 @@ trait Statements {
         params: impl Params,
         read: impl FnMut(&Row) -> rusqlite::Result<T>,
     ) -> Result<C>;
+
+    /// Hands over each row, without keeping any.
+    fn each(
+        &self,
+        sql: &str,
+        params: impl Params,
+        visit: impl FnMut(&Row) -> rusqlite::Result<()>,
+    ) -> Result<()> {
+        self.all(sql, params, visit)
+    }
 
     /// The single value of a query that always yields a row.
     fn value<T: rusqlite::types::FromSql>(&self, sql: &str, params: impl Params) -> Result<T> {

@@ -1,22 +1,22 @@
 //! Opens the store, making or migrating it first if need be.
 
-use std::fs::{File, OpenOptions};
+use std::fs::File;
 use std::io::{ErrorKind, Write};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rusqlite::config::DbConfig;
 
+use super::error::StoreError;
 use super::upkeep::reserve;
 use super::{Db, Statements, Store};
-use crate::error::{Error, OnPath, Result};
-use crate::fail_point;
+use crate::error::{OnPath, Result};
+use crate::{fail_point, sys};
 
 refinery::embed_migrations!("migrations");
 
 /// The `user_version` that the last migration sets.
-const VERSION: u32 = 2;
+pub(super) const VERSION: u32 = 2;
 pub(super) const APPLICATION_ID: u32 = u32::from_be_bytes(*b"ckpt");
 
 /// How long a writer waits for another, in naps of a millisecond.
@@ -38,9 +38,10 @@ impl Store {
     /// Opens the store in `dir`, which must exist. `create` makes an empty, owner-only file.
     pub fn open(dir: &Path, create: impl Fn(&Path) -> Result<File>) -> Result<Self> {
         let path = Self::file_in(dir);
-        let setup_lock = || {
+        let setup_lock = || -> Result<File> {
             let lock = create(&dir.join("setup.lock"))?;
-            lock.lock().cannot("lock", dir).map(|()| lock)
+            lock.lock().cannot("lock", dir)?;
+            Ok(lock)
         };
         if !path.exists() {
             let _lock = setup_lock()?;
@@ -64,20 +65,19 @@ impl Store {
         // A backup that was copied into place is not in this mode yet.
         db.execute_batch("PRAGMA journal_mode = WAL").cannot("open", &path)?;
         let store = Self { db, dir: dir.to_owned() };
-        if is_outdated {
-            // The store works without it.
-            let _ = store.fill_reserve();
+        // The store works without a reserve.
+        if is_outdated && let Err(error) = store.fill_reserve() {
+            tracing::warn!(kind = ?error.kind(), "cannot fill the reserve");
         }
         Ok(store)
     }
 
     /// Runs a write that cannot be cut into steps. Other writers wait for it beyond their usual patience.
-    pub fn as_long_write<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    pub fn as_long_write<T>(&self, action: impl FnOnce() -> Result<T>) -> Result<T> {
         let path = self.dir.join(LONG_WRITE_LOCK);
-        let lock =
-            OpenOptions::new().append(true).create(true).mode(0o600).open(&path).cannot("open", &path)?;
+        let lock = sys::append_private(&path).cannot("open", &path)?;
         lock.lock().cannot("lock", &path)?;
-        work()
+        action()
     }
 }
 
@@ -122,7 +122,7 @@ pub(super) fn connect(path: &Path) -> Result<Db> {
 /// Returns the schema version, having refused what this ckpt must not touch.
 pub(super) fn version(db: &Db) -> Result<u32> {
     let version: u32 = db.value("PRAGMA user_version", [])?;
-    let ours = if version == 0 {
+    let is_ours = if version == 0 {
         !db.value::<bool>(
             "SELECT EXISTS (SELECT 1 FROM sqlite_schema WHERE tbl_name != 'refinery_schema_history')
                 AND (SELECT application_id FROM pragma_application_id) != ?",
@@ -132,14 +132,10 @@ pub(super) fn version(db: &Db) -> Result<u32> {
         db.value::<u32>("PRAGMA application_id", [])? == APPLICATION_ID
     };
     if version > VERSION {
-        return Err(Error::new(format!(
-            "it was written by a newer ckpt (format {version}; this one reads up to {VERSION})"
-        ))
-        .with_hint("upgrade ckpt; nothing was changed"));
+        return Err(StoreError::NewerFormat { found: version, supported: VERSION }.into());
     }
-    if !ours {
-        return Err(Error::new("it is another program's database")
-            .with_hint("move it away, or set CKPT_HOME to another folder"));
+    if !is_ours {
+        return Err(StoreError::ForeignDatabase.into());
     }
     Ok(version)
 }
@@ -155,9 +151,7 @@ pub(super) fn migrate(db: &mut Db) -> Result<()> {
          PRAGMA foreign_keys = OFF",
     )?;
     fail_point::reach();
-    migrations::runner().set_grouped(true).run(db).map_err(|cause| {
-        Error::new(cause).with_hint("nothing was changed; check the free disk space, then try again")
-    })?;
+    migrations::runner().set_grouped(true).run(db).map_err(StoreError::Migration)?;
     fail_point::reach();
     Ok(db.execute_batch("PRAGMA foreign_keys = ON")?)
 }
@@ -166,7 +160,7 @@ pub(super) fn migrate(db: &mut Db) -> Result<()> {
 pub(super) fn genuine(version: u32) -> Result<Db> {
     let mut db = Db::open_in_memory()?;
     let target = refinery::Target::Version(version.cast_signed());
-    migrations::runner().set_target(target).run(&mut db).map_err(Error::new)?;
+    migrations::runner().set_target(target).run(&mut db).map_err(StoreError::Migration)?;
     Ok(db)
 }
 

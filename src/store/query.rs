@@ -1,5 +1,6 @@
 //! Runs the user's own SQL, on a connection that cannot write.
 
+mod error;
 pub mod evidence;
 mod functions;
 pub mod paths;
@@ -8,16 +9,16 @@ pub mod schema;
 use std::path::Path;
 use std::time::Duration;
 
+use rusqlite::OpenFlags;
 use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 use rusqlite::limits::Limit;
-use rusqlite::{ErrorCode, OpenFlags};
-use unicode_width::UnicodeWidthStr;
 
 pub use functions::Differ;
 pub use rusqlite::InterruptHandle;
 
+use self::error::{QueryError, explain};
 use super::{Db, Store};
-use crate::error::{Error, OnPath, Result};
+use crate::error::{OnPath, Result};
 
 /// Pragmas that only read, whatever their argument.
 const INSPECTING_PRAGMAS: &str = "table_info table_xinfo table_list index_info index_xinfo index_list \
@@ -27,9 +28,6 @@ const INSPECTING_PRAGMAS: &str = "table_info table_xinfo table_list index_info i
 const REPORTING_PRAGMAS: &str = "application_id auto_vacuum collation_list compile_options data_version \
     database_list encoding foreign_keys freelist_count function_list journal_mode module_list page_count \
     page_size pragma_list query_only schema_version user_version";
-
-/// How many characters of a long line are shown on each side of a mistake.
-const SHOWN_AROUND: usize = 36;
 
 /// One value of a row or a parameter.
 #[derive(Clone, Debug, PartialEq)]
@@ -87,12 +85,12 @@ impl Query {
         db.set_limit(Limit::SQLITE_LIMIT_ATTACHED, 0)?;
         db.authorizer(Some(authorize))?;
         if sql.contains('\0') {
-            return Err(Error::new("the query holds a NUL character").with_hint("save it as UTF-8 text"));
+            return Err(QueryError::HoldsNul.into());
         }
         let statement = db.prepare(sql).map_err(|cause| explain(sql, cause))?;
         // VACUUM is prepared without a word to the authorizer.
         if !statement.readonly() && statement.column_count() == 0 {
-            return Err(only_reads());
+            return Err(QueryError::Writes.into());
         }
         let columns = statement.column_names().map(String::from).collect();
         let parameters = (1..=statement.parameter_count())
@@ -142,58 +140,4 @@ fn authorize(context: AuthContext<'_>) -> Authorization {
         _ => false,
     };
     if allowed { Authorization::Allow } else { Authorization::Deny }
-}
-
-fn only_reads() -> Error {
-    Error::new("`ckpt sql` is read-only, and this statement could change something")
-        .with_hint("use SELECT; `ckpt forget SESSION` removes one, and `ckpt backup FILE` makes a copy")
-}
-
-/// Words a failure as the query's fault where it is, and not the store's.
-fn explain(sql: &str, cause: rusqlite::Error) -> Error {
-    use ErrorCode::*;
-    use rusqlite::Error::*;
-    let (code, message, offset) = match &cause {
-        Empty => {
-            return Error::new("the query is empty").with_hint("try `ckpt sql 'SELECT * FROM sessions'`");
-        }
-        MultipleStatement => {
-            return Error::new("there is more than one statement").with_hint("run them one at a time");
-        }
-        // The mistake may be in a second statement, which is all that `rest` holds then.
-        SqlInputError { error, msg, sql: rest, offset } => {
-            (error.code, msg, usize::try_from(*offset).ok().map(|at| at + sql.len() - rest.len()))
-        }
-        SqliteFailure(error, Some(message)) => (error.code, message, None),
-        _ => return cause.into(),
-    };
-    match code {
-        AuthorizationForStatementDenied | ReadOnly => only_reads(),
-        Unknown | TooBig | TypeMismatch | ConstraintViolation => {
-            // SQLite gives no place for a missing table, nor for a query that ends too soon.
-            let missing = message.strip_prefix("no such table: ").and_then(|name| find_word(sql, name));
-            let end = (message == "incomplete input").then(|| sql.trim_end().len());
-            let place = offset.or(missing).or(end).map(|offset| point_at(sql, offset));
-            Error::new(format!("{message}{}", place.unwrap_or_default()))
-                .with_hint("`ckpt sql --schema` lists the tables, columns and functions")
-        }
-        _ => cause.into(),
-    }
-}
-
-fn find_word(sql: &str, word: &str) -> Option<usize> {
-    let in_word = |c: char| c.is_alphanumeric() || c == '_';
-    let mut places = sql.match_indices(word).map(|(at, _)| at);
-    places.find(|at| !sql[..*at].ends_with(in_word) && !sql[at + word.len()..].starts_with(in_word))
-}
-
-/// Names the line and column of the byte at `offset`, and shows that line with a mark under it.
-fn point_at(sql: &str, offset: usize) -> String {
-    let (before, after) = sql.split_at(sql.floor_char_boundary(offset));
-    let (line, before) = (before.split('\n').count(), before.rsplit('\n').next().unwrap_or_default());
-    let column = before.chars().count();
-    let plain = |c: char| if c.is_control() { ' ' } else { c };
-    let before: String = before.chars().skip(column.saturating_sub(SHOWN_AROUND)).map(plain).collect();
-    let after: String = after.chars().take_while(|c| *c != '\n').take(SHOWN_AROUND).map(plain).collect();
-    format!(" (line {line}, column {})\n  {before}{after}\n  {}^", column + 1, " ".repeat(before.width()))
 }

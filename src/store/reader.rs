@@ -7,6 +7,7 @@ use blake3::Hash;
 use rayon::prelude::*;
 use zstd::zstd_safe::DCtx;
 
+use super::columns::size;
 use super::{Db, Statements};
 use crate::error::{Error, Result};
 use crate::model::BlobId;
@@ -50,8 +51,9 @@ pub struct Cache {
 impl Cache {
     /// Returns a blob's bytes, or none for no blob.
     pub fn get_or_empty(&mut self, db: &Db, blob: Option<BlobId>) -> Result<Vec<u8>> {
+        let Some(blob) = blob else { return Ok(Vec::new()) };
         // Cleanup may move a blob between the look-up of its frame and the frame's.
-        blob.map_or(Ok(Vec::new()), |blob| super::in_one_view(db, |db| get_nested(db, blob, 0, self)))
+        super::in_one_view(db, |db| get_nested(db, blob, 0, self))
     }
 
     fn frame(&mut self, db: &Db, frame: i64, depth: u32) -> Result<&[u8]> {
@@ -70,15 +72,20 @@ impl Cache {
 /// Looks a blob up.
 pub fn place(db: &Db, blob: BlobId) -> Result<BlobPlace> {
     let place = db.first("SELECT hash, size, frame_id, start FROM blobs WHERE id = ?", [blob], |row| {
-        let frame = row.get::<_, Option<i64>>(2)?.zip(row.get::<_, Option<u32>>(3)?);
+        let frame = row.get::<_, Option<i64>>("frame_id")?.zip(row.get::<_, Option<u32>>("start")?);
         Ok(BlobPlace {
             blob,
-            hash: Hash::from_bytes(row.get(0)?),
-            size: row.get::<_, u32>(1)? as usize,
+            hash: Hash::from_bytes(row.get("hash")?),
+            size: size(row, "size")?,
             frame: frame.map(|(id, start)| (id, start as usize)),
         })
     })?;
     place.ok_or_else(|| Error::damaged(format!("blob {} is missing", blob.0)))
+}
+
+/// Returns the pieces of a blob that is stored as chunks, in order.
+pub(super) fn chunks_of(db: &Db, blob: BlobId) -> Result<Vec<BlobId>> {
+    db.all("SELECT chunk_id FROM chunks WHERE blob_id = ? ORDER BY seq", [blob], |row| row.get(0))
 }
 
 /// Returns a blob's bytes.
@@ -99,10 +106,8 @@ fn get_nested(db: &Db, blob: BlobId, depth: u32, cache: &mut Cache) -> Result<Ve
     if let Some((frame, _)) = place.frame {
         return Ok(place.slice_of(cache.frame(db, frame, depth)?)?.to_vec());
     }
-    let chunks: Vec<BlobId> =
-        db.all("SELECT chunk_id FROM chunks WHERE blob_id = ? ORDER BY seq", [blob], |row| row.get(0))?;
     let mut bytes = Vec::with_capacity(place.size);
-    for chunk in chunks {
+    for chunk in chunks_of(db, blob)? {
         bytes.extend(get_nested(db, chunk, depth + 1, cache)?);
         if bytes.len() > place.size {
             return Err(place.damaged());
@@ -135,10 +140,14 @@ pub fn each<S: Default>(
             },
         }
     }
-    let (mut frames, mut bases) = (by_frame.into_iter().peekable(), Cache::default());
+    let mut frames = by_frame.into_iter().peekable();
+    let mut bases = Cache::default();
     while frames.peek().is_some() {
-        let (mut round, mut bytes) = (Vec::new(), 0);
-        while let Some((frame, places)) = frames.next_if(|_| bytes < ROUND_BYTES) {
+        let mut round = Vec::new();
+        let mut bytes = 0;
+        while bytes < ROUND_BYTES
+            && let Some((frame, places)) = frames.next()
+        {
             // A frame that cannot be fetched shows up below as damage to each of its blobs.
             let fetched = fetch(db, frame, 0, &mut bases).ok();
             bytes += fetched.as_ref().map_or(0, |frame| frame.size + frame.base.len());
@@ -166,7 +175,7 @@ pub fn get_all(db: &Db, blobs: &[BlobId]) -> Result<Vec<Vec<u8>>> {
 
 fn fetch(db: &Db, frame: i64, depth: u32, cache: &mut Cache) -> Result<Fetched> {
     let found = db.first("SELECT size, data, base_blob FROM frames WHERE id = ?", [frame], |row| {
-        Ok((row.get::<_, u32>(0)? as usize, row.get(1)?, row.get(2)?))
+        Ok((size(row, "size")?, row.get("data")?, row.get("base_blob")?))
     })?;
     let (size, data, base) = found.ok_or_else(|| Error::damaged(format!("frame {frame} is missing")))?;
     let base = Option::map(base, |base| get_nested(db, base, depth + 1, cache)).transpose()?;
@@ -194,7 +203,8 @@ impl BlobPlace {
     fn slice_of<'a>(&self, frame: &'a [u8]) -> Result<&'a [u8]> {
         let start = self.frame.map_or(0, |(_, start)| start);
         let bytes = frame.get(start..start + self.size).ok_or_else(|| self.damaged())?;
-        self.verify(bytes).map(|()| bytes)
+        self.verify(bytes)?;
+        Ok(bytes)
     }
 
     fn verify(&self, bytes: &[u8]) -> Result<()> {

@@ -1,61 +1,60 @@
 //! Sessions, and what they have yet to be told.
 
-use rusqlite::{Row, params};
+use rusqlite::{Row, named_params, params};
 
+use super::error::StoreError;
 use super::workspaces::workspace;
-use super::{Db, Statements};
-use crate::error::{Error, Result};
-use crate::model::{Audience, Head, Session, Time, Turn, Workspace};
+use super::{Db, Statements, Tx};
+use crate::error::Result;
+use crate::model::{Audience, Head, Session, SessionId, Time, Turn, Workspace, WorkspaceId};
 
 macro_rules! select_sessions {
-    ($rest:literal) => {
+    ($clauses:literal) => {
         concat!(
-            "SELECT s.id, name, s.agent, w.id, w.path, parent_id, pinned, created_at, last_active_at, trashed_at,
-                    arrived_at, announced_at, head_seq, head_prompt, transcript_id, process,
-                    turn_prompt, turn_key, turn_running, turn_snapshot, draft, title
+            "SELECT s.id, name, s.agent, workspace_id, w.path AS workspace_path, parent_id, pinned, created_at,
+                    last_active_at, trashed_at, arrived_at, announced_at, head_seq, head_prompt, transcript_id,
+                    process, turn_prompt, turn_key, turn_running, turn_snapshot, draft, title
              FROM sessions s JOIN workspaces w ON w.id = workspace_id ",
-            $rest
+            $clauses
         )
     };
 }
 
 fn session(row: &Row) -> rusqlite::Result<Session> {
     Ok(Session {
-        id: row.get(0)?,
-        name: row.get(1)?,
-        agent: row.get(2)?,
-        workspace: workspace(row, 3)?,
-        parent: row.get(5)?,
-        pinned: row.get(6)?,
-        created_at: row.get(7)?,
-        last_active_at: row.get(8)?,
-        trashed_at: row.get(9)?,
-        arrived_at: row.get(10)?,
-        announced_at: row.get(11)?,
-        head: Head { seq: row.get(12)?, prompt: row.get(13)? },
-        transcript: row.get(14)?,
-        process: row.get(15)?,
+        id: row.get("id")?,
+        name: row.get("name")?,
+        agent: row.get("agent")?,
+        workspace: workspace(row)?,
+        parent: row.get("parent_id")?,
+        pinned: row.get("pinned")?,
+        created_at: row.get("created_at")?,
+        last_active_at: row.get("last_active_at")?,
+        trashed_at: row.get("trashed_at")?,
+        arrived_at: row.get("arrived_at")?,
+        announced_at: row.get("announced_at")?,
+        head: Head { seq: row.get("head_seq")?, prompt: row.get("head_prompt")? },
+        transcript: row.get("transcript_id")?,
+        process: row.get("process")?,
         turn: Turn {
-            prompt: row.get(16)?,
-            key: row.get(17)?,
-            running: row.get(18)?,
-            end_snapshot: row.get(19)?,
+            prompt: row.get("turn_prompt")?,
+            key: row.get("turn_key")?,
+            running: row.get("turn_running")?,
+            end_snapshot: row.get("turn_snapshot")?,
         },
-        draft: row.get(20)?,
-        title: row.get(21)?,
+        draft: row.get("draft")?,
+        title: row.get("title")?,
     })
 }
 
 /// Returns the session with this id, if there is one.
-pub fn find(db: &Db, id: &str) -> Result<Option<Session>> {
+pub fn find(db: &Db, id: &SessionId) -> Result<Option<Session>> {
     db.first(select_sessions!("WHERE s.id = ?"), [id], session)
 }
 
 /// Returns the session with this id.
-pub fn get(db: &Db, id: &str) -> Result<Session> {
-    find(db, id)?.ok_or_else(|| {
-        Error::new(format!("session {id} was removed")).with_hint("`ckpt sessions` lists those that remain")
-    })
+pub fn get(db: &Db, id: &SessionId) -> Result<Session> {
+    find(db, id)?.ok_or_else(|| StoreError::SessionRemoved(id.to_owned()).into())
 }
 
 /// Returns the sessions whose id, name or agent's id is exactly `text`.
@@ -82,7 +81,7 @@ pub fn resembling(db: &Db, text: &str) -> Result<Vec<Session>> {
 }
 
 /// Returns one workspace's sessions, or all, most recently active first.
-pub fn list(db: &Db, workspace: Option<i64>) -> Result<Vec<Session>> {
+pub fn list(db: &Db, workspace: Option<WorkspaceId>) -> Result<Vec<Session>> {
     match workspace {
         Some(id) => db.all(
             select_sessions!("WHERE w.id = ? ORDER BY last_active_at DESC, s.rowid DESC"),
@@ -96,8 +95,9 @@ pub fn list(db: &Db, workspace: Option<i64>) -> Result<Vec<Session>> {
 /// Returns the sessions of the workspaces inside `folder`, most recently active first.
 pub fn below(db: &Db, folder: &std::path::Path) -> Result<Vec<Session>> {
     let folder = crate::model::path_to_text(folder);
-    let sql =
-        select_sessions!("WHERE w.path > ?1 || '/' AND w.path < ?1 || '0' ORDER BY last_active_at DESC");
+    let sql = select_sessions!(
+        "WHERE w.path > ?1 || '/' AND w.path < ?1 || '0' AND NOT retired ORDER BY last_active_at DESC"
+    );
     db.all(sql, [folder], session)
 }
 
@@ -111,7 +111,7 @@ pub fn recently_active(db: &Db) -> Result<Vec<Session>> {
 }
 
 /// Returns when `agent` last reported a prompt or a call in a workspace.
-pub fn last_event(db: &Db, workspace: i64, agent: &str) -> Result<Option<Time>> {
+pub fn last_event(db: &Db, workspace: WorkspaceId, agent: &str) -> Result<Option<Time>> {
     db.value(
         "SELECT max((SELECT max(created_at) FROM (
                 SELECT created_at FROM prompts WHERE session_id = s.id AND hooked
@@ -122,70 +122,93 @@ pub fn last_event(db: &Db, workspace: i64, agent: &str) -> Result<Option<Time>> 
 }
 
 /// Adds an empty session that began at `time`.
-pub fn create(db: &Db, agent: &str, workspace: &Workspace, time: Time) -> Result<Session> {
+pub fn create(tx: &Tx, agent: &str, workspace: &Workspace, time: Time) -> Result<Session> {
     loop {
         // Short enough to type. A letter comes first, so that it never reads as a number.
         let random = uuid::Uuid::new_v4().as_fields().0;
         let id = format!("{:x}{:07x}", 10 + (random >> 28) % 6, random & 0xfff_ffff);
-        let added = db.run(
+        let added = tx.run(
             "INSERT INTO sessions (id, agent, workspace_id, created_at, last_active_at, arrived_at)
-             VALUES (?1, ?2, ?3, ?4, ?4, ?5) ON CONFLICT (id) DO NOTHING",
-            params![id, agent, workspace.id, time, Time::now()],
+             VALUES (:id, :agent, :workspace, :began, :began, :now) ON CONFLICT (id) DO NOTHING",
+            named_params! {
+                ":id": id,
+                ":agent": agent,
+                ":workspace": workspace.id,
+                ":began": time,
+                ":now": Time::now(),
+            },
         )?;
         if added > 0 {
-            return get(db, &id);
+            return get(tx, &id);
         }
     }
 }
 
 /// Writes back what can change about a session.
-pub fn save(db: &Db, session: &Session) -> Result<()> {
-    let Session {
-        id, pinned, last_active_at, trashed_at, announced_at, head, transcript, process, turn, ..
-    } = session;
-    db.run(
-        "UPDATE sessions SET created_at = ?, pinned = ?, last_active_at = ?, trashed_at = ?, announced_at = ?, head_seq = ?,
-            head_prompt = ?, transcript_id = ?, process = ?, turn_prompt = ?, turn_key = ?, turn_running = ?,
-            turn_snapshot = ?, draft = ?, title = ?
-         WHERE id = ?",
-        params![
-            session.created_at, pinned, last_active_at, trashed_at, announced_at, head.seq, head.prompt, transcript, process,
-            turn.prompt, turn.key, turn.running, turn.end_snapshot, session.draft, session.title, id
-        ],
-    )
-    .map(drop)
+pub fn save(tx: &Tx, session: &Session) -> Result<()> {
+    tx.run(
+        "UPDATE sessions SET created_at = :created_at, pinned = :pinned, last_active_at = :last_active_at,
+            trashed_at = :trashed_at, announced_at = :announced_at, head_seq = :head_seq, head_prompt = :head_prompt,
+            transcript_id = :transcript, process = :process, turn_prompt = :turn_prompt, turn_key = :turn_key,
+            turn_running = :turn_running, turn_snapshot = :turn_snapshot, draft = :draft, title = :title
+         WHERE id = :id",
+        named_params! {
+            ":id": session.id,
+            ":created_at": session.created_at,
+            ":pinned": session.pinned,
+            ":last_active_at": session.last_active_at,
+            ":trashed_at": session.trashed_at,
+            ":announced_at": session.announced_at,
+            ":transcript": session.transcript,
+            ":process": session.process,
+            ":draft": session.draft,
+            ":title": session.title,
+            ":head_seq": session.head.seq,
+            ":head_prompt": session.head.prompt,
+            ":turn_prompt": session.turn.prompt,
+            ":turn_key": session.turn.key,
+            ":turn_running": session.turn.running,
+            ":turn_snapshot": session.turn.end_snapshot,
+        },
+    )?;
+    Ok(())
 }
 
 /// Sets what a session's agent calls it.
-pub fn set_title(db: &Db, session: &str, title: Option<&str>) -> Result<()> {
-    db.run("UPDATE sessions SET title = ? WHERE id = ?", params![title, session]).map(drop)
+pub fn set_title(tx: &Tx, session: &SessionId, title: Option<&str>) -> Result<()> {
+    tx.run("UPDATE sessions SET title = ? WHERE id = ?", params![title, session])?;
+    Ok(())
 }
 
 /// Queues something to tell at the session's next chance.
-pub fn add_notice(db: &Db, session: &str, audience: Audience, text: &str) -> Result<()> {
+pub fn add_notice(tx: &Tx, session: &SessionId, audience: Audience, text: &str) -> Result<()> {
     let sql = "INSERT INTO notices (session_id, audience, text) VALUES (?, ?, ?)";
-    db.run(sql, params![session, audience, text]).map(drop)
+    tx.run(sql, params![session, audience, text])?;
+    Ok(())
 }
 
 /// Returns what `audience` has yet to be told, and forgets it.
-pub fn take_notices(db: &Db, session: &str, audience: Audience) -> Result<Vec<String>> {
+pub fn take_notices(tx: &Tx, session: &SessionId, audience: Audience) -> Result<Vec<String>> {
     let sql = "SELECT text FROM notices WHERE session_id = ? AND audience = ? ORDER BY rowid";
-    let notices: Vec<String> = db.all(sql, params![session, audience], |row| row.get(0))?;
+    let notices: Vec<String> = tx.all(sql, params![session, audience], |row| row.get(0))?;
     if !notices.is_empty() {
-        db.run("DELETE FROM notices WHERE session_id = ? AND audience = ?", params![session, audience])?;
+        tx.run("DELETE FROM notices WHERE session_id = ? AND audience = ?", params![session, audience])?;
     }
     Ok(notices)
 }
 
 /// Returns the answer that the event with this id got, if it was recorded before.
-pub fn seen_event(db: &Db, session: &str, id: &str) -> Result<Option<Option<u32>>> {
-    db.first("SELECT checkpoint FROM event_ids WHERE session_id = ? AND id = ?", [session, id], |row| {
-        row.get(0)
-    })
+pub fn seen_event(db: &Db, session: &SessionId, id: &str) -> Result<Option<Option<u32>>> {
+    db.first(
+        "SELECT checkpoint FROM event_ids WHERE session_id = ? AND id = ?",
+        params![session, id],
+        |row| row.get(0),
+    )
 }
 
 /// Remembers an event for [`seen_event`].
-pub fn remember_event(db: &Db, session: &str, id: &str, checkpoint: Option<u32>) -> Result<()> {
+pub fn remember_event(tx: &Tx, session: &SessionId, id: &str, checkpoint: Option<u32>) -> Result<()> {
     let sql = "INSERT INTO event_ids (session_id, id, checkpoint) VALUES (?, ?, ?)";
-    db.run(sql, params![session, id, checkpoint]).map(drop)
+    tx.run(sql, params![session, id, checkpoint])?;
+    Ok(())
 }

@@ -1,10 +1,10 @@
 //! A workspace's timeline.
 
-use rusqlite::{Row, params};
+use rusqlite::{Row, named_params, params};
 
-use super::{Db, Statements};
+use super::{Db, Statements, Tx};
 use crate::error::Result;
-use crate::model::{GitHead, GitMove, Session, SnapshotId, Time};
+use crate::model::{GitHead, GitMove, Session, SnapshotId, Time, WorkspaceId};
 
 /// One moment in a timeline.
 #[derive(Clone, Debug)]
@@ -19,8 +19,11 @@ pub struct Snapshot {
 }
 
 macro_rules! select_snapshots {
-    ($rest:literal) => {
-        concat!("SELECT id, complete, git_commit, git_branch, moved_head, head_move FROM snapshots ", $rest)
+    ($clauses:literal) => {
+        concat!(
+            "SELECT id, complete, git_commit, git_branch, moved_head, head_move FROM snapshots ",
+            $clauses
+        )
     };
 }
 
@@ -35,31 +38,40 @@ fn snapshot(row: &Row) -> rusqlite::Result<Snapshot> {
 }
 
 /// Returns the last snapshot that is no later than `id`.
-pub fn at(db: &Db, workspace: i64, id: SnapshotId) -> Result<Option<Snapshot>> {
+pub fn at(db: &Db, workspace: WorkspaceId, id: SnapshotId) -> Result<Option<Snapshot>> {
     let sql = select_snapshots!("WHERE workspace_id = ? AND id <= ? ORDER BY id DESC LIMIT 1");
     db.first(sql, params![workspace, id], snapshot)
 }
 
 /// Returns the last snapshot whose scan ran to its end.
-pub fn last_complete(db: &Db, workspace: i64) -> Result<Option<SnapshotId>> {
+pub fn last_complete(db: &Db, workspace: WorkspaceId) -> Result<Option<SnapshotId>> {
     let sql = "SELECT id FROM snapshots WHERE workspace_id = ? AND complete ORDER BY id DESC LIMIT 1";
     db.first(sql, [workspace], |row| row.get("id"))
 }
 
 /// Adds a snapshot, or completes one whose rows took several transactions.
-pub fn save(db: &Db, workspace: i64, snapshot: &Snapshot) -> Result<()> {
+pub fn save(tx: &Tx, workspace: WorkspaceId, snapshot: &Snapshot) -> Result<()> {
     let Snapshot { id, complete, head, moved_head, head_move } = snapshot;
-    db.run(
+    tx.run(
         "INSERT OR REPLACE INTO snapshots
             (workspace_id, id, complete, git_commit, git_branch, moved_head, head_move, created_at)
-         VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-        params![workspace, id, complete, head.commit, head.branch, moved_head, head_move, Time::now()],
+         VALUES (:workspace, :id, :complete, :commit, :branch, :moved_head, :head_move, :now)",
+        named_params! {
+            ":workspace": workspace,
+            ":id": id,
+            ":complete": complete,
+            ":commit": head.commit,
+            ":branch": head.branch,
+            ":moved_head": moved_head,
+            ":head_move": head_move,
+            ":now": Time::now(),
+        },
     )?;
     Ok(())
 }
 
 /// Returns the snapshots after `since` that found HEAD moved, oldest first.
-pub fn that_moved_head(db: &Db, workspace: i64, since: SnapshotId) -> Result<Vec<Snapshot>> {
+pub fn that_moved_head(db: &Db, workspace: WorkspaceId, since: SnapshotId) -> Result<Vec<Snapshot>> {
     let sql = select_snapshots!("WHERE workspace_id = ? AND id > ? AND moved_head ORDER BY id");
     db.all(sql, params![workspace, since], snapshot)
 }
@@ -69,8 +81,8 @@ pub fn last_with_files(db: &Db, session: &Session) -> Result<Option<SnapshotId>>
     db.first(
         "SELECT id FROM (SELECT snapshot_id AS id FROM checkpoints WHERE session_id = ?1
             UNION SELECT end_snapshot_id FROM checkpoints WHERE session_id = ?1
-            UNION SELECT snapshot_id FROM steps WHERE session_id = ?1
-            UNION SELECT snapshot_id FROM changes WHERE session_id = ?1)
+            UNION SELECT snapshot_id FROM steps WHERE session_id = ?1 AND workspace_id IS NULL
+            UNION SELECT snapshot_id FROM changes WHERE session_id = ?1 AND +workspace_id = ?2)
          WHERE EXISTS (SELECT 1 FROM versions WHERE workspace_id = ?2 AND mode IS NOT NULL
             AND from_snapshot <= id AND (to_snapshot IS NULL OR to_snapshot > id))
          ORDER BY id DESC LIMIT 1",

@@ -1,40 +1,42 @@
 //! The ids and files by which agents know a session.
 
-use rusqlite::{Row, params};
+use rusqlite::{Row, named_params, params};
 
-use super::{Db, Statements};
+use super::{Db, Statements, Tx};
 use crate::error::Result;
-use crate::model::{Transcript, path_from_text, path_to_text};
+use crate::model::{
+    EntrySeq, SessionId, Transcript, TranscriptId, WorkspaceId, path_from_text, path_to_text,
+};
 
 macro_rules! select_transcripts {
-    ($rest:literal) => {
+    ($clauses:literal) => {
         concat!(
             "SELECT t.id, session_id, t.agent, t.key, path, cursor, tip_seq, held_back FROM transcripts t ",
-            $rest
+            $clauses
         )
     };
 }
 
 fn transcript(row: &Row) -> rusqlite::Result<Transcript> {
     Ok(Transcript {
-        id: row.get(0)?,
-        session: row.get(1)?,
-        agent: row.get(2)?,
-        key: row.get(3)?,
-        path: row.get_ref(4)?.as_str_or_null()?.map(path_from_text),
-        cursor: row.get(5)?,
-        tip: row.get(6)?,
-        held_back: row.get(7)?,
+        id: row.get("id")?,
+        session: row.get("session_id")?,
+        agent: row.get("agent")?,
+        key: row.get("key")?,
+        path: row.get_ref("path")?.as_str_or_null()?.map(path_from_text),
+        cursor: row.get("cursor")?,
+        tip: row.get("tip_seq")?,
+        held_back: row.get("held_back")?,
     })
 }
 
 /// Returns a transcript by its id in the store.
-pub fn get(db: &Db, id: i64) -> Result<Option<Transcript>> {
+pub fn get(db: &Db, id: TranscriptId) -> Result<Option<Transcript>> {
     db.first(select_transcripts!("WHERE id = ?"), [id], transcript)
 }
 
 /// Returns the transcript that `agent` calls `key`, in one workspace or the latest in any.
-pub fn find(db: &Db, agent: &str, key: &str, workspace: Option<i64>) -> Result<Option<Transcript>> {
+pub fn find(db: &Db, agent: &str, key: &str, workspace: Option<WorkspaceId>) -> Result<Option<Transcript>> {
     db.first(
         select_transcripts!(
             "CROSS JOIN sessions s ON s.id = session_id
@@ -46,7 +48,7 @@ pub fn find(db: &Db, agent: &str, key: &str, workspace: Option<i64>) -> Result<O
 }
 
 /// Returns a session's transcripts, newest first.
-pub fn of_session(db: &Db, session: &str) -> Result<Vec<Transcript>> {
+pub fn of_session(db: &Db, session: &SessionId) -> Result<Vec<Transcript>> {
     db.all(select_transcripts!("WHERE session_id = ? ORDER BY id DESC"), [session], transcript)
 }
 
@@ -54,7 +56,7 @@ pub fn of_session(db: &Db, session: &str) -> Result<Vec<Transcript>> {
 /// Of several, it is the one that ends soonest after that line.
 pub fn sharing_lines<'a>(
     db: &Db,
-    workspace: i64,
+    workspace: WorkspaceId,
     agent: &str,
     keys: impl Iterator<Item = &'a str>,
 ) -> Result<Option<Transcript>> {
@@ -75,10 +77,13 @@ pub fn sharing_lines<'a>(
 }
 
 /// Ties an agent's id to a session.
-pub fn create(db: &Db, session: &str, agent: &str, key: &str) -> Result<Transcript> {
-    db.run("INSERT INTO transcripts (session_id, agent, key) VALUES (?, ?, ?)", [session, agent, key])?;
+pub fn create(tx: &Tx, session: &SessionId, agent: &str, key: &str) -> Result<Transcript> {
+    tx.run(
+        "INSERT INTO transcripts (session_id, agent, key) VALUES (?, ?, ?)",
+        params![session, agent, key],
+    )?;
     Ok(Transcript {
-        id: db.last_insert_rowid(),
+        id: tx.last_insert_rowid(),
         session: session.to_owned(),
         agent: agent.to_owned(),
         key: key.to_owned(),
@@ -90,43 +95,57 @@ pub fn create(db: &Db, session: &str, agent: &str, key: &str) -> Result<Transcri
 }
 
 /// Writes back what can change about a transcript.
-pub fn save(db: &Db, transcript: &Transcript) -> Result<()> {
+pub fn save(tx: &Tx, transcript: &Transcript) -> Result<()> {
     let Transcript { id, path, cursor, tip, held_back, .. } = transcript;
-    db.run(
-        "UPDATE transcripts SET path = ?, cursor = ?, tip_seq = ?, held_back = ? WHERE id = ?",
-        params![path.as_deref().map(path_to_text), cursor, tip, held_back, id],
-    )
-    .map(drop)
+    tx.run(
+        "UPDATE transcripts SET path = :path, cursor = :cursor, tip_seq = :tip, held_back = :held_back
+         WHERE id = :id",
+        named_params! {
+            ":id": id,
+            ":path": path.as_deref().map(path_to_text),
+            ":cursor": cursor,
+            ":tip": tip,
+            ":held_back": held_back,
+        },
+    )?;
+    Ok(())
 }
 
 /// Returns the entry that a transcript means by `key`.
-pub fn entry_of(db: &Db, transcript: i64, key: &str) -> Result<Option<i64>> {
+pub fn entry_of(db: &Db, transcript: TranscriptId, key: &str) -> Result<Option<EntrySeq>> {
     db.first(
         "SELECT seq FROM line_keys WHERE transcript_id = ? AND key = ?",
-        [transcript, short(key)],
+        params![transcript, short(key)],
         |row| row.get(0),
     )
 }
 
 /// Like [`entry_of`], but makes a key that is new mean entry `seq`.
-pub fn entry_of_or_name(db: &Db, transcript: i64, key: &str, seq: i64) -> Result<Option<i64>> {
+pub fn entry_of_or_name(
+    tx: &Tx,
+    transcript: TranscriptId,
+    key: &str,
+    seq: EntrySeq,
+) -> Result<Option<EntrySeq>> {
     let sql = "INSERT OR IGNORE INTO line_keys (transcript_id, key, seq) VALUES (?, ?, ?)";
-    let added = db.run(sql, [transcript, short(key), seq])?;
-    if added > 0 { Ok(None) } else { entry_of(db, transcript, key) }
+    let added = tx.run(sql, params![transcript, short(key), seq])?;
+    if added > 0 { Ok(None) } else { entry_of(tx, transcript, key) }
 }
 
 /// Makes `key` mean entry `seq`.
-pub fn name_entry(db: &Db, transcript: i64, key: &str, seq: i64) -> Result<()> {
+pub fn name_entry(tx: &Tx, transcript: TranscriptId, key: &str, seq: EntrySeq) -> Result<()> {
     let sql = "INSERT INTO line_keys (transcript_id, key, seq) VALUES (?, ?, ?)
                ON CONFLICT DO UPDATE SET seq = excluded.seq";
-    db.run(sql, [transcript, short(key), seq]).map(drop)
+    tx.run(sql, params![transcript, short(key), seq])?;
+    Ok(())
 }
 
 /// Lets a copy of a transcript know the original's lines.
-pub fn copy_keys(db: &Db, from: i64, to: i64) -> Result<()> {
+pub fn copy_keys(tx: &Tx, from: TranscriptId, to: TranscriptId) -> Result<()> {
     let sql = "INSERT INTO line_keys (transcript_id, key, seq)
                SELECT ?2, key, seq FROM line_keys WHERE transcript_id = ?1";
-    db.run(sql, [from, to]).map(drop)
+    tx.run(sql, [from, to])?;
+    Ok(())
 }
 
 /// Keys are stored as the start of their hash.

@@ -1,25 +1,31 @@
 //! What was at each path, as runs of snapshots.
 
-use rusqlite::params;
+use rusqlite::{named_params, params};
 
-use super::columns::{range_below, state};
-use super::{Db, Statements};
+use super::columns::{STATE, range_below};
+use super::{Db, Statements, Tx};
 use crate::error::Result;
-use crate::model::{RelPath, SnapshotId, State};
+use crate::model::{RelPath, SnapshotId, State, WorkspaceId};
 
 /// Returns the row for `path` in a snapshot. Below a left-out folder there is none.
-pub fn recorded(db: &Db, workspace: i64, path: &RelPath, at: SnapshotId) -> Result<Option<State>> {
+pub fn recorded(db: &Db, workspace: WorkspaceId, path: &RelPath, at: SnapshotId) -> Result<Option<State>> {
     let latest = db.first(
         "SELECT mode, blob, left_out, to_snapshot FROM versions
          WHERE workspace_id = ? AND path = ? AND from_snapshot <= ? ORDER BY from_snapshot DESC LIMIT 1",
         params![workspace, path, at],
-        |row| Ok((state(row, 0)?, row.get::<_, Option<SnapshotId>>(3)?)),
+        |row| {
+            let end: Option<SnapshotId> = row.get("to_snapshot")?;
+            if end.is_some_and(|end| end <= at) {
+                return Ok(None);
+            }
+            Ok(Some(STATE.read(row)?))
+        },
     )?;
-    Ok(latest.filter(|(_, to)| to.is_none_or(|to| to > at)).map(|(state, _)| state))
+    Ok(latest.flatten())
 }
 
 /// Returns what a snapshot knows about `path`, telling absent from not captured.
-pub fn state_at(db: &Db, workspace: i64, path: &RelPath, at: SnapshotId) -> Result<State> {
+pub fn state_at(db: &Db, workspace: WorkspaceId, path: &RelPath, at: SnapshotId) -> Result<State> {
     match recorded(db, workspace, path, at)? {
         Some(state) => Ok(state),
         None => unrecorded_in(db, workspace, &path.parent(), at),
@@ -27,7 +33,7 @@ pub fn state_at(db: &Db, workspace: i64, path: &RelPath, at: SnapshotId) -> Resu
 }
 
 /// Returns what a name in `folder` counts as if it has no row: absent, or left out with a folder.
-pub fn unrecorded_in(db: &Db, workspace: i64, folder: &RelPath, at: SnapshotId) -> Result<State> {
+pub fn unrecorded_in(db: &Db, workspace: WorkspaceId, folder: &RelPath, at: SnapshotId) -> Result<State> {
     if folder.is_root() {
         return Ok(State::Absent);
     }
@@ -35,45 +41,71 @@ pub fn unrecorded_in(db: &Db, workspace: i64, folder: &RelPath, at: SnapshotId) 
 }
 
 /// Returns everything below `folder` in a snapshot, each folder before its contents.
-pub fn below(db: &Db, workspace: i64, folder: &RelPath, at: SnapshotId) -> Result<Vec<(RelPath, State)>> {
+pub fn below(
+    db: &Db,
+    workspace: WorkspaceId,
+    folder: &RelPath,
+    at: SnapshotId,
+) -> Result<Vec<(RelPath, State)>> {
     let (after, before) = range_below(folder);
     db.all(
         "SELECT path, mode, blob, left_out FROM versions
-         WHERE workspace_id = ?1 AND path > ?2 AND path < ?3
-           AND from_snapshot <= ?4 AND (to_snapshot IS NULL OR to_snapshot > ?4) ORDER BY path",
-        params![workspace, after, before, at],
-        |row| Ok((row.get(0)?, state(row, 1)?)),
+         WHERE workspace_id = :workspace AND path > :after AND path < :before
+           AND from_snapshot <= :at AND (to_snapshot IS NULL OR to_snapshot > :at) ORDER BY path",
+        named_params! { ":workspace": workspace, ":after": after, ":before": before, ":at": at },
+        |row| Ok((row.get("path")?, STATE.read(row)?)),
     )
 }
 
 /// Ends the current version of `path`.
-pub fn close(db: &Db, workspace: i64, path: &RelPath, at: SnapshotId) -> Result<()> {
-    db.run(
+pub fn close(tx: &Tx, workspace: WorkspaceId, path: &RelPath, at: SnapshotId) -> Result<()> {
+    tx.run(
         "UPDATE versions SET to_snapshot = ?3 WHERE workspace_id = ?1 AND path = ?2 AND from_snapshot =
             (SELECT max(from_snapshot) FROM versions WHERE workspace_id = ?1 AND path = ?2)",
         params![workspace, path, at],
-    )
-    .map(drop)
+    )?;
+    Ok(())
 }
 
 /// Starts a version of `path`.
-pub fn open(db: &Db, workspace: i64, path: &RelPath, at: SnapshotId, state: State) -> Result<()> {
-    db.run(
-        "INSERT INTO versions VALUES (?, ?, ?, NULL, ?, ?, ?)",
-        params![workspace, path, at, state.mode(), state.blob(), state.left_out()],
-    )
-    .map(drop)
+pub fn open(tx: &Tx, workspace: WorkspaceId, path: &RelPath, at: SnapshotId, state: State) -> Result<()> {
+    insert(tx, workspace, path, at, None, state)
+}
+
+/// Adds a version that lasts until snapshot `to`, or is the current one.
+pub(super) fn insert(
+    tx: &Tx,
+    workspace: WorkspaceId,
+    path: &RelPath,
+    from: SnapshotId,
+    to: Option<SnapshotId>,
+    state: State,
+) -> Result<()> {
+    tx.run(
+        "INSERT INTO versions (workspace_id, path, from_snapshot, to_snapshot, mode, blob, left_out)
+         VALUES (:workspace, :path, :from, :to, :mode, :blob, :left_out)",
+        named_params! {
+            ":workspace": workspace,
+            ":path": path,
+            ":from": from,
+            ":to": to,
+            ":mode": state.mode(),
+            ":blob": state.blob(),
+            ":left_out": state.left_out(),
+        },
+    )?;
+    Ok(())
 }
 
 /// Whether any snapshot holds a file at `path`.
-pub fn ever_captured(db: &Db, workspace: i64, path: &RelPath) -> Result<bool> {
+pub fn ever_captured(db: &Db, workspace: WorkspaceId, path: &RelPath) -> Result<bool> {
     let sql =
         "SELECT EXISTS (SELECT 1 FROM versions WHERE workspace_id = ? AND path = ? AND +blob IS NOT NULL)";
     db.value(sql, params![workspace, path])
 }
 
 /// Returns the paths at which a captured version began or ended after `since`.
-pub fn touched_since(db: &Db, workspace: i64, since: SnapshotId) -> Result<Vec<RelPath>> {
+pub fn touched_since(db: &Db, workspace: WorkspaceId, since: SnapshotId) -> Result<Vec<RelPath>> {
     db.all(
         "SELECT DISTINCT path FROM versions
          WHERE workspace_id = ?1 AND mode IS NOT NULL AND (from_snapshot > ?2 OR to_snapshot > ?2)",

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::open::{APPLICATION_ID, AUTOMATIC_FOLD_PAGES, connect};
 use super::upkeep::space;
-use super::{Db, Statements, Store};
+use super::{Db, Statements, Store, Tx};
 use crate::error::Result;
 
 /// Each process that opens the store reads the whole WAL first, so it is kept small.
@@ -27,21 +27,21 @@ const FOLDER_TIME: Duration = Duration::from_secs(120);
 const TURN_TIME: Duration = Duration::from_millis(50);
 
 impl Store {
-    /// Runs `work` while another thread folds the WAL into the database, which is mostly waiting for the disk.
-    pub fn while_folding<T>(&self, work: impl FnOnce() -> T) -> T {
+    /// Runs `action` while another thread folds the WAL into the database, which is mostly waiting for the disk.
+    pub fn while_folding<T>(&self, action: impl FnOnce() -> T) -> T {
         let path = Self::file_in(&self.dir);
         std::thread::scope(|scope| {
             scope.spawn(|| fold(&connect(&path)?));
-            work()
+            action()
         })
     }
 
     /// Like [`Self::write`], for one of a long run of large transactions.
     ///
-    /// Foreign keys are off, so `work` must delete no parent, and refer only to rows that it has seen.
-    pub fn write_in_bulk<T>(&self, work: impl FnOnce(&Db) -> Result<T>) -> Result<T> {
+    /// Foreign keys are off, so `action` must delete no parent, and refer only to rows that it has seen.
+    pub fn write_in_bulk<T>(&self, action: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
         self.db.execute_batch("PRAGMA foreign_keys = OFF")?;
-        let result = self.while_folding(|| self.write(work));
+        let result = self.while_folding(|| self.write(action));
         self.db.execute_batch("PRAGMA foreign_keys = ON")?;
         if self.wal_bytes() > MAX_BUSY_WAL_BYTES {
             fold(&self.db)?;
@@ -91,10 +91,10 @@ impl Store {
         Ok(space::size(&self.db)?.saturating_sub(file.len()))
     }
 
-    /// Runs `work` while SQLite does not fold the log by itself, which takes disk space.
-    pub fn without_automatic_folds<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    /// Runs `action` while SQLite does not fold the log by itself, which takes disk space.
+    pub fn without_automatic_folds<T>(&self, action: impl FnOnce() -> Result<T>) -> Result<T> {
         self.db.pragma_update(None, "wal_autocheckpoint", 0)?;
-        let result = work();
+        let result = action();
         self.db.pragma_update(None, "wal_autocheckpoint", AUTOMATIC_FOLD_PAGES)?;
         result
     }
@@ -127,8 +127,10 @@ impl Store {
 impl Drop for Store {
     fn drop(&mut self) {
         // If this fails, the next process tries again.
-        if self.wal_bytes() > MAX_IDLE_WAL_BYTES {
-            let _ = self.restart_wal();
+        if self.wal_bytes() > MAX_IDLE_WAL_BYTES
+            && let Err(error) = self.restart_wal()
+        {
+            tracing::warn!(kind = ?error.kind(), "cannot empty the write-ahead log");
         }
     }
 }

@@ -101,3 +101,113 @@ fn a_backup_and_a_bundle_of_format_1_can_be_imported() {
     }
     project.ckpt("check").ok();
 }
+
+#[test]
+fn a_workspace_that_format_1_was_removing_is_removed() {
+    let project = with_format_1();
+    project.db().execute("INSERT INTO workspaces (id, path) VALUES (50, 'removed 50')", []).unwrap();
+    project.ckpt("cleanup --yes").ok();
+    assert_eq!(project.column("SELECT path FROM workspaces"), ["/tmp/project"]);
+}
+
+#[test]
+fn values_that_ckpt_never_writes_are_refused() {
+    let project = with_format_1();
+    project.ckpt("check").ok();
+    for sql in [
+        "UPDATE blobs SET hash = x'00'",
+        "UPDATE blobs SET start = NULL",
+        "UPDATE workspaces SET retired = 2",
+        "UPDATE snapshots SET head_move = 'sideways'",
+        "UPDATE versions SET left_out = 'ignored'",
+        "UPDATE versions SET mode = NULL, blob = NULL, left_out = 'boring'",
+        "UPDATE versions SET to_snapshot = from_snapshot - 1",
+        "UPDATE changes SET source = 'nobody'",
+        "UPDATE changes SET new_mode = NULL",
+        "UPDATE changes SET first_prompt_number = 1",
+        "UPDATE sessions SET pinned = 2",
+        "UPDATE prompts SET number = -number",
+        "UPDATE checkpoints SET kind = 'turn_end'",
+        "UPDATE entries SET agent = NULL",
+        "UPDATE messages SET role = 'system'",
+        "UPDATE steps SET failed = 2",
+        "UPDATE rewinds SET state = 'half'",
+        "INSERT INTO notices (session_id, audience, text) SELECT id, 'all', '' FROM sessions",
+    ] {
+        let error = project.db().execute(sql, []).expect_err(sql);
+        assert!(error.to_string().starts_with("CHECK constraint failed"), "{sql}: {error}");
+    }
+}
+
+#[test]
+fn what_is_reserved_is_not_in_the_public_schema() {
+    let schema = Project::new().ckpt("sql --schema").ok().stdout;
+    for word in ["pick", "bisect", "usage", "eserved", "CHECK"] {
+        assert!(!schema.contains(word), "{word}");
+    }
+}
+
+/// Nothing records a further workspace yet, so the rows are put in by hand: session `visitor` has
+/// also worked in the folder of session `resident`, and holds the snapshot with `a` as "one".
+fn with_a_further_workspace() -> Project {
+    let project = Project::new();
+    project.sh("mkdir ../other; echo one > ../other/a");
+    project.ckpt("-C ../other save").ok();
+    project.sh("echo two > ../other/a");
+    project.ckpt("-C ../other save").ok();
+    project.turn("s", "go", "touch b");
+    let rows = "
+        UPDATE sessions SET name = iif(workspace_id = 1, 'resident', 'visitor');
+        CREATE TEMP TABLE visitor AS SELECT id FROM sessions WHERE name = 'visitor';
+        INSERT INTO session_workspaces (session_id, workspace_id) SELECT id, 1 FROM visitor;
+        INSERT INTO checkpoint_snapshots (session_id, number, workspace_id, snapshot_id, problem)
+            SELECT id, 1, 1, 1, 'hunter2hunter2' FROM visitor;
+        UPDATE steps SET workspace_id = 1, snapshot_id = 1;
+        INSERT INTO git_refs (workspace_id, name, git_commit, from_snapshot)
+            VALUES (1, 'refs/heads/hunter2hunter2', 'abc', 1);
+        UPDATE changes SET writer = 'hunter2hunter2';
+        INSERT INTO model_requests (
+            session_id, agent, key, model, input_tokens, output_tokens, cache_read_tokens, cache_write_tokens)
+            SELECT id, 'record', 'request', 'hunter2hunter2', 1, 1, 0, 0 FROM visitor";
+    project.db().execute_batch(rows).unwrap();
+    project.ckpt("check").ok();
+    project
+}
+
+#[test]
+fn a_further_workspace_stays_until_its_last_session_goes() {
+    let project = with_a_further_workspace();
+    project.ckpt("fork-session visitor --name beside").ok();
+    project.ckpt("fork-session visitor --name apart --into ../apart").ok();
+    for session in ["resident", "visitor"] {
+        project.ckpt(&format!("forget {session} --yes")).ok();
+        project.ckpt("cleanup --yes").ok();
+        project.ckpt("check").ok();
+        assert_eq!(project.column("SELECT from_snapshot FROM versions WHERE workspace_id = 1"), ["1", "2"]);
+    }
+    project.ckpt("forget beside --yes").ok();
+    project.ckpt("check").ok();
+    let left = "SELECT id FROM workspaces WHERE id = 1 UNION ALL SELECT name FROM git_refs
+                UNION ALL SELECT number FROM checkpoint_snapshots UNION ALL SELECT key FROM model_requests";
+    assert_eq!(project.column(left), [""; 0]);
+}
+
+#[test]
+fn a_bundle_has_no_snapshot_of_a_further_workspace() {
+    let project = with_a_further_workspace();
+    project.ckpt("export visitor -o ../visitor.ckpt").ok();
+    let other = Project::new();
+    other.write("../visitor.ckpt", fs::read(project.beside("visitor.ckpt")).unwrap());
+    other.ckpt("import ../visitor.ckpt").ok();
+    other.ckpt("check").ok();
+    assert_eq!(other.column("SELECT snapshot_id FROM steps"), ["NULL"]);
+}
+
+#[test]
+fn forget_reaches_the_texts_of_format_2() {
+    let project = with_a_further_workspace();
+    project.ckpt("forget --text hunter2hunter2 --yes").ok();
+    let texts = "SELECT problem AS text FROM checkpoint_snapshots UNION SELECT name FROM git_refs
+                 UNION SELECT writer FROM changes UNION SELECT model FROM model_requests";
+    assert_eq!(project.column(&format!("SELECT text FROM ({texts}) WHERE text LIKE '%hunter2%'")), [""; 0]);
+}

@@ -4,10 +4,11 @@ use std::collections::{BTreeSet, HashMap};
 
 use rayon::prelude::*;
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::model::{BlobId, Hashed};
 use crate::store::content::{self, Packed};
-use crate::store::{Statements, Store, reader};
+use crate::store::error::StoreError;
+use crate::store::{Store, reader};
 
 /// About how many plain bytes are in memory at a time.
 const ROUND_BYTES: usize = 8 << 20;
@@ -26,9 +27,14 @@ impl Store {
     ) -> Result<()> {
         let mut items = items.into_iter().peekable();
         while items.peek().is_some() {
-            let (mut round, mut wanted, mut bytes) = (Vec::new(), Vec::new(), 0);
+            let mut round = Vec::new();
+            let mut wanted = Vec::new();
+            let mut bytes = 0;
             let contents = self.read(|db| {
-                while let Some(item) = items.next_if(|_| bytes < ROUND_BYTES && round.len() < ROUND_ITEMS) {
+                while bytes < ROUND_BYTES
+                    && round.len() < ROUND_ITEMS
+                    && let Some(item) = items.next()
+                {
                     for blob in blobs(&item).into_iter().flatten() {
                         bytes += reader::place(db, blob)?.size;
                         wanted.push(blob);
@@ -53,10 +59,12 @@ impl Store {
             blobs,
             |blob| [Some(**blob)],
             |round| {
-                round.into_iter().try_for_each(|(&blob, [bytes])| {
-                    let is_whole = reader::place(&self.db, blob)?.size == bytes.len();
-                    is_whole.then_some(()).ok_or_else(|| Error::new(format!("blob {} is cut short", blob.0)))
-                })
+                for (&blob, [bytes]) in round {
+                    if reader::place(&self.db, blob)?.size != bytes.len() {
+                        return Err(StoreError::BlobCutShort(blob).into());
+                    }
+                }
+                Ok(())
             },
         )
     }
@@ -65,20 +73,20 @@ impl Store {
     pub fn put_all(&self, pieces: Vec<Vec<u8>>) -> Result<Vec<BlobId>> {
         let pieces: Vec<Hashed> = pieces.into_par_iter().map(Hashed::new).collect();
         let packed = self.read(|db| Packed::new(db, &pieces))?;
-        self.write(|db| packed.insert(db))
+        self.write(|tx| packed.insert(tx))
     }
 
     /// Copies `blobs` from another store, and returns the id that each has here.
     pub fn copy_content(&self, from: &Self, blobs: BTreeSet<BlobId>) -> Result<HashMap<BlobId, BlobId>> {
-        let (mut pieces, mut chunked) = (BTreeSet::new(), Vec::new());
+        let mut pieces = BTreeSet::new();
+        let mut chunked = Vec::new();
         for blob in blobs {
             let place = reader::place(&from.db, blob)?;
             if place.frame.is_some() {
                 pieces.insert(blob);
                 continue;
             }
-            let sql = "SELECT chunk_id FROM chunks WHERE blob_id = ? ORDER BY seq";
-            let chunks: Vec<BlobId> = from.db.all(sql, [blob], |row| row.get(0))?;
+            let chunks = reader::chunks_of(&from.db, blob)?;
             pieces.extend(&chunks);
             chunked.push((place, chunks));
         }
@@ -95,7 +103,7 @@ impl Store {
         )?;
         for (place, chunks) in chunked {
             let chunks: Vec<BlobId> = chunks.iter().map(|chunk| copies[chunk]).collect();
-            let copy = self.write(|db| content::put_chunked(db, &place.hash, place.size as u64, &chunks))?;
+            let copy = self.write(|tx| content::put_chunked(tx, &place.hash, place.size as u64, &chunks))?;
             copies.insert(place.blob, copy);
         }
         Ok(copies)

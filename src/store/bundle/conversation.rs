@@ -1,10 +1,14 @@
 //! All of one session's rows, apart from its files.
 
-use rusqlite::params;
+use rusqlite::{Row, named_params, params};
 
 use crate::error::Result;
-use crate::model::*;
-use crate::store::{Db, Statements, checkpoints, prompts, sessions, steps, transcripts};
+use crate::model::{
+    BlobId, Checkpoint, EntrySeq, Prompt, Role, Session, SessionId, SnapshotId, Step, Time, Transcript,
+    TranscriptId,
+};
+use crate::store::entries::{INSERT_ENTRY, INSERT_MESSAGE};
+use crate::store::{Db, Statements, Tx, checkpoints, prompts, sessions, steps, transcripts};
 
 /// A session's conversation and checkpoints, each list in order.
 pub struct Conversation {
@@ -19,8 +23,8 @@ pub struct Conversation {
 
 /// An entry, active or not.
 pub struct EntryRow {
-    pub seq: i64,
-    pub parent: Option<i64>,
+    pub seq: EntrySeq,
+    pub parent: Option<EntrySeq>,
     pub prompt: Option<u32>,
     pub active: bool,
     /// The agent that wrote it, and its original line.
@@ -46,92 +50,149 @@ impl EntryRow {
 }
 
 /// Returns a session's rows.
-pub fn load(db: &Db, session: &str) -> Result<Conversation> {
-    let sql = "SELECT prompt_number, step, key FROM steps WHERE session_id = ? ORDER BY 1, 2";
-    let keys: Vec<(u32, u32, String)> = db.all(sql, [session], |row| row.try_into())?;
-    let with_step = |(prompt, number, key)| {
-        steps::get(db, session, prompt, number).map(|step| Some((key, step?))).transpose()
-    };
+pub fn load(db: &Db, session: &SessionId) -> Result<Conversation> {
+    let turn_ends = db.all(
+        "SELECT number, end_snapshot_id FROM checkpoints WHERE session_id = ? AND end_snapshot_id IS NOT NULL",
+        [session],
+        |row| Ok((row.get("number")?, row.get("end_snapshot_id")?)),
+    )?;
     let entries = db.all(
-        "SELECT e.seq, parent_seq, e.prompt_number, e.active, agent, blob, role, text, m.prompt_number, copied, created_at
+        "SELECT e.seq, parent_seq, e.prompt_number, e.active, agent, blob,
+                role, text, m.prompt_number AS message_prompt, copied, created_at
          FROM entries e LEFT JOIN messages m USING (session_id, seq) WHERE session_id = ? ORDER BY e.seq",
         [session],
-        |row| {
-            let message = |role| -> rusqlite::Result<_> {
-                let (text, prompt, copied, created_at) = (row.get(7)?, row.get(8)?, row.get(9)?, row.get(10)?);
-                Ok(MessageRow { role, text, prompt, copied, created_at })
-            };
-            Ok(EntryRow {
-                seq: row.get(0)?,
-                parent: row.get(1)?,
-                prompt: row.get(2)?,
-                active: row.get(3)?,
-                original: Option::zip(row.get(4)?, row.get(5)?),
-                message: Option::map(row.get(6)?, message).transpose()?,
-            })
-        },
+        entry_row,
     )?;
     Ok(Conversation {
         checkpoints: checkpoints::list(db, session)?,
-        turn_ends: db.all(
-            "SELECT number, end_snapshot_id FROM checkpoints WHERE session_id = ? AND end_snapshot_id IS NOT NULL",
-            [session],
-            |row| row.try_into(),
-        )?,
+        turn_ends,
         prompts: prompts::list(db, session)?,
-        steps: keys.into_iter().filter_map(with_step).collect::<Result<_>>()?,
+        steps: load_steps(db, session)?,
         entries,
     })
 }
 
+fn entry_row(row: &Row) -> rusqlite::Result<EntryRow> {
+    let message = match row.get("role")? {
+        Some(role) => Some(MessageRow {
+            role,
+            text: row.get("text")?,
+            prompt: row.get("message_prompt")?,
+            copied: row.get("copied")?,
+            created_at: row.get("created_at")?,
+        }),
+        None => None,
+    };
+    Ok(EntryRow {
+        seq: row.get("seq")?,
+        parent: row.get("parent_seq")?,
+        prompt: row.get("prompt_number")?,
+        active: row.get("active")?,
+        original: Option::zip(row.get("agent")?, row.get("blob")?),
+        message,
+    })
+}
+
+/// Only the session's own workspace travels, so a step in a further one comes without its snapshot.
+fn load_steps(db: &Db, session: &SessionId) -> Result<Vec<(String, Step)>> {
+    db.all(
+        "SELECT key, prompt_number, step, name, summary, failed, outside, entry_seq, created_at,
+                iif(workspace_id IS NULL, snapshot_id, NULL) AS snapshot_id
+         FROM steps WHERE session_id = ? ORDER BY prompt_number, step",
+        [session],
+        |row| Ok((row.get("key")?, steps::step(row)?)),
+    )
+}
+
 /// Adds a session under the id that it has, with its rows.
-pub fn insert(db: &Db, session: &Session, conversation: &Conversation) -> Result<()> {
+pub fn insert(tx: &Tx, session: &Session, conversation: &Conversation) -> Result<()> {
     let Session { id, name, agent, workspace, parent, .. } = session;
-    db.run(
+    tx.run(
         "INSERT INTO sessions (id, name, agent, workspace_id, parent_id, created_at, last_active_at, arrived_at)
-         VALUES (?1, ?2, ?3, ?4, (SELECT id FROM sessions WHERE id = ?5), ?6, ?6, ?6)",
-        params![id, name, agent, workspace.id, parent, Time::now()],
+         VALUES (:id, :name, :agent, :workspace, (SELECT id FROM sessions WHERE id = :parent), :now, :now, :now)",
+        named_params! {
+            ":id": id,
+            ":name": name,
+            ":agent": agent,
+            ":workspace": workspace.id,
+            ":parent": parent,
+            ":now": Time::now(),
+        },
     )?;
-    sessions::save(db, session)?;
-    conversation.checkpoints.iter().try_for_each(|checkpoint| checkpoints::save(db, id, checkpoint))?;
-    for (number, snapshot) in &conversation.turn_ends {
-        checkpoints::set_turn_end(db, id, *number, *snapshot)?;
+    sessions::save(tx, session)?;
+    for checkpoint in &conversation.checkpoints {
+        checkpoints::save(tx, id, checkpoint)?;
     }
-    conversation.prompts.iter().try_for_each(|prompt| prompts::save(db, id, prompt))?;
-    conversation.steps.iter().try_for_each(|(key, step)| steps::save(db, id, key, step))?;
-    for entry @ EntryRow { seq, parent, prompt, active, .. } in &conversation.entries {
-        let agent = entry.original.as_ref().map(|(agent, _)| agent);
-        db.run(
-            "INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?)",
-            params![id, seq, parent, prompt, active, entry.line(), agent],
+    for (number, snapshot) in &conversation.turn_ends {
+        checkpoints::set_turn_end(tx, id, *number, *snapshot)?;
+    }
+    for prompt in &conversation.prompts {
+        prompts::save(tx, id, prompt)?;
+    }
+    for (key, step) in &conversation.steps {
+        steps::save(tx, id, key, step)?;
+    }
+    for entry in &conversation.entries {
+        insert_entry(tx, id, entry)?;
+    }
+    Ok(())
+}
+
+fn insert_entry(tx: &Tx, session: &SessionId, entry: &EntryRow) -> Result<()> {
+    let EntryRow { seq, parent, prompt, active, .. } = entry;
+    let agent = entry.original.as_ref().map(|(agent, _)| agent);
+    tx.run(
+        INSERT_ENTRY,
+        named_params! {
+            ":session": session,
+            ":seq": seq,
+            ":parent": parent,
+            ":prompt": prompt,
+            ":active": active,
+            ":blob": entry.line(),
+            ":agent": agent,
+        },
+    )?;
+    if let Some(MessageRow { role, text, prompt, copied, created_at }) = &entry.message {
+        tx.run(
+            INSERT_MESSAGE,
+            named_params! {
+                ":session": session,
+                ":seq": seq,
+                ":prompt": prompt,
+                ":role": role,
+                ":active": active,
+                ":copied": copied,
+                ":created_at": created_at,
+                ":text": text,
+            },
         )?;
-        if let Some(MessageRow { role, text, prompt, copied, created_at }) = &entry.message {
-            db.run(
-                "INSERT INTO messages VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
-                params![id, seq, prompt, role, active, copied, created_at, text],
-            )?;
-        }
     }
     Ok(())
 }
 
 /// Copies the id by which an agent knows a session, and those of its lines, but not its file's path.
-pub fn copy_transcript(from: &Db, to: &Db, transcript: &Transcript) -> Result<i64> {
-    let copy = transcripts::create(to, &transcript.session, &transcript.agent, &transcript.key)?;
+pub fn copy_transcript(from: &Db, to: &Tx, transcript: &Transcript) -> Result<TranscriptId> {
+    let mut copy = transcripts::create(to, &transcript.session, &transcript.agent, &transcript.key)?;
+    copy.tip = transcript.tip;
+    transcripts::save(to, &copy)?;
     let sql = "SELECT key, seq FROM line_keys WHERE transcript_id = ?";
-    for (key, seq) in from.all::<(i64, i64), Vec<_>>(sql, [transcript.id], |row| row.try_into())? {
-        to.run("INSERT OR IGNORE INTO line_keys VALUES (?, ?, ?)", [copy.id, key, seq])?;
+    let keys: Vec<(i64, EntrySeq)> =
+        from.all(sql, [transcript.id], |row| Ok((row.get("key")?, row.get("seq")?)))?;
+    for (key, seq) in keys {
+        let sql = "INSERT OR IGNORE INTO line_keys (transcript_id, key, seq) VALUES (?, ?, ?)";
+        to.run(sql, params![copy.id, key, seq])?;
     }
-    let id = copy.id;
-    transcripts::save(to, &Transcript { tip: transcript.tip, ..copy }).map(|()| id)
+    Ok(copy.id)
 }
 
-/// Returns the snapshots that a session's checkpoints and steps refer to.
-pub fn snapshots(db: &Db, session: &str) -> Result<Vec<SnapshotId>> {
+/// Returns the snapshots of a session's own workspace that its checkpoints and steps refer to.
+pub fn snapshots(db: &Db, session: &SessionId) -> Result<Vec<SnapshotId>> {
     db.all(
         "SELECT snapshot_id FROM checkpoints WHERE session_id = ?1 AND snapshot_id IS NOT NULL
          UNION SELECT end_snapshot_id FROM checkpoints WHERE session_id = ?1 AND end_snapshot_id IS NOT NULL
-         UNION SELECT snapshot_id FROM steps WHERE session_id = ?1 AND snapshot_id IS NOT NULL",
+         UNION SELECT snapshot_id FROM steps
+            WHERE session_id = ?1 AND snapshot_id IS NOT NULL AND workspace_id IS NULL",
         [session],
         |row| row.get(0),
     )

@@ -3,7 +3,7 @@
 use rusqlite::named_params;
 
 use crate::error::Result;
-use crate::model::Time;
+use crate::model::{Time, WorkspaceId};
 use crate::store::{Db, Statements};
 
 /// When an agent was last sent a prompt, by how ckpt learned of it.
@@ -14,7 +14,7 @@ pub struct LatestPrompts {
 }
 
 /// Returns when `agent` was last prompted in a workspace.
-pub fn latest_prompts(db: &Db, workspace: i64, agent: &str) -> Result<LatestPrompts> {
+pub fn latest_prompts(db: &Db, workspace: WorkspaceId, agent: &str) -> Result<LatestPrompts> {
     // A prompt that is older than its session here was copied from a fork's parent or a bundle, or
     // else imported from the agent's own file. Only the last kind was sent in this folder.
     // A session can move between agents, so a prompt is that agent's whose line it is.

@@ -5,7 +5,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use rusqlite::functions::{Context, FunctionFlags};
 
 use super::Value;
-use crate::error::{Error, Result};
+use super::error::QueryError;
+use crate::error::Result;
 use crate::model::BlobId;
 use crate::store::{Db, Statements, reader};
 
@@ -19,10 +20,16 @@ struct Contents {
 }
 
 impl Contents {
+    /// Returns the bytes of the blob that a function's argument names, or `None` for NULL.
+    fn of_argument(&mut self, call: &Context, index: usize) -> Result<Option<Vec<u8>>> {
+        let blob: Option<BlobId> = call.get(index).map_err(|_| QueryError::NotABlobId)?;
+        blob.map(|blob| self.get(blob)).transpose()
+    }
+
     fn get(&mut self, blob: BlobId) -> Result<Vec<u8>> {
         let db = self.db.transaction()?;
         if !db.value::<bool>("SELECT EXISTS (SELECT 1 FROM blobs WHERE id = ?)", [blob])? {
-            return Err(Error::new(format!("there is no blob {}", blob.0)));
+            return Err(QueryError::NoBlob(blob).into());
         }
         self.cache.get_or_empty(&db, Some(blob))
     }
@@ -32,13 +39,8 @@ impl Contents {
 pub fn add(db: &Db, source: Db, differ: Differ) -> Result<()> {
     let contents = Arc::new(Mutex::new(Contents { db: source, cache: reader::Cache::default() }));
     let read = move |call: &Context, index: usize| {
-        let get = |blob| contents.lock().unwrap_or_else(PoisonError::into_inner).get(blob);
-        call.get::<Option<BlobId>>(index)
-            .map_err(|_| {
-                Error::new("content() and diff() take the id of a blob, such as file_changes.new_blob")
-            })
-            .and_then(|blob| blob.map(get).transpose())
-            .map_err(|error| rusqlite::Error::UserFunctionError(error.into()))
+        let mut contents = contents.lock().unwrap_or_else(PoisonError::into_inner);
+        contents.of_argument(call, index).map_err(|error| rusqlite::Error::UserFunctionError(error.into()))
     };
     let flags = FunctionFlags::SQLITE_UTF8 | FunctionFlags::SQLITE_DETERMINISTIC;
     let read_too = read.clone();
@@ -46,7 +48,8 @@ pub fn add(db: &Db, source: Db, differ: Differ) -> Result<()> {
         Ok(read_too(call, 0)?.map_or(Value::Null, text_or_blob))
     })?;
     Ok(db.create_scalar_function("diff", 2, flags, move |call| {
-        let (old, new) = (read(call, 0)?.unwrap_or_default(), read(call, 1)?.unwrap_or_default());
+        let old = read(call, 0)?.unwrap_or_default();
+        let new = read(call, 1)?.unwrap_or_default();
         Ok(text_or_blob(differ(&old, &new)))
     })?)
 }

@@ -5,18 +5,21 @@
 use rusqlite::params;
 
 use crate::error::Result;
-use crate::model::{Change, RelPath, State, Time};
+use crate::model::{Change, RelPath, State, Time, WorkspaceId};
 use crate::store::changes::{change, select_changes};
 use crate::store::columns::range_below;
 use crate::store::{Db, Statements};
 
 /// Returns the changes to one path, oldest first.
-pub fn changes_to(db: &Db, workspace: i64, path: &RelPath) -> Result<Vec<Change>> {
-    db.all(select_changes!("FROM changes c INDEXED BY changes_by_path WHERE workspace_id = ? AND path = ? ORDER BY snapshot_id"), params![workspace, path], change)
+pub fn changes_to(db: &Db, workspace: WorkspaceId, path: &RelPath) -> Result<Vec<Change>> {
+    let sql = select_changes!(
+        "FROM changes c INDEXED BY changes_by_path WHERE workspace_id = ? AND path = ? ORDER BY snapshot_id"
+    );
+    db.all(sql, params![workspace, path], change)
 }
 
 /// Returns the changes below a folder.
-pub fn changes_below(db: &Db, workspace: i64, folder: &RelPath) -> Result<Vec<Change>> {
+pub fn changes_below(db: &Db, workspace: WorkspaceId, folder: &RelPath) -> Result<Vec<Change>> {
     let (after, before) = range_below(folder);
     db.all(
         select_changes!(
@@ -28,7 +31,7 @@ pub fn changes_below(db: &Db, workspace: i64, folder: &RelPath) -> Result<Vec<Ch
 }
 
 /// Returns the path that went away just when `change` brought the same content.
-pub fn moved_from(db: &Db, workspace: i64, change: &Change) -> Result<Option<RelPath>> {
+pub fn moved_from(db: &Db, workspace: WorkspaceId, change: &Change) -> Result<Option<RelPath>> {
     let State::File(_, blob) = change.new else { return Ok(None) };
     let gone: Vec<RelPath> = db.all(
         "SELECT path FROM changes INDEXED BY changes_by_old_blob
@@ -40,7 +43,7 @@ pub fn moved_from(db: &Db, workspace: i64, change: &Change) -> Result<Option<Rel
 }
 
 /// Returns when a change was noticed.
-pub fn time_of(db: &Db, workspace: i64, change: &Change) -> Result<Time> {
+pub fn time_of(db: &Db, workspace: WorkspaceId, change: &Change) -> Result<Time> {
     db.value(
         "SELECT created_at FROM snapshots WHERE workspace_id = ? AND id = ?",
         params![workspace, change.snapshot],

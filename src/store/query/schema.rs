@@ -24,7 +24,7 @@ pub struct Table {
     pub name: &'static str,
     pub comment: String,
     pub columns: Vec<Column>,
-    /// The statement that made it, comments included.
+    /// The statement that made it, with its comments and without its CHECK.
     pub sql: String,
 }
 
@@ -36,17 +36,30 @@ pub struct Column {
 
 /// Describes each public table, from the comments that SQLite keeps with it.
 pub fn public(db: &Db) -> Result<Vec<Table>> {
-    let describe = |name| {
-        let sql: String = db.value("SELECT sql FROM sqlite_schema WHERE name = ?", [name])?;
-        // The line that starts with `word`; the table's own starts with the comment.
-        let comment = |word: &str| {
-            let line = sql.lines().find(|line| line.trim_start().split([' ', ',']).next() == Some(word));
-            line.and_then(|line| line.split_once("-- ")).map_or("", |(_, comment)| comment).to_owned()
-        };
-        let columns = db.all("SELECT name FROM pragma_table_info(?)", [name], |row| {
-            row.get(0).map(|name: String| Column { comment: comment(&name), name })
-        })?;
-        Ok(Table { name, comment: comment("--"), columns, sql })
-    };
-    PUBLIC.into_iter().map(describe).collect()
+    PUBLIC.into_iter().map(|name| describe(db, name)).collect()
+}
+
+fn describe(db: &Db, name: &'static str) -> Result<Table> {
+    let sql = without_constraints(db.value("SELECT sql FROM sqlite_schema WHERE name = ?", [name])?);
+    let names: Vec<String> = db.all("SELECT name FROM pragma_table_info(?)", [name], |row| row.get(0))?;
+    let columns = names.into_iter().map(|name| Column { comment: comment_on(&sql, &name), name }).collect();
+    // The table's own comment has a line to itself.
+    Ok(Table { name, comment: comment_on(&sql, "--"), columns, sql })
+}
+
+/// Cuts off what `ALTER TABLE … ADD CONSTRAINT` appended. That also allows values which nothing writes yet.
+fn without_constraints(mut sql: String) -> String {
+    if let Some(start) = sql.find(", CONSTRAINT ")
+        && let Some(end) = sql.rfind(')')
+    {
+        sql.replace_range(start..end, "");
+    }
+    sql
+}
+
+/// Returns the comment of the line that starts with `word`.
+fn comment_on(sql: &str, word: &str) -> String {
+    let line = sql.lines().find(|line| line.trim_start().split([' ', ',']).next() == Some(word));
+    let comment = line.and_then(|line| line.split_once("-- ")).map(|(_, comment)| comment);
+    comment.unwrap_or_default().to_owned()
 }

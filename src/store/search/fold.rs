@@ -23,15 +23,15 @@ pub fn fold_char(c: char) -> Option<char> {
 /// Does that to each character of a text.
 pub fn fold(text: &str) -> String {
     let mut folded = String::with_capacity(text.len());
-    let mut rest = text;
+    let mut remaining = text;
     // ASCII, which most of any text is, goes in whole stretches.
-    while let Some(end) = rest.bytes().position(|byte| !byte.is_ascii()) {
-        folded += &rest[..end];
-        let mut after = rest[end..].chars();
+    while let Some(end) = remaining.bytes().position(|byte| !byte.is_ascii()) {
+        folded += &remaining[..end];
+        let mut after = remaining[end..].chars();
         folded.extend(after.next().and_then(fold_char));
-        rest = after.as_str();
+        remaining = after.as_str();
     }
-    folded += rest;
+    folded += remaining;
     folded.make_ascii_lowercase();
     folded
 }

@@ -8,11 +8,13 @@ use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use rusqlite::params;
+use rusqlite::{named_params, params};
 
 use super::fold::{fold, is_wide};
 use super::texts::{self, Filter, Found};
-use crate::error::{Error, OnPath, Result};
+use crate::error::{OnPath, Result};
+use crate::model::SessionId;
+use crate::store::error::StoreError;
 use crate::store::{Db, Statements, in_one_view};
 
 /// Raise this with any change to `index.sql` or to [`indexed_form`].
@@ -33,7 +35,7 @@ pub struct Index {
 struct Run {
     first_text: i64,
     last_text: i64,
-    session: String,
+    session: SessionId,
 }
 
 impl Index {
@@ -68,7 +70,7 @@ impl Index {
         let index = Self { db };
         let is_current = index.db.value::<u32>("PRAGMA user_version", [])? == FORMAT;
         if !is_current || !index.belongs_to(store)? {
-            return Err(Error::new("the search index is out of date"));
+            return Err(StoreError::IndexOutdated.into());
         }
         Ok(index)
     }
@@ -93,7 +95,7 @@ impl Index {
 
     /// Returns the runs that may have a text which passes `filter`, in order.
     fn runs(&self, store: &Db, filter: &Filter) -> Result<Vec<Run>> {
-        let sessions: HashSet<String> = filter.sessions(store)?.into_iter().collect();
+        let sessions: HashSet<SessionId> = filter.sessions(store)?.into_iter().collect();
         let mut runs: Vec<Run> = self.db.all(
             "SELECT first_text, last_text, session_id FROM runs
              WHERE coalesce(last_at >= ?, 1) AND coalesce(first_at < ?, 1) ORDER BY first_text",
@@ -123,7 +125,7 @@ impl Index {
         for (done, (session, last_active_at)) in (1..).zip(&sessions) {
             bytes += self.add_session(store, session)?;
             let sql = "INSERT OR REPLACE INTO sessions (id, last_active_at) VALUES (?, ?)";
-            self.db.run(sql, [session, last_active_at])?;
+            self.db.run(sql, params![session, last_active_at])?;
             if bytes > BYTES_PER_TRANSACTION {
                 self.db.execute_batch("COMMIT; BEGIN")?;
                 bytes = 0;
@@ -138,16 +140,16 @@ impl Index {
     /// Returns the sessions that may have new texts, oldest first, each with the time of its last event.
     ///
     /// A step comes with a message or with an event.
-    fn changed_sessions(&self, store: &Db, known_message: i64) -> Result<Vec<(String, String)>> {
+    fn changed_sessions(&self, store: &Db, known_message: i64) -> Result<Vec<(SessionId, String)>> {
         let sql = "SELECT id, last_active_at FROM sessions";
         let pair = |row: &rusqlite::Row| Ok((row.get("id")?, row.get("last_active_at")?));
-        let indexed: HashMap<String, String> = self.db.all(sql, [], pair)?;
-        let with_messages: HashSet<String> = store.all(
+        let indexed: HashMap<SessionId, String> = self.db.all(sql, [], pair)?;
+        let with_messages: HashSet<SessionId> = store.all(
             "SELECT DISTINCT session_id FROM messages NOT INDEXED WHERE id > ?",
             [known_message],
             |row| row.get("session_id"),
         )?;
-        let mut sessions: Vec<(String, String)> = store.all(sql, [], pair)?;
+        let mut sessions: Vec<(SessionId, String)> = store.all(sql, [], pair)?;
         sessions.retain(|(id, last_active_at)| {
             with_messages.contains(id) || indexed.get(id) != Some(last_active_at)
         });
@@ -156,7 +158,7 @@ impl Index {
     }
 
     /// Adds a session's new texts as one run, and returns their bytes.
-    fn add_session(&self, store: &Db, session: &str) -> Result<usize> {
+    fn add_session(&self, store: &Db, session: &SessionId) -> Result<usize> {
         let mut last_message = 0;
         let last_steps: HashMap<u32, u32> = self.db.all(
             "SELECT prompt_number, coalesce(max(step), 0) AS step, coalesce(max(message_id), 0) AS message
@@ -174,21 +176,27 @@ impl Index {
         let first_text: i64 = self.db.value("SELECT coalesce(max(id), 0) + 1 FROM texts", [])?;
         for (id, text) in (first_text..).zip(&new) {
             self.db.run(
-                "INSERT INTO texts (id, message_id, prompt_number, step) VALUES (?, ?, ?, ?)",
-                params![id, text.message, text.prompt.unwrap_or(0), text.step],
+                "INSERT INTO texts (id, message_id, prompt_number, step) VALUES (:id, :message, :prompt, :step)",
+                named_params! {
+                    ":id": id,
+                    ":message": text.message,
+                    ":prompt": text.prompt.unwrap_or(0),
+                    ":step": text.step,
+                },
             )?;
             let sql = "INSERT INTO trigrams (rowid, text) VALUES (?, ?)";
             self.db.run(sql, params![id, indexed_form(&fold(&text.text))])?;
         }
         self.db.run(
-            "INSERT INTO runs (first_text, last_text, session_id, first_at, last_at) VALUES (?, ?, ?, ?, ?)",
-            params![
-                first_text,
-                first_text + new.len() as i64 - 1,
-                session,
-                first.created_at,
-                last.created_at
-            ],
+            "INSERT INTO runs (first_text, last_text, session_id, first_at, last_at)
+             VALUES (:first_text, :last_text, :session, :first_at, :last_at)",
+            named_params! {
+                ":first_text": first_text,
+                ":last_text": first_text + new.len() as i64 - 1,
+                ":session": session,
+                ":first_at": first.created_at,
+                ":last_at": last.created_at,
+            },
         )?;
         Ok(new.iter().map(|text| text.text.len()).sum())
     }
@@ -222,7 +230,7 @@ impl Index {
     }
 
     /// Returns the text that `id` stands for, if the store still has it.
-    fn read(&self, store: &Db, session: &str, id: i64) -> Result<Option<Found>> {
+    fn read(&self, store: &Db, session: &SessionId, id: i64) -> Result<Option<Found>> {
         let place =
             self.db.first("SELECT message_id, prompt_number, step FROM texts WHERE id = ?", [id], |row| {
                 Ok((row.get("message_id")?, row.get("prompt_number")?, row.get("step")?))
@@ -230,7 +238,7 @@ impl Index {
         match place {
             Some((Some(message), _, _)) => texts::message(store, session, message),
             Some((None, prompt, Some(step))) => texts::command(store, session, prompt, step),
-            _ => Err(Error::new("the search index is damaged")),
+            _ => Err(StoreError::IndexDamaged.into()),
         }
     }
 }

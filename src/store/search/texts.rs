@@ -6,15 +6,15 @@ use rusqlite::{Params, Row, params};
 use serde::Serialize;
 
 use crate::error::Result;
-use crate::model::{Role, Time};
+use crate::model::{EntrySeq, Role, SessionId, Time, WorkspaceId};
 use crate::store::{Db, Statements};
 
 /// Where and when to search.
 #[derive(Default)]
 pub struct Filter {
-    pub workspace: Option<i64>,
+    pub workspace: Option<WorkspaceId>,
     pub agent: Option<String>,
-    pub session: Option<String>,
+    pub session: Option<SessionId>,
     pub since: Option<Time>,
     /// The first moment that is too late.
     pub before: Option<Time>,
@@ -32,11 +32,11 @@ pub enum Kind {
 
 /// A text that may be what is looked for.
 pub struct Found {
-    pub session: String,
+    pub session: SessionId,
     /// Its id in `messages`; `None` for a command.
     pub message: Option<i64>,
     /// Its place in the conversation.
-    pub entry: Option<i64>,
+    pub entry: Option<EntrySeq>,
     pub prompt: Option<u32>,
     pub step: Option<u32>,
     pub kind: Kind,
@@ -45,22 +45,22 @@ pub struct Found {
 }
 
 macro_rules! select_messages {
-    ($rest:literal) => {
+    ($clauses:literal) => {
         concat!(
             "SELECT session_id, id, seq, prompt_number, NULL AS step, role, created_at, text FROM messages
              WHERE role != 'tool' AND NOT copied AND ",
-            $rest
+            $clauses
         )
     };
 }
 
 macro_rules! select_steps {
-    ($rest:literal) => {
+    ($clauses:literal) => {
         concat!(
             "SELECT session_id, NULL AS id, entry_seq AS seq, prompt_number, step, 'tool' AS role, created_at,
                 summary AS text
              FROM steps WHERE ",
-            $rest
+            $clauses
         )
     };
 }
@@ -92,7 +92,7 @@ impl Filter {
     }
 
     /// Returns the sessions that it lets through, the latest first.
-    pub(super) fn sessions(&self, db: &Db) -> Result<Vec<String>> {
+    pub(super) fn sessions(&self, db: &Db) -> Result<Vec<SessionId>> {
         db.all(
             "SELECT id FROM sessions
              WHERE coalesce(workspace_id = ?, 1) AND coalesce(agent = ?, 1) AND coalesce(id = ?, 1)
@@ -122,11 +122,11 @@ pub fn read_all(db: &Db, filter: &Filter, mut visit: impl FnMut(Found) -> bool) 
     Ok(())
 }
 
-pub(super) fn message(db: &Db, session: &str, id: i64) -> Result<Option<Found>> {
+pub(super) fn message(db: &Db, session: &SessionId, id: i64) -> Result<Option<Found>> {
     db.first(select_messages!("id = ? AND +session_id = ?"), params![id, session], found)
 }
 
-pub(super) fn command(db: &Db, session: &str, prompt: u32, step: u32) -> Result<Option<Found>> {
+pub(super) fn command(db: &Db, session: &SessionId, prompt: u32, step: u32) -> Result<Option<Found>> {
     db.first(
         select_steps!("session_id = ? AND prompt_number = ? AND step = ?"),
         params![session, prompt, step],
@@ -137,7 +137,7 @@ pub(super) fn command(db: &Db, session: &str, prompt: u32, step: u32) -> Result<
 /// Returns a session's texts after message `last_message` and after each turn's last step, oldest first.
 pub(super) fn newer_than(
     db: &Db,
-    session: &str,
+    session: &SessionId,
     last_message: i64,
     last_steps: &HashMap<u32, u32>,
 ) -> Result<Vec<Found>> {
@@ -171,7 +171,12 @@ pub struct Holder {
 }
 
 /// Returns the first checkpoint after an inactive entry, if its conversation holds that entry.
-pub fn checkpoint_holding(db: &Db, session: &str, entry: i64, prompt: u32) -> Result<Option<Holder>> {
+pub fn checkpoint_holding(
+    db: &Db,
+    session: &SessionId,
+    entry: EntrySeq,
+    prompt: u32,
+) -> Result<Option<Holder>> {
     db.first(
         "WITH RECURSIVE next AS (
             SELECT number, kind, entry_seq FROM checkpoints

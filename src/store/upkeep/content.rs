@@ -6,9 +6,11 @@
 use rusqlite::params;
 
 use crate::error::Result;
-use crate::model::{BlobId, SnapshotId};
+use crate::model::{BlobId, SnapshotId, WorkspaceId};
+use crate::store::changes::Sides;
+use crate::store::columns::size;
 use crate::store::content::{FRAME_BYTES, insert_frame};
-use crate::store::{Db, Statements, reader};
+use crate::store::{Db, Statements, Tx, reader};
 
 /// Reading a blob applies at most this many deltas.
 const MAX_CHAIN: usize = 32;
@@ -23,7 +25,7 @@ const MIN_DELTA_BYTES: i64 = 256;
 const SMALL_FRAME_BYTES: usize = FRAME_BYTES / 4;
 
 macro_rules! select_unused {
-    ($rest:literal) => {
+    ($clauses:literal) => {
         concat!(
             "SELECT id FROM blobs b WHERE NOT EXISTS (SELECT 1 FROM versions WHERE blob = b.id)
                 AND NOT EXISTS (SELECT 1 FROM entries WHERE blob = b.id)
@@ -31,7 +33,7 @@ macro_rules! select_unused {
                 AND NOT EXISTS (SELECT 1 FROM changes WHERE old_blob = b.id)
                 AND NOT EXISTS (SELECT 1 FROM changes WHERE new_blob = b.id)
                 AND NOT EXISTS (SELECT 1 FROM unfinished_writes WHERE b.id IN (old_blob, new_blob)) ",
-            $rest
+            $clauses
         )
     };
 }
@@ -50,30 +52,32 @@ pub enum Freed {
 }
 
 /// Deletes a blob if it is still unused. The caller holds the content lock exclusively.
-pub fn free(db: &Db, blob: BlobId) -> Result<Freed> {
-    if db.first(select_unused!("AND id = ?"), [blob], |_| Ok(()))?.is_none() {
+pub fn free(tx: &Tx, blob: BlobId) -> Result<Freed> {
+    if tx.first(select_unused!("AND id = ?"), [blob], |_| Ok(()))?.is_none() {
         return Ok(Freed::Done(Vec::new()));
     }
     let sql = "SELECT b.id FROM frames f CROSS JOIN blobs b ON frame_id = f.id WHERE base_blob = ?";
-    for dependent in db.all::<_, Vec<BlobId>>(sql, [blob], |row| row.get(0))? {
-        let base = base_of(db, blob)?;
-        let (Ok(bytes), Ok(prefix)) = (reader::get(db, dependent), reader::get_or_empty(db, base)) else {
+    for dependent in tx.all::<_, Vec<BlobId>>(sql, [blob], |row| row.get(0))? {
+        let base = base_of(tx, blob)?;
+        let (Ok(bytes), Ok(prefix)) = (reader::get(tx, dependent), reader::get_or_empty(tx, base)) else {
             return Ok(Freed::Damaged);
         };
-        Frame::new(vec![dependent], &bytes, base, &prefix)?.store(db)?;
+        Frame::new(vec![dependent], &bytes, base, &prefix)?.store(tx)?;
     }
-    let chunks = db.all("SELECT chunk_id FROM chunks WHERE blob_id = ?", [blob], |row| row.get(0))?;
-    let frame = db.value("DELETE FROM blobs WHERE id = ? RETURNING frame_id", [blob])?;
-    delete_if_empty(db, frame).map(|()| Freed::Done(chunks))
+    let chunks = reader::chunks_of(tx, blob)?;
+    let frame = tx.value("DELETE FROM blobs WHERE id = ? RETURNING frame_id", [blob])?;
+    delete_if_empty(tx, frame)?;
+    Ok(Freed::Done(chunks))
 }
 
 fn base_of(db: &Db, blob: BlobId) -> Result<Option<BlobId>> {
     db.value("SELECT base_blob FROM blobs b LEFT JOIN frames f ON f.id = frame_id WHERE b.id = ?", [blob])
 }
 
-fn delete_if_empty(db: &Db, frame: Option<i64>) -> Result<()> {
+fn delete_if_empty(tx: &Tx, frame: Option<i64>) -> Result<()> {
     let sql = "DELETE FROM frames WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM blobs WHERE frame_id = ?1)";
-    db.run(sql, [frame]).map(drop)
+    tx.run(sql, [frame])?;
+    Ok(())
 }
 
 /// A new home for some blobs, compressed before the write lock is taken.
@@ -99,28 +103,29 @@ impl Frame {
     }
 
     /// Moves its members into it, and deletes the frames that this leaves empty.
-    pub fn store(&self, db: &Db) -> Result<()> {
-        let (frame, mut start) = (insert_frame(db, self.size, self.base, &self.data)?, 0);
+    pub fn store(&self, tx: &Tx) -> Result<()> {
+        let frame = insert_frame(tx, self.size, self.base, &self.data)?;
+        let mut start = 0;
         for &blob in &self.members {
-            let old = reader::place(db, blob)?;
-            db.run("UPDATE blobs SET frame_id = ?, start = ? WHERE id = ?", params![frame, start, blob])?;
-            delete_if_empty(db, old.frame.map(|(frame, _)| frame))?;
+            let old = reader::place(tx, blob)?;
+            tx.run("UPDATE blobs SET frame_id = ?, start = ? WHERE id = ?", params![frame, start, blob])?;
+            delete_if_empty(tx, old.frame.map(|(frame, _)| frame))?;
             start += old.size as i64;
         }
         Ok(())
     }
 
     /// Stores a delta, unless it saves too little or makes a chain too long or circular.
-    pub fn store_if_better(&self, db: &Db) -> Result<()> {
+    pub fn store_if_better(&self, tx: &Tx) -> Result<()> {
         let (&[blob], Some(base)) = (&self.members[..], self.base) else { return Ok(()) };
-        let share: i64 = db.value(
+        let share: i64 = tx.value(
             "SELECT b.size * length(data) / f.size FROM blobs b JOIN frames f ON f.id = frame_id WHERE b.id = ?",
             [blob],
         )?;
-        if self.data.len() as i64 > share * 3 / 4 || base_of(db, blob)?.is_some() {
+        if self.data.len() as i64 > share * 3 / 4 || base_of(tx, blob)?.is_some() {
             return Ok(());
         }
-        let resting_on_it: u32 = db.value(
+        let resting_on_it: u32 = tx.value(
             "WITH RECURSIVE older (id, depth) AS (SELECT ?1, 0
                 UNION ALL
                 SELECT b.id, depth + 1 FROM older o CROSS JOIN frames f ON base_blob = o.id
@@ -128,11 +133,14 @@ impl Frame {
              SELECT max(depth) FROM older",
             [blob],
         )?;
-        let mut next = Some(base);
+        let mut link = base;
         for _ in resting_on_it as usize..MAX_CHAIN.min(MAX_CHAIN_BYTES / self.size.max(1)) {
-            next = next.filter(|next| *next != blob).map_or(Ok(Some(blob)), |next| base_of(db, next))?;
-            if next.is_none() {
-                return self.store(db);
+            if link == blob {
+                break;
+            }
+            match base_of(tx, link)? {
+                Some(next) => link = next,
+                None => return self.store(tx),
             }
         }
         Ok(())
@@ -148,9 +156,9 @@ pub struct Succession {
 }
 
 /// Returns the versions, replaced after snapshot `since`, that could be deltas, oldest first.
-pub fn replaced_versions(db: &Db, workspace: i64, since: SnapshotId) -> Result<Vec<Succession>> {
+pub fn replaced_versions(db: &Db, workspace: WorkspaceId, since: SnapshotId) -> Result<Vec<Succession>> {
     db.all(
-        "SELECT old.id, new.id, old.size + new.size FROM changes
+        "SELECT old.id AS old, new.id AS new, old.size + new.size AS bytes FROM changes
             CROSS JOIN blobs old ON old.id = old_blob CROSS JOIN blobs new ON new.id = new_blob
             CROSS JOIN frames f ON f.id = old.frame_id
          WHERE workspace_id = ?1 AND snapshot_id > ?2 AND old.id != new.id AND base_blob IS NULL
@@ -158,7 +166,7 @@ pub fn replaced_versions(db: &Db, workspace: i64, since: SnapshotId) -> Result<V
             AND NOT EXISTS (SELECT 1 FROM versions WHERE blob = old.id AND to_snapshot IS NULL)
          ORDER BY snapshot_id",
         params![workspace, since, MIN_DELTA_BYTES],
-        |row| Ok(Succession { old: row.get(0)?, new: row.get(1)?, bytes: row.get::<_, u32>(2)? as usize }),
+        |row| Ok(Succession { old: row.get("old")?, new: row.get("new")?, bytes: size(row, "bytes")? }),
     )
 }
 
@@ -176,21 +184,21 @@ pub fn loosely_packed(db: &Db, any_dead: bool) -> Result<Vec<(BlobId, usize)>> {
          WHERE (SELECT count(*) > 1 OR max(has_dead) FROM loose)
          ORDER BY (SELECT path FROM versions WHERE blob = b.id), b.id",
         params![SMALL_FRAME_BYTES as i64, any_dead],
-        |row| Ok((row.get(0)?, row.get::<_, u32>(1)? as usize)),
+        |row| Ok((row.get("id")?, size(row, "size")?)),
     )
 }
 
 /// Returns the keys of the cached line counts whose blobs are gone.
-pub fn stale_line_counts(db: &Db) -> Result<Vec<[i64; 2]>> {
+pub fn stale_line_counts(db: &Db) -> Result<Vec<Sides>> {
     db.all(
         "SELECT old_blob, new_blob FROM line_counts
-         WHERE old_blob != 0 AND old_blob NOT IN (SELECT id FROM blobs)
-            OR new_blob != 0 AND new_blob NOT IN (SELECT id FROM blobs)",
+         WHERE old_blob NOT IN (SELECT id FROM blobs) OR new_blob NOT IN (SELECT id FROM blobs)",
         [],
-        |row| Ok([row.get(0)?, row.get(1)?]),
+        |row| Ok((row.get("old_blob")?, row.get("new_blob")?)),
     )
 }
 
-pub fn delete_line_count(db: &Db, key: [i64; 2]) -> Result<()> {
-    db.run("DELETE FROM line_counts WHERE old_blob = ? AND new_blob = ?", key).map(drop)
+pub fn delete_line_count(tx: &Tx, (old, new): Sides) -> Result<()> {
+    tx.run("DELETE FROM line_counts WHERE old_blob IS ? AND new_blob IS ?", [old, new])?;
+    Ok(())
 }

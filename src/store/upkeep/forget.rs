@@ -8,36 +8,82 @@ use rusqlite::functions::FunctionFlags;
 use rusqlite::params;
 
 use crate::error::Result;
-use crate::model::{BlobId, RelPath, State, Workspace};
-use crate::store::columns::state;
+use crate::model::{BlobId, RelPath, State, Workspace, WorkspaceId};
+use crate::store::columns::STATE;
 use crate::store::workspaces::workspace;
-use crate::store::{Db, Statements};
+use crate::store::{Db, Statements, Tx};
 
-/// The columns that hold what people, models and tools wrote, each with its new value.
-const TEXTS: [(&str, &str, &str); 12] = [
-    ("messages", "text", "redacted(text)"),
-    ("prompts", "text", "redacted(text)"),
-    ("steps", "summary", "redacted(summary)"),
-    ("steps", "outside", "redacted(outside)"),
-    ("sessions", "draft", "redacted(draft)"),
-    ("sessions", "title", "redacted(title)"),
-    ("sessions", "name", "NULL"),
-    ("checkpoints", "name", "NULL"),
-    ("checkpoints", "problem", "redacted(problem)"),
-    ("notices", "text", "redacted(text)"),
-    ("rewinds", "target", "redacted(target)"),
-    ("snapshots", "git_branch", "redacted(git_branch)"),
+/// A column that holds what people, models and tools wrote.
+struct Text {
+    table: &'static str,
+    column: &'static str,
+    /// It is set to NULL rather than redacted, as a name that was redacted could not be typed.
+    is_cleared: bool,
+}
+
+impl Text {
+    const fn redacted(table: &'static str, column: &'static str) -> Self {
+        Self { table, column, is_cleared: false }
+    }
+
+    const fn cleared(table: &'static str, column: &'static str) -> Self {
+        Self { table, column, is_cleared: true }
+    }
+
+    fn count(&self, db: &Db) -> Result<usize> {
+        count(db, self.table, self.column)
+    }
+
+    fn redact(&self, tx: &Tx) -> Result<usize> {
+        let Self { table, column, is_cleared } = self;
+        let value = if *is_cleared { "NULL".to_owned() } else { format!("redacted({column})") };
+        tx.run(&format!("UPDATE {table} SET {column} = {value} WHERE redacted({column}) IS NOT NULL"), [])
+    }
+}
+
+const MESSAGES: Text = Text::redacted("messages", "text");
+
+/// All the others.
+const TEXTS: [Text; 15] = [
+    Text::redacted("prompts", "text"),
+    Text::redacted("steps", "summary"),
+    Text::redacted("steps", "outside"),
+    Text::redacted("sessions", "draft"),
+    Text::redacted("sessions", "title"),
+    Text::cleared("sessions", "name"),
+    Text::cleared("checkpoints", "name"),
+    Text::redacted("checkpoints", "problem"),
+    Text::redacted("checkpoint_snapshots", "problem"),
+    Text::redacted("notices", "text"),
+    Text::redacted("rewinds", "target"),
+    Text::redacted("snapshots", "git_branch"),
+    Text::redacted("git_refs", "name"),
+    Text::redacted("changes", "writer"),
+    Text::redacted("model_requests", "model"),
 ];
 
-/// The columns that identify something, and so cannot be changed, each with what to call it.
-const NAMES: [(&str, &str, &str); 7] = [
-    ("versions", "path", "the name of a file"),
-    ("workspaces", "path", "the name of a workspace's folder"),
-    ("transcripts", "key", "an agent's id for a session"),
-    ("transcripts", "cursor", "the place up to which a transcript was read"),
-    ("steps", "key", "the id of a tool call"),
-    ("steps", "name", "the name of a tool"),
-    ("event_ids", "id", "the id of an event"),
+/// A column that identifies something, and so cannot be changed.
+struct Name {
+    table: &'static str,
+    column: &'static str,
+    description: &'static str,
+}
+
+const NAMES: [Name; 10] = [
+    Name { table: "versions", column: "path", description: "the name of a file" },
+    Name { table: "workspaces", column: "path", description: "the name of a workspace's folder" },
+    Name { table: "transcripts", column: "key", description: "an agent's id for a session" },
+    Name {
+        table: "transcripts",
+        column: "cursor",
+        description: "the place up to which a transcript was read",
+    },
+    Name { table: "steps", column: "key", description: "the id of a tool call" },
+    Name { table: "steps", column: "name", description: "the name of a tool" },
+    Name { table: "event_ids", column: "id", description: "the id of an event" },
+    Name { table: "workspace_kinds", column: "repository", description: "the name of a repository's folder" },
+    Name { table: "claims", column: "named_paths", description: "a path that a running command names" },
+    Name { table: "model_requests", column: "key", description: "the id of a request to a model" },
 ];
 
 /// Defines what the functions below look for. `redact` returns `None` for a text that is clean.
@@ -50,15 +96,22 @@ pub fn look_for(db: &Db, redact: impl Fn(&str) -> Option<String> + Send + 'stati
 
 /// Returns how many messages hold the text, and how many other rows.
 pub fn count_texts(db: &Db) -> Result<(usize, usize)> {
-    let counts = TEXTS.iter().map(|(table, column, _)| count(db, table, column));
-    let counts: Vec<usize> = counts.collect::<Result<_>>()?;
-    Ok((counts[0], counts[1..].iter().sum()))
+    let mut others = 0;
+    for text in &TEXTS {
+        others += text.count(db)?;
+    }
+    Ok((MESSAGES.count(db)?, others))
 }
 
 /// Describes the places where the text has to stay.
 pub fn names_that_hold_it(db: &Db) -> Result<Vec<&'static str>> {
-    let holding = |&(table, column, what)| count(db, table, column).map(|rows| (rows > 0).then_some(what));
-    NAMES.iter().filter_map(|name| holding(name).transpose()).collect()
+    let mut holding = Vec::new();
+    for name in &NAMES {
+        if count(db, name.table, name.column)? > 0 {
+            holding.push(name.description);
+        }
+    }
+    Ok(holding)
 }
 
 fn count(db: &Db, table: &str, column: &str) -> Result<usize> {
@@ -66,13 +119,12 @@ fn count(db: &Db, table: &str, column: &str) -> Result<usize> {
 }
 
 /// Replaces the text in every row that holds it, and counts them as [`count_texts`] does.
-pub fn redact_texts(db: &Db) -> Result<(usize, usize)> {
-    let mut counts = Vec::new();
-    for (table, column, value) in TEXTS {
-        let sql = format!("UPDATE {table} SET {column} = {value} WHERE redacted({column}) IS NOT NULL");
-        counts.push(db.run(&sql, [])?);
+pub fn redact_texts(tx: &Tx) -> Result<(usize, usize)> {
+    let mut others = 0;
+    for text in &TEXTS {
+        others += text.redact(tx)?;
     }
-    Ok((counts[0], counts[1..].iter().sum()))
+    Ok((MESSAGES.redact(tx)?, others))
 }
 
 /// Whether a blob is a line of an agent's transcript.
@@ -81,35 +133,41 @@ pub fn is_line(db: &Db, blob: BlobId) -> Result<bool> {
 }
 
 /// Gives the entries that have line `old` another line, or none.
-pub fn replace_line(db: &Db, old: BlobId, new: Option<BlobId>) -> Result<()> {
+pub fn replace_line(tx: &Tx, old: BlobId, new: Option<BlobId>) -> Result<()> {
     let sql = "UPDATE entries SET blob = ?2, agent = iif(?2 IS NULL, NULL, agent) WHERE blob = ?1";
-    db.run(sql, params![old, new]).map(drop)
+    tx.run(sql, params![old, new])?;
+    Ok(())
 }
 
 /// Returns each place where a blob is, or was, the content of a file.
 pub fn files_with(db: &Db, blob: BlobId) -> Result<Vec<(Workspace, RelPath)>> {
     db.all(
-        "SELECT w.id, w.path, f.path FROM (SELECT workspace_id, path FROM versions WHERE blob = ?1
+        "SELECT workspace_id, w.path AS workspace_path, f.path
+         FROM (SELECT workspace_id, path FROM versions WHERE blob = ?1
             UNION SELECT workspace_id, path FROM changes WHERE old_blob = ?1
             UNION SELECT workspace_id, path FROM changes WHERE new_blob = ?1) f
          JOIN workspaces w ON w.id = workspace_id",
         [blob],
-        |row| Ok((workspace(row, 0)?, row.get(2)?)),
+        |row| Ok((workspace(row)?, row.get("path")?)),
     )
 }
 
 /// Returns each state that a workspace's timeline has for the paths that are `wanted`.
-pub fn states(db: &Db, workspace: i64, wanted: impl Fn(&RelPath) -> bool) -> Result<Vec<(RelPath, State)>> {
+pub fn states(
+    db: &Db,
+    workspace: WorkspaceId,
+    wanted: impl Fn(&RelPath) -> bool,
+) -> Result<Vec<(RelPath, State)>> {
     let mut found = Vec::new();
-    db.all::<_, ()>(
+    db.each(
         "SELECT path, mode, blob, left_out FROM versions WHERE workspace_id = ?1
          UNION SELECT path, old_mode, old_blob, old_left_out FROM changes WHERE workspace_id = ?1
          UNION SELECT path, new_mode, new_blob, new_left_out FROM changes WHERE workspace_id = ?1",
         [workspace],
         |row| {
-            let path = row.get(0)?;
+            let path = row.get("path")?;
             if wanted(&path) {
-                found.push((path, state(row, 1)?));
+                found.push((path, STATE.read(row)?));
             }
             Ok(())
         },
@@ -119,10 +177,10 @@ pub fn states(db: &Db, workspace: i64, wanted: impl Fn(&RelPath) -> bool) -> Res
 
 /// Marks a path as forgotten wherever it had this content, or was a folder if there is none.
 /// Returns whether that is so now.
-pub fn forget_content(db: &Db, workspace: i64, path: &RelPath, blob: Option<BlobId>) -> Result<bool> {
+pub fn forget_content(tx: &Tx, workspace: WorkspaceId, path: &RelPath, blob: Option<BlobId>) -> Result<bool> {
     let place = params![workspace, path, blob];
     for side in ["old", "new"] {
-        db.run(
+        tx.run(
             &format!(
                 "UPDATE changes INDEXED BY changes_by_path
                  SET {side}_mode = NULL, {side}_blob = NULL, {side}_left_out = 'forgotten'
@@ -132,12 +190,12 @@ pub fn forget_content(db: &Db, workspace: i64, path: &RelPath, blob: Option<Blob
         )?;
     }
     // From one reason for being left out to another is no change.
-    db.run(
+    tx.run(
         "DELETE FROM changes INDEXED BY changes_by_path
          WHERE workspace_id = ? AND path = ? AND old_left_out IS NOT NULL AND new_left_out IS NOT NULL",
         params![workspace, path],
     )?;
-    let current: BTreeSet<bool> = db.all(
+    let current: BTreeSet<bool> = tx.all(
         "UPDATE versions SET mode = NULL, blob = NULL, left_out = 'forgotten'
          WHERE workspace_id = ? AND path = ? AND blob IS ? AND mode IS NOT NULL RETURNING to_snapshot IS NULL",
         place,
@@ -147,9 +205,9 @@ pub fn forget_content(db: &Db, workspace: i64, path: &RelPath, blob: Option<Blob
 }
 
 /// Deletes all rows of a path, as befits one below a folder that is left out.
-pub fn erase_path(db: &Db, workspace: i64, path: &RelPath) -> Result<()> {
+pub fn erase_path(tx: &Tx, workspace: WorkspaceId, path: &RelPath) -> Result<()> {
     for table in ["versions", "changes INDEXED BY changes_by_path"] {
-        db.run(
+        tx.run(
             &format!("DELETE FROM {table} WHERE workspace_id = ? AND path = ?"),
             params![workspace, path],
         )?;
@@ -158,18 +216,17 @@ pub fn erase_path(db: &Db, workspace: i64, path: &RelPath) -> Result<()> {
 }
 
 /// Takes the changes that were deleted away from the forks that had inherited them.
-pub fn drop_lost_inheritance(db: &Db, workspace: i64) -> Result<()> {
-    db.run(
-        "DELETE FROM inherited_changes AS i WHERE session_id IN (SELECT id FROM sessions WHERE workspace_id = ?1)
-            AND NOT EXISTS (SELECT 1 FROM changes c
-                WHERE workspace_id = ?1 AND c.snapshot_id = i.snapshot_id AND c.path = i.path)",
+pub fn drop_lost_inheritance(tx: &Tx, workspace: WorkspaceId) -> Result<()> {
+    tx.run(
+        "DELETE FROM inherited_changes AS i WHERE workspace_id = ?1 AND NOT EXISTS
+            (SELECT 1 FROM changes c WHERE c.workspace_id = ?1 AND c.snapshot_id = i.snapshot_id AND c.path = i.path)",
         [workspace],
-    )
-    .map(drop)
+    )?;
+    Ok(())
 }
 
 /// Lets scans capture what a forgotten glob matches. Returns whether there was such a glob.
-pub fn unmark(db: &Db, workspace: i64, glob: &RelPath) -> Result<bool> {
+pub fn unmark(tx: &Tx, workspace: WorkspaceId, glob: &RelPath) -> Result<bool> {
     let sql = "DELETE FROM path_marks WHERE workspace_id = ? AND mark = 'forgotten' AND path = ?";
-    Ok(db.run(sql, params![workspace, glob])? > 0)
+    Ok(tx.run(sql, params![workspace, glob])? > 0)
 }

@@ -10,8 +10,9 @@ pub mod timeline;
 use rusqlite::params;
 use rusqlite::types::{FromSql, ToSql};
 
-use super::{Db, Statements};
+use super::{Db, Statements, Tx};
 use crate::error::Result;
+use crate::model::WorkspaceId;
 
 /// Something that cleanup remembers from one run to the next.
 #[derive(Clone, Copy)]
@@ -27,7 +28,7 @@ pub enum Memo {
     /// Set from the start of a `forget` until no trace is left.
     Forgetting,
     /// The last snapshot of a workspace whose changes were turned into deltas.
-    Compacted(i64),
+    Compacted(WorkspaceId),
 }
 
 impl Memo {
@@ -50,17 +51,19 @@ impl Memo {
         Ok(self.get::<rusqlite::types::Value>(db)?.is_some())
     }
 
-    pub fn set(self, db: &Db, value: impl ToSql) -> Result<()> {
-        db.run("INSERT OR REPLACE INTO upkeep VALUES (?, ?)", params![self.key(), value]).map(drop)
+    pub fn set(self, tx: &Tx, value: impl ToSql) -> Result<()> {
+        tx.run("INSERT OR REPLACE INTO upkeep (key, value) VALUES (?, ?)", params![self.key(), value])?;
+        Ok(())
     }
 
     /// Adds a line to what the user has yet to be told.
-    pub fn add_notice(db: &Db, text: &str) -> Result<()> {
-        let earlier = Self::Notice.get::<String>(db)?.map(|earlier| earlier + "\n").unwrap_or_default();
-        Self::Notice.set(db, earlier + text)
+    pub fn add_notice(tx: &Tx, text: &str) -> Result<()> {
+        let earlier = Self::Notice.get::<String>(tx)?.map(|earlier| earlier + "\n").unwrap_or_default();
+        Self::Notice.set(tx, earlier + text)
     }
 
-    pub fn clear(self, db: &Db) -> Result<()> {
-        db.run("DELETE FROM upkeep WHERE key = ?", [self.key()]).map(drop)
+    pub fn clear(self, tx: &Tx) -> Result<()> {
+        tx.run("DELETE FROM upkeep WHERE key = ?", [self.key()])?;
+        Ok(())
     }
 }

@@ -1,63 +1,83 @@
 //! Removes sessions, and the workspaces that have none left.
 
-use rusqlite::params;
+use rusqlite::{named_params, params};
 
 use super::Memo;
 use crate::error::Result;
-use crate::model::{Session, Time, Workspace};
-use crate::store::workspaces::workspace;
-use crate::store::{Db, Statements};
+use crate::model::{Session, SessionId, Time, Workspace, WorkspaceId};
+use crate::store::workspaces::{has_no_session, remove_if_unused, select_workspaces, workspace};
+use crate::store::{Db, Statements, Tx};
 
 /// How many rows of a retired workspace go at a time.
 const ROWS: i64 = 500;
 
 /// Whether one of the session's rewinds is running, or was interrupted.
-pub fn is_rewinding(db: &Db, session: &str) -> Result<bool> {
+pub fn is_rewinding(db: &Db, session: &SessionId) -> Result<bool> {
     db.value("SELECT EXISTS (SELECT 1 FROM rewinds WHERE session_id = ? AND state = 'unfinished')", [session])
 }
 
 /// Notes that the user is being told what is in the trash. Returns how many sessions are news.
-pub fn announce_trash(db: &Db, now: Time) -> Result<usize> {
-    Memo::Untold.clear(db)?;
-    db.run(
+pub fn announce_trash(tx: &Tx, now: Time) -> Result<usize> {
+    Memo::Untold.clear(tx)?;
+    tx.run(
         "UPDATE sessions SET announced_at = ? WHERE trashed_at IS NOT NULL AND announced_at IS NULL",
         [now],
     )
 }
 
 /// Deletes a session. Its changes stay in the timeline, as a fork's or as nobody's.
-pub fn delete_session(db: &Db, session: &Session) -> Result<()> {
-    let (id, heirs) = (&session.id, heirs_in(db, session)?);
+pub fn delete_session(tx: &Tx, session: &Session) -> Result<()> {
+    let id = &session.id;
+    let heirs = heirs_in(tx, session)?;
     // A change keeps its turn if any heir has that turn, so those heirs come first.
-    for (in_history, heir) in
-        [true, false].into_iter().flat_map(|flag| heirs.iter().map(move |heir| (flag, heir)))
-    {
-        let handed_over = db.run(
-            "UPDATE changes SET session_id = ?2, rewind_id = NULL,
-                prompt_number = iif(?3, prompt_number, NULL), step = iif(?3, step, NULL)
-             WHERE session_id = ?1 AND EXISTS (SELECT 1 FROM inherited_changes i WHERE i.session_id = ?2
-                AND i.snapshot_id = changes.snapshot_id AND i.path = changes.path AND in_history = ?3)",
-            params![id, heir, in_history],
-        )?;
-        if handed_over > 0 {
-            db.run(
-                "DELETE FROM inherited_changes WHERE session_id = ?1
-                    AND (snapshot_id, path) IN (SELECT snapshot_id, path FROM changes WHERE session_id = ?1)",
-                [heir],
-            )?;
+    for in_history in [true, false] {
+        for heir in &heirs {
+            hand_over_changes(tx, id, heir, in_history)?;
         }
     }
-    db.run(
+    tx.run(
         "UPDATE changes SET session_id = NULL, prompt_number = NULL, step = NULL, rewind_id = NULL
          WHERE session_id = ?",
         [id],
     )?;
-    db.run("DELETE FROM sessions WHERE id = ?", [id])?;
-    retire_if_unused(db, &session.workspace)
+    tx.run(
+        "UPDATE changes SET first_session_id = NULL, first_prompt_number = NULL WHERE first_session_id = ?",
+        [id],
+    )?;
+    let further: Vec<Workspace> = tx.all(
+        select_workspaces!("WHERE id IN (SELECT workspace_id FROM session_workspaces WHERE session_id = ?)"),
+        [id],
+        workspace,
+    )?;
+    tx.run("DELETE FROM sessions WHERE id = ?", [id])?;
+    for workspace in &further {
+        retire_if_unused(tx, workspace)?;
+    }
+    retire_if_unused(tx, &session.workspace)
+}
+
+/// Makes `heir` the owner of the changes that it has inherited from `owner`, inside its history or outside.
+fn hand_over_changes(tx: &Tx, owner: &SessionId, heir: &SessionId, in_history: bool) -> Result<()> {
+    let handed_over = tx.run(
+        "UPDATE changes AS c SET session_id = :heir, rewind_id = NULL,
+            prompt_number = iif(:in_history, prompt_number, NULL), step = iif(:in_history, step, NULL)
+         WHERE session_id = :owner AND EXISTS (
+            SELECT 1 FROM inherited_changes i WHERE i.session_id = :heir AND in_history = :in_history
+                AND i.snapshot_id = c.snapshot_id AND i.path = c.path AND i.workspace_id = c.workspace_id)",
+        named_params! { ":owner": owner, ":heir": heir, ":in_history": in_history },
+    )?;
+    if handed_over > 0 {
+        tx.run(
+            "DELETE FROM inherited_changes WHERE session_id = ?1 AND (snapshot_id, path, workspace_id) IN
+                (SELECT snapshot_id, path, workspace_id FROM changes WHERE session_id = ?1)",
+            [heir],
+        )?;
+    }
+    Ok(())
 }
 
 /// Returns the other sessions of the workspace that have inherited changes.
-fn heirs_in(db: &Db, session: &Session) -> Result<Vec<String>> {
+fn heirs_in(db: &Db, session: &Session) -> Result<Vec<SessionId>> {
     // It hops from heir to heir, so that neither their rows nor all sessions are read.
     db.all(
         "WITH RECURSIVE heirs (id) AS (
@@ -73,54 +93,51 @@ fn heirs_in(db: &Db, session: &Session) -> Result<Vec<String>> {
 
 /// Returns every workspace, the retired ones included.
 pub fn workspaces(db: &Db) -> Result<Vec<Workspace>> {
-    db.all("SELECT id, path FROM workspaces ORDER BY id", [], |row| workspace(row, 0))
+    db.all(select_workspaces!("ORDER BY id"), [], workspace)
 }
 
 /// Whether a workspace was last scanned over a day ago, and no session came of it.
-pub fn is_abandoned(db: &Db, workspace: i64) -> Result<bool> {
-    db.value(
-        "SELECT NOT EXISTS (SELECT 1 FROM sessions WHERE workspace_id = ?1) AND coalesce(
-            (SELECT max(created_at) FROM snapshots WHERE workspace_id = ?1) < strftime('%FT%T', 'now', '-1 day'), 0)",
-        [workspace],
-        )
+pub fn is_abandoned(db: &Db, workspace: WorkspaceId) -> Result<bool> {
+    let sql = concat!(
+        "SELECT coalesce(
+            (SELECT max(created_at) FROM snapshots WHERE workspace_id = ?1) < strftime('%FT%T', 'now', '-1 day'), 0)
+         AND ",
+        has_no_session!()
+    );
+    db.value(sql, [workspace])
 }
 
 /// Cuts a workspace without sessions off from its folder, so that its rows can go a few at a time.
-pub fn retire_if_unused(db: &Db, workspace: &Workspace) -> Result<()> {
-    let unused = db.first(
-        "SELECT path, identity FROM workspaces
-         WHERE id = ?1 AND NOT EXISTS (SELECT 1 FROM sessions WHERE workspace_id = ?1)",
-        [workspace.id],
-        |row| Ok((row.get::<_, String>(0)?, row.get::<_, Option<String>>(1)?)),
-    )?;
-    let Some((path, identity)) = unused else { return Ok(()) };
-    db.run("UPDATE workspaces SET path = 'removed ' || id, identity = NULL WHERE id = ?", [workspace.id])?;
+pub fn retire_if_unused(tx: &Tx, workspace: &Workspace) -> Result<()> {
+    let sql =
+        concat!("UPDATE workspaces SET retired = 1 WHERE id = ?1 AND NOT retired AND ", has_no_session!());
+    if tx.run(sql, [workspace.id])? == 0 {
+        return Ok(());
+    }
     // What was forgotten in a folder stays out of any later history of it.
-    let succeeded = db.run(
-        "INSERT INTO workspaces (path, identity) SELECT ?2, ?3
-         WHERE EXISTS (SELECT 1 FROM path_marks WHERE workspace_id = ?1 AND mark = 'forgotten')",
-        params![workspace.id, path, identity],
+    let successors = tx.run(
+        "INSERT INTO workspaces (path, identity) SELECT path, identity FROM workspaces
+         WHERE id = ?1 AND EXISTS (SELECT 1 FROM path_marks WHERE workspace_id = ?1 AND mark = 'forgotten')",
+        [workspace.id],
     )?;
-    if succeeded > 0 {
-        db.run(
+    if successors > 0 {
+        tx.run(
             "UPDATE path_marks SET workspace_id = ? WHERE workspace_id = ? AND mark = 'forgotten'",
-            [db.last_insert_rowid(), workspace.id],
+            params![tx.last_insert_rowid(), workspace.id],
         )?;
     }
     Ok(())
 }
 
 /// Whether a workspace was cut off from its folder.
-pub fn is_retired(db: &Db, workspace: i64) -> Result<bool> {
-    db.value(
-        "SELECT EXISTS (SELECT 1 FROM workspaces WHERE id = ?1 AND path = 'removed ' || id)
-            AND NOT EXISTS (SELECT 1 FROM sessions WHERE workspace_id = ?1)",
-        [workspace],
-    )
+pub fn is_retired(db: &Db, workspace: WorkspaceId) -> Result<bool> {
+    let sql =
+        concat!("SELECT EXISTS (SELECT 1 FROM workspaces WHERE id = ?1 AND retired) AND ", has_no_session!());
+    db.value(sql, [workspace])
 }
 
 /// Deletes some rows of a retired workspace, and at last its own. Returns whether any are left.
-pub fn dismantle(db: &Db, workspace: i64) -> Result<bool> {
+pub fn dismantle(tx: &Tx, workspace: WorkspaceId) -> Result<bool> {
     let tables = [
         ("changes", "snapshot_id, path"),
         ("listings", "path"),
@@ -132,10 +149,11 @@ pub fn dismantle(db: &Db, workspace: i64) -> Result<bool> {
             "DELETE FROM {table} WHERE (workspace_id, {key}) IN
                 (SELECT workspace_id, {key} FROM {table} WHERE workspace_id = ? ORDER BY {key} LIMIT ?)"
         );
-        if db.run(&sql, [workspace, ROWS])? > 0 {
+        if tx.run(&sql, params![workspace, ROWS])? > 0 {
             return Ok(true);
         }
     }
-    Memo::Compacted(workspace).clear(db)?;
-    crate::store::workspaces::remove_if_unused(db, workspace).map(|_| false)
+    Memo::Compacted(workspace).clear(tx)?;
+    remove_if_unused(tx, workspace)?;
+    Ok(false)
 }

@@ -2,14 +2,14 @@
 //!
 //! SQLite needs room in its log even to delete, so a cleanup on a full disk gives this up first.
 
-use std::fs::{File, OpenOptions};
+use std::fs::File;
 use std::io::{self, Read};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use super::space;
 use crate::error::Result;
 use crate::store::Store;
+use crate::sys;
 
 /// The reserve grows with the store, between these sizes.
 const MIN_BYTES: u64 = 4 << 20;
@@ -19,7 +19,7 @@ pub const MAX_BYTES: u64 = 16 << 20;
 pub const BYTES_TO_OPEN: u64 = 256 << 10;
 
 fn open(dir: &Path) -> io::Result<File> {
-    OpenOptions::new().append(true).create(true).mode(0o600).open(dir.join("reserve"))
+    sys::append_private(&dir.join("reserve"))
 }
 
 impl Store {
