@@ -127,7 +127,7 @@ pub struct Written {
     pub key: String,
     /// For an empty conversation, the file may be left to the agent to make.
     pub path: PathBuf,
-    /// Its end.
+    /// Its end. `None` if no file was written.
     pub cursor: Option<String>,
     /// The entry that each of its line keys stands for.
     pub keys: Vec<(String, EntrySeq)>,

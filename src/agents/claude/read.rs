@@ -9,6 +9,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::describe::Fields;
 use super::large_results::{self, References};
@@ -85,8 +86,7 @@ impl Cursor {
 /// A line, with what gives it its place in the tree.
 struct Node {
     uuid: String,
-    /// `Some(None)` starts a conversation; `None` says nothing.
-    parent: Option<Option<String>>,
+    parent: Parent,
     /// The `message.id`, if it is part of a reply.
     reply: Option<String>,
     is_system: bool,
@@ -94,6 +94,14 @@ struct Node {
     line: Box<Line>,
     /// The line that holds the files which its results were saved in.
     large_results: Option<Box<Line>>,
+}
+
+/// What a line says comes before it.
+enum Parent {
+    Line(String),
+    /// It starts a conversation.
+    Nothing,
+    Unsaid,
 }
 
 /// Where a compaction starts.
@@ -120,7 +128,10 @@ impl Boundary {
 
 impl Node {
     fn parent(&self) -> Option<&String> {
-        self.parent.as_ref()?.as_ref()
+        match &self.parent {
+            Parent::Line(uuid) => Some(uuid),
+            Parent::Nothing | Parent::Unsaid => None,
+        }
     }
 }
 
@@ -225,8 +236,13 @@ impl Cursor {
         for reference in &references {
             self.large_results.add(reference);
         }
+        let parent = match &fields.parent_uuid {
+            Some(Value::String(uuid)) => Parent::Line(uuid.clone()),
+            Some(_) => Parent::Nothing,
+            None => Parent::Unsaid,
+        };
         Node {
-            parent: fields.parent_uuid.as_ref().map(string),
+            parent,
             reply: if fields.kind == "assistant" { string(&fields.message["id"]) } else { None },
             is_system: fields.kind == "system",
             boundary: Boundary::of(&fields),
@@ -277,8 +293,8 @@ impl Cursor {
                 self.kept = kept;
                 self.interrupted.clear();
             }
-            (None, Some(Some(parent))) if !in_group => items.push(Item::After(parent)),
-            (None, Some(None)) if !in_group => items.push(Item::Root),
+            (None, Parent::Line(parent)) if !in_group => items.push(Item::After(parent)),
+            (None, Parent::Nothing) if !in_group => items.push(Item::Root),
             (None, _) => {}
         }
         items.extend(node.large_results.map(Item::Line));

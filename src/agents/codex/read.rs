@@ -129,30 +129,47 @@ pub fn batch(path: &Path, cursor: Option<&str>) -> Result<Option<Batch>> {
     Ok(Some(batch))
 }
 
-/// A line's type and payload. The first releases wrote what the model is shown bare.
-pub fn unwrap(line: &Value) -> (&str, &Value) {
-    match line.get("payload") {
-        Some(payload) => (line["type"].as_str().unwrap_or_default(), payload),
-        None if line["type"].is_string() => ("response_item", line),
-        None => ("", line),
+/// What a line of a rollout holds.
+pub enum Payload<'a> {
+    /// Something that the model was shown or said.
+    Item(&'a Value),
+    /// Something that happened, or that the screen showed.
+    Event(&'a Value),
+    Compaction(&'a Value),
+    /// The settings that a turn ran with.
+    Settings,
+    Other,
+}
+
+impl<'a> Payload<'a> {
+    pub fn of(line: &'a Value) -> Self {
+        match (line["type"].as_str(), line.get("payload")) {
+            (Some("response_item"), Some(item)) => Self::Item(item),
+            (Some("event_msg"), Some(event)) => Self::Event(event),
+            (Some("compacted"), Some(compacted)) => Self::Compaction(compacted),
+            (Some("turn_context"), Some(_)) => Self::Settings,
+            // The first releases wrote what the model is shown bare.
+            (Some(_), None) => Self::Item(line),
+            _ => Self::Other,
+        }
     }
 }
 
 impl Cursor {
     fn add(&mut self, record: Record, items: &mut Vec<Item>) {
         self.lacks_ordinal = !record.value["ordinal"].is_u64();
-        let line = match unwrap(&record.value) {
-            ("response_item", item) => self.shown_to_model(item),
-            ("event_msg", event) => self.event(event, items),
-            ("compacted", compacted) => {
+        let line = match Payload::of(&record.value) {
+            Payload::Item(item) => self.shown_to_model(item),
+            Payload::Event(event) => self.event(event, items),
+            Payload::Compaction(compacted) => {
                 items.push(Item::Compact);
                 Some(summary_line(&summary_of(compacted)))
             }
-            ("turn_context", _) => {
+            Payload::Settings => {
                 self.needs_copy |= record.bytes.contains_str("danger-full-access");
                 None
             }
-            _ => None,
+            Payload::Other => None,
         };
         let Some(line) = line else { return };
         let is_prompt = line.prompt.is_some();

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::describe::{ABOUT, is_context};
-use super::read::{self, Cursor};
+use super::read::{self, Cursor, Payload};
 use super::{Codex, rollout};
 use crate::agents::dialogue::Speaker;
 use crate::agents::{Agent, Seed, Written, jsonl};
@@ -108,8 +108,11 @@ impl Rollout {
             Speaker::User => ["user", "input_text", "UserMessage", "text"],
             Speaker::Model => ["assistant", "output_text", "AgentMessage", "Text"],
         };
-        let made_up = || json!({"type": "message", "role": role, "content": [{"type": part, "text": text}]});
-        self.item(seq, original.map_or_else(made_up, Value::clone));
+        let for_model = match original {
+            Some(item) => item.clone(),
+            None => json!({"type": "message", "role": role, "content": [{"type": part, "text": text}]}),
+        };
+        self.item(seq, for_model);
         let item = json!({"type": shown, "id": Uuid::new_v4().to_string(), "content": [{"type": shown_part, "text": text}]});
         let event = self.on_screen(&item);
         self.line("event_msg", &event);
@@ -126,16 +129,16 @@ impl Rollout {
     fn entry(&mut self, entry: &Entry) {
         let seq = entry.seq;
         let line: Value = entry.line_of(&Codex).and_then(|line| jsonl::parse(line).ok()).unwrap_or_default();
-        match (read::unwrap(&line), &entry.message) {
-            (("response_item", item), Some(message)) if message.role != Role::Tool => {
+        match (Payload::of(&line), &entry.message) {
+            (Payload::Item(item), Some(message)) if message.role != Role::Tool => {
                 self.message(seq, Speaker::of(message.role), &message.text, Some(item));
             }
-            (("response_item", item), _) => self.item(seq, item.clone()),
-            (("event_msg", event), None) => {
+            (Payload::Item(item), _) => self.item(seq, item.clone()),
+            (Payload::Event(event), None) => {
                 let event = self.on_screen(&event["item"]);
                 self.entry_line(seq, "event_msg", &event);
             }
-            (("compacted", compacted), _) => {
+            (Payload::Compaction(compacted), _) => {
                 let mut kept = json!({"message": compacted["message"].as_str().unwrap_or_default()});
                 if let Some(history) = compacted["replacement_history"].as_array() {
                     kept["replacement_history"] =

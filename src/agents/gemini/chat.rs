@@ -74,28 +74,33 @@ pub fn ensure_folder_of(dir: &Path) -> Result<PathBuf> {
     Ok(project.join("chats"))
 }
 
-/// Returns a chat's header and, if it is one document, the offset of its messages.
-fn header(file: &File) -> io::Result<(Value, Option<u64>)> {
+/// What a chat starts with.
+#[derive(Default)]
+struct Header {
+    /// Null if they cannot be read.
+    fields: Value,
+    /// The offset of its messages, if it is one document.
+    messages_at: Option<u64>,
+}
+
+fn header(file: &File) -> io::Result<Header> {
     let mut start = Vec::new();
     file.take(HEADER_BYTES).read_to_end(&mut start)?;
     let first_line = start.trim_ascii_start().split_str("\n").next().unwrap_or_default();
     if let Ok(line) = jsonl::parse::<Value>(first_line)
         && line.get("messages").is_none()
     {
-        return Ok((line, None));
+        return Ok(Header { fields: line, messages_at: None });
     }
-    Ok(match start_of_document(&start) {
-        Some((header, messages_at)) => (header, Some(messages_at)),
-        None => (Value::Null, None),
-    })
+    Ok(header_of_document(&start).unwrap_or_default())
 }
 
-/// Returns the fields before a document's messages, and the offset of those.
-fn start_of_document(start: &[u8]) -> Option<(Value, u64)> {
+/// Reads the fields before a document's messages.
+fn header_of_document(start: &[u8]) -> Option<Header> {
     let name = start.find("\"messages\"")?;
     let end = name + start[name..].find_byte(b'[')? + 1;
     let without_messages = [&start[..end], b"]}"].concat();
-    Some((jsonl::parse(&without_messages).ok()?, end as u64))
+    Some(Header { fields: jsonl::parse(&without_messages).ok()?, messages_at: Some(end as u64) })
 }
 
 /// The fields that a document may have after its messages.
@@ -118,12 +123,12 @@ impl Labels {
 
 pub fn identify(path: &Path) -> Result<Option<Identity>> {
     let file = File::open(path).cannot("read", path)?;
-    let (header, messages_at) = header(&file).cannot("read", path)?;
-    let (Some(key), Some(hash)) = (header["sessionId"].as_str(), header["projectHash"].as_str()) else {
+    let Header { fields, messages_at } = header(&file).cannot("read", path)?;
+    let (Some(key), Some(hash)) = (fields["sessionId"].as_str(), fields["projectHash"].as_str()) else {
         return Ok(None);
     };
     let is_document = messages_at.is_some();
-    if header["kind"] == SUBAGENT || (is_document && Labels::of_document(&file).kind == SUBAGENT) {
+    if fields["kind"] == SUBAGENT || (is_document && Labels::of_document(&file).kind == SUBAGENT) {
         return Ok(None);
     }
     // Older releases left no path, but a newer one may have been in the same folder since.
@@ -157,7 +162,7 @@ pub struct Chat {
 impl Chat {
     pub fn open(path: &Path) -> io::Result<Self> {
         let file = File::open(path)?;
-        let (_, messages_at) = header(&file)?;
+        let messages_at = header(&file)?.messages_at;
         Ok(Self { file, messages_at })
     }
 

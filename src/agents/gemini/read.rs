@@ -227,17 +227,21 @@ impl Replay {
         let removed: HashSet<&str> = ids.iter().copied().collect();
         let is_removed =
             |record: &Record| message::counts(&record.value) && removed.contains(id_of(&record.value));
-        let copies =
-            self.waiting.split_off(self.waiting.iter().rposition(is_removed).map_or(0, |last| last + 1));
+        let after_last_removed = self.waiting.iter().rposition(is_removed).map_or(0, |last| last + 1);
+        let copies = self.waiting.split_off(after_last_removed);
         self.flush();
-        if self.cursor.first.as_deref().is_some_and(|first| removed.contains(first))
-            && copies.iter().any(|copy| copy.value["type"] == "gemini")
-        {
-            return self.start_again(copies);
+        let is_first_removed = self.cursor.first.as_deref().is_some_and(|first| removed.contains(first));
+        if is_first_removed && copies.iter().any(|copy| copy.value["type"] == "gemini") {
+            self.start_again(copies);
+        } else {
+            self.waiting = copies;
+            self.flush();
+            self.remove_from_end(ids, &removed);
         }
-        self.waiting = copies;
-        self.flush();
-        // What goes from further up is what a resume forgets, and the conversation keeps that.
+    }
+
+    /// What goes from further up is what a resume forgets, and the conversation keeps that.
+    fn remove_from_end(&mut self, ids: &[&str], removed: &HashSet<&str>) {
         let recent = &self.cursor.recent;
         let gone =
             recent.iter().rev().take_while(|(id, counts)| !counts || removed.contains(id.as_str())).count();
@@ -265,7 +269,8 @@ impl Replay {
         }
         self.flush();
         if self.cursor.first.as_ref().is_some_and(|known| *known != first) {
-            return self.start_again(messages);
+            self.start_again(messages);
+            return;
         }
         self.cursor.recent.clear();
         for record in messages {
