@@ -31,7 +31,9 @@ impl<'a> Output<'a> {
         self.tidy_up_on_signals();
         let folder = Unfinished::inside(target.parent().unwrap_or(target))?;
         let staged = folder.path().join("copy");
-        sys::sync(&create(&staged)?)?;
+        let file = create(&staged)?;
+        sys::sync(&file)?;
+        drop(file);
         fail_point::reach();
         folder.finish(|_| Ok(fs::rename(&staged, target)?))
     }

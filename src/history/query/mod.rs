@@ -7,7 +7,6 @@ pub use spool::Rows;
 
 use crate::base::Base;
 use crate::error::Result;
-use crate::record::catch_up::TranscriptReader;
 use crate::store::query::schema::{self, Table};
 use crate::store::query::{Query, Value};
 use crate::workspace::text;
@@ -24,8 +23,6 @@ impl<'a> Querier<'a> {
 
     /// Checks a query, which can then say what parameters it needs.
     pub fn prepare_query(&self, sql: &str) -> Result<Query> {
-        // What is stored can be asked about even if nothing can be added to it.
-        let _ = TranscriptReader::new(self.base).catch_up_on_all();
         Query::new(&self.base.store.dir, sql, diff)
     }
 

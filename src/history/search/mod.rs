@@ -11,7 +11,6 @@ pub use words::Words;
 
 use crate::base::Base;
 use crate::error::{Error, Result};
-use crate::record::catch_up::TranscriptReader;
 use crate::store::search::{self, Filter, Index};
 use ranking::Ranking;
 
@@ -39,8 +38,6 @@ impl<'a> Searcher<'a> {
 
     /// Returns the best `limit` texts that hold all of `words`.
     pub fn search(&self, words: &Words, filter: &Filter, limit: usize) -> Result<Results> {
-        // What is stored can be searched even if nothing can be added to it.
-        let _ = TranscriptReader::new(self.base).catch_up_on_all();
         match index::with_current(self.base, |index| self.best_matches(Some(index), words, filter, limit)) {
             Ok(results) => Ok(results),
             Err(problem) => {
