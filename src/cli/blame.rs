@@ -47,7 +47,7 @@ impl Blame {
         }
         let lines = (1..).zip(&blame.lines).map(|(line, (text, origin))| Line {
             line,
-            text: super::sql::spell_bytes(text),
+            text: text::spell_bytes(text),
             origin: &blame.origins[*origin],
         });
         if cx.json {
@@ -55,7 +55,8 @@ impl Blame {
         }
         let room = (text::width() / 5).min(PROMPT_COLUMNS);
         let prompt = |origin: &Origin| one_line(origin.prompt.as_deref().unwrap_or_default(), room);
-        let (who_width, digits) = (widest_author(blame.origins.iter()), blame.lines.len().to_string().len());
+        let who_width = widest_author(blame.origins.iter());
+        let digits = blame.lines.len().to_string().len();
         let prompt_width = blame.origins.iter().map(|origin| prompt(origin).width()).max().unwrap_or(0);
         let margin = |origin: &Origin| {
             format!(
@@ -84,9 +85,10 @@ impl Blame {
 pub fn log_paths(cx: &mut Context, session: Option<&str>, paths: &[PathBuf]) -> Result<()> {
     let ckpt = cx.ckpt()?;
     let session = session.or(cx.session.as_deref()).map(|name| ckpt.session(&cx.dir, name)).transpose()?;
-    let workspace = session
-        .as_ref()
-        .map_or_else(|| ckpt.locator().workspace(&cx.dir), |named| Ok(named.workspace.clone()))?;
+    let workspace = match &session {
+        Some(named) => named.workspace.clone(),
+        None => ckpt.locator().workspace(&cx.dir)?,
+    };
     // For a session that works elsewhere, paths start at its top.
     let dir = if cx.dir.starts_with(&workspace.path) { &cx.dir } else { &workspace.path };
     let paths: Vec<RelPath> = paths.iter().map(|path| workspace.path_of(dir, path)).collect::<Result<_>>()?;
@@ -107,7 +109,9 @@ pub fn log_paths(cx: &mut Context, session: Option<&str>, paths: &[PathBuf]) -> 
         let title =
             if *active == Some(false) { paint(DIM, title + " (abandoned)") } else { paint(BOLD, title) };
         cx.say(format!("{}{title}", author_and_age(&entry.origin, width, cx.now())))?;
-        entry.files.iter().try_for_each(|file| cx.say(format!("    {}", turn::file_line(file))))?;
+        for file in &entry.files {
+            cx.say(format!("    {}", turn::file_line(file)))?;
+        }
     }
     Ok(())
 }

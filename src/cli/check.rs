@@ -29,7 +29,9 @@ impl Check {
         if cx.json {
             cx.print_json(&findings)?;
         } else {
-            findings.faults.iter().try_for_each(|fault| cx.say(name(fault)))?;
+            for fault in &findings.faults {
+                cx.say(name(fault))?;
+            }
             for damaged in &findings.damaged {
                 let users = if damaged.used_by.is_empty() {
                     "part of other content".into()

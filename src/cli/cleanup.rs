@@ -70,8 +70,11 @@ impl Cleanup {
         if cx.json {
             print_json(cx, &done, true)?;
         }
-        summarize(cx, &ckpt, &done)?;
-        done.problem.map_or(Ok(()), |problem| Err(problem.context("the cleanup is not complete")))
+        report(cx, &ckpt, &done)?;
+        match done.problem {
+            Some(problem) => Err(problem.context("the cleanup is not complete")),
+            None => Ok(()),
+        }
     }
 }
 
@@ -103,7 +106,9 @@ fn show_plan(cx: &mut Context, ckpt: &Ckpt, plan: &cleanup::Cleanup) -> Result<(
     }
     for (sessions, heading) in groups.iter().filter(|(sessions, _)| !sessions.is_empty()) {
         cx.say(format!("{heading}: {}", count(sessions.len(), "session")))?;
-        sessions.iter().try_for_each(|session| show_session(cx, ckpt, session))?;
+        for session in sessions.iter() {
+            show_session(cx, ckpt, session)?;
+        }
     }
     let later = match plan.freed_later {
         0 => String::new(),
@@ -118,15 +123,19 @@ fn show_plan(cx: &mut Context, ckpt: &Ckpt, plan: &cleanup::Cleanup) -> Result<(
 
 /// One line by which to recognise a session.
 pub fn show_session(cx: &mut Context, ckpt: &Ckpt, session: &Session) -> Result<()> {
-    let first =
-        ckpt.log().overviews([session.clone()])?.pop().and_then(|only| only.first_prompt).unwrap_or_default();
-    let (label, active) = (name(session.label()), text::ago(session.last_active_at, cx.now()));
+    let overview = ckpt.log().overviews([session.clone()])?.pop();
+    let first_prompt = overview.and_then(|overview| overview.first_prompt).unwrap_or_default();
+    let label = name(session.label());
+    let active = text::ago(session.last_active_at, cx.now());
     let place = folder(&session.workspace.path);
     let room = text::width().saturating_sub(label.len() + place.len() + 17).max(20);
-    cx.say(format!("  {}  {active:>8}  {place}  {}", paint(CYAN, label), one_line(&first, room)).trim_end())
+    cx.say(
+        format!("  {}  {active:>8}  {place}  {}", paint(CYAN, label), one_line(&first_prompt, room))
+            .trim_end(),
+    )
 }
 
-fn summarize(cx: &mut Context, ckpt: &Ckpt, done: &cleanup::Cleanup) -> Result<()> {
+fn report(cx: &mut Context, ckpt: &Ckpt, done: &cleanup::Cleanup) -> Result<()> {
     let sessions = |list: &[Session]| count(list.len(), "session");
     if !done.restored.is_empty() {
         cx.note(format!("Took {} out of the trash", sessions(&done.restored)))?;
@@ -173,7 +182,6 @@ impl Unpin {
 }
 
 fn set_pinned(cx: &mut Context, named: Option<&str>, pinned: bool) -> Result<()> {
-    cx.starts_cleanup = false;
     let before = cx.session(named, Intent::Change)?;
     let ckpt = cx.ckpt()?;
     let session = ckpt.expiry().set_pinned(&before, pinned)?;

@@ -112,7 +112,8 @@ fn workspace_for(cx: &mut Context, setting: &Setting) -> Result<PathBuf> {
         return Err(Error::new(format!("{} is the same for every workspace", setting.key))
             .with_hint("leave out --workspace"));
     }
-    Ok(cx.ckpt_quietly()?.locator().find_workspace(&cx.dir)?.0)
+    let (top, _) = cx.ckpt_quietly()?.locator().find_workspace(&cx.dir)?;
+    Ok(top)
 }
 
 fn describe(setting: &Setting, value: Value) -> Result<Value> {

@@ -31,13 +31,14 @@ pub fn carry_out(cx: &mut Context, mut request: Request, consent: Consent) -> Re
     }
     let is_confirmed = cx.is_confirmed(consent);
     let may_ask = cx.can_ask && !is_confirmed && !consent.dry_run;
-    let own_session =
-        if cx.typed_in.is_some() && !consent.yes { Some(cx.named_session(None)?) } else { None };
-    let is_meant = |plan: &Plan| match &own_session {
-        Some(own) if plan.reverses.is_some() => {
-            own.as_ref().is_some_and(|own| own.id == plan.session.id) && !plan.prompt_has_followed
+    let needs_own_session = cx.typed_in.is_some() && !consent.yes;
+    let own_session = if needs_own_session { cx.named_session(None)? } else { None };
+    let is_meant = |plan: &Plan| {
+        if !needs_own_session || plan.reverses.is_none() {
+            return true;
         }
-        _ => true,
+        let is_own = own_session.as_ref().is_some_and(|own| own.id == plan.session.id);
+        is_own && !plan.prompt_has_followed
     };
     let mut plan = match ckpt.rewinder().apply_if(&request, |plan| is_confirmed && is_meant(plan)) {
         Err(error) if error.kind() == ErrorKind::Unprotected && request.way.restores_both() => {
@@ -53,7 +54,8 @@ pub fn carry_out(cx: &mut Context, mut request: Request, consent: Consent) -> Re
     let mut may_offer_unsure = may_ask && matches!(plan.kind, RewindKind::Rewind | RewindKind::Revert);
     show(cx, &plan, consent)?;
     while !plan.is_applied {
-        let is_offered = std::mem::take(&mut may_offer_unsure) && has_unsure_to_offer(&plan);
+        let is_offered = may_offer_unsure && has_unsure_to_offer(&plan);
+        may_offer_unsure = false;
         let answer = if is_offered && cx.ask_yes_or_no("Take back the unsure changes too?", false)? {
             request.unsure = true;
             Ok(Answer::Replan)
@@ -66,10 +68,11 @@ pub fn carry_out(cx: &mut Context, mut request: Request, consent: Consent) -> Re
                 let shown = plan;
                 plan = ckpt.rewinder().apply_if(&request, |fresh| fresh.does_the_same_as(&shown))?;
                 if plan.is_applied {
-                    let is_news = |warning: &&String| {
-                        !shown.warnings.contains(warning) && !shown.dangers.contains(warning)
-                    };
-                    plan.warnings.iter().filter(is_news).try_for_each(|warning| cx.warn(warning))?;
+                    for warning in &plan.warnings {
+                        if !shown.warnings.contains(warning) && !shown.dangers.contains(warning) {
+                            cx.warn(warning)?;
+                        }
+                    }
                     break;
                 }
                 cx.warn("something changed while you were reading, so here is the plan again")?;
@@ -78,7 +81,8 @@ pub fn carry_out(cx: &mut Context, mut request: Request, consent: Consent) -> Re
                 if cx.json {
                     cx.print_json(&plan)?;
                 }
-                return answer.map(|_| plan);
+                answer?;
+                return Ok(plan);
             }
         }
         show(cx, &plan, consent)?;
@@ -238,7 +242,8 @@ pub fn how_to_go_on(cx: &mut Context, plan: &Plan) -> Result<()> {
         }
     }
     // An undo acts where it is run, which need not be where a conversation was rewound from.
-    if ckpt.locator().find_workspace(&cx.dir)?.1.is_none_or(|here| here.id != plan.session.workspace.id) {
+    let (_, here) = ckpt.locator().find_workspace(&cx.dir)?;
+    if here.is_none_or(|here| here.id != plan.session.workspace.id) {
         cx.work_in(&plan.session.workspace.path);
     }
     match (plan.kind, &plan.reverses) {

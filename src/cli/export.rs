@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::history::export::{Chapter, Document};
 use crate::history::privacy::{Policy, Withheld};
 use crate::locate::Intent;
-use crate::model::{Message, Role, Time, path_to_text, some_of};
+use crate::model::{Message, Role, SessionId, Time, path_to_text, some_of};
 use crate::render::text::{self, count, name, one_line, safe};
 
 const CAUTION: &str = "Shell output and replies may still hold secrets.";
@@ -66,7 +66,9 @@ enum Format {
 impl Export {
     pub fn run(mut self, cx: &mut Context) -> Result<()> {
         let ckpt = cx.ckpt()?;
-        self.output.take_if(|path| path == Path::new("-"));
+        if self.output.as_deref() == Some(Path::new("-")) {
+            self.output = None;
+        }
         let format = self.format(cx)?;
         let policy =
             Policy { hides_private: !self.everything, masks_tokens: !self.everything && !self.no_mask };
@@ -91,14 +93,17 @@ impl Export {
             };
             (Box::new(io::Cursor::new(text)), document.withheld)
         };
-        let mut copy = |to: &mut dyn Write| Ok(io::copy(&mut content, to).map(drop)?);
+        let mut copy = |to: &mut dyn Write| {
+            io::copy(&mut content, to)?;
+            Ok(())
+        };
         let Some(output) = &self.output else {
             copy(&mut cx.out)?;
             return report(cx, policy, &withheld);
         };
         ckpt.exporter().write_export(&cx.dir.join(output), copy)?;
         if cx.json {
-            let ids: Vec<&str> = sessions.iter().map(|session| session.id.as_str()).collect();
+            let ids: Vec<&SessionId> = sessions.iter().map(|session| &session.id).collect();
             cx.print_json(&json!({"path": path_to_text(output), "sessions": ids, "withheld": withheld}))?;
         }
         let what = if self.all {
@@ -113,10 +118,12 @@ impl Export {
     fn format(&self, cx: &Context) -> Result<Format> {
         let suggested =
             self.output.as_ref().and_then(|path| Format::from_str(path.extension()?.to_str()?, true).ok());
-        let usual = match (self.all, cx.json && self.output.is_none()) {
-            (true, _) => Format::Bundle,
-            (_, true) => Format::Json,
-            _ => Format::Md,
+        let usual = if self.all {
+            Format::Bundle
+        } else if cx.json && self.output.is_none() {
+            Format::Json
+        } else {
+            Format::Md
         };
         match self.format.or(suggested).unwrap_or(usual) {
             Format::Bundle if self.output.is_none() && (cx.is_terminal || cx.typed_in.is_some()) => {
@@ -139,29 +146,32 @@ fn report(cx: &mut Context, policy: Policy, withheld: &Withheld) -> Result<()> {
     if policy == Policy::EVERYTHING {
         return cx.warn("nothing was left out or masked, so this may hold secrets");
     }
-    let notice = notice(withheld);
-    cx.note(name(&notice))?;
-    if notice == CAUTION { Ok(()) } else { cx.hint("--everything leaves nothing out, for your own use") }
+    cx.note(name(notice(withheld)))?;
+    if !withheld.files.is_empty() || withheld.calls > 0 || withheld.masked {
+        cx.hint("--everything leaves nothing out, for your own use")?;
+    }
+    Ok(())
 }
 
 /// Says what was held back, and what may not have been.
 fn notice(withheld: &Withheld) -> String {
     let Withheld { files, calls, masked } = withheld;
-    let sentences = [
-        (!files.is_empty(), format!("Left out the content of {}.", some_of(files.iter()))),
-        (*calls > 0, format!("Left out {} naming a private path.", count(*calls, "call"))),
-        (*masked, "Masked what looks like a secret.".into()),
-        (true, CAUTION.into()),
-    ];
-    sentences
-        .into_iter()
-        .filter_map(|(holds, sentence)| holds.then_some(sentence))
-        .collect::<Vec<_>>()
-        .join(" ")
+    let mut sentences = Vec::new();
+    if !files.is_empty() {
+        sentences.push(format!("Left out the content of {}.", some_of(files.iter())));
+    }
+    if *calls > 0 {
+        sentences.push(format!("Left out {} naming a private path.", count(*calls, "call")));
+    }
+    if *masked {
+        sentences.push("Masked what looks like a secret.".into());
+    }
+    sentences.push(CAUTION.into());
+    sentences.join(" ")
 }
 
 fn json_text(document: &Document) -> Result<String> {
-    Ok(format!("{}\n", crate::render::text::safe_json(&serde_json::to_string_pretty(document)?)))
+    Ok(format!("{}\n", text::safe_json(&serde_json::to_string_pretty(document)?)))
 }
 
 /// Stored text with its control characters spelled out, and plain line ends.
@@ -196,7 +206,8 @@ impl Document {
 
     fn subtitle(&self) -> String {
         let turns = count(self.turns.iter().filter(|turn| turn.prompt.is_some()).count(), "turn");
-        let (start, end) = (minute(self.created_at), minute(self.last_active_at));
+        let start = minute(self.created_at);
+        let end = minute(self.last_active_at);
         name(format!("{} in {}, {turns}, {start} to {end}", self.agent, self.workspace))
     }
 }
@@ -212,10 +223,13 @@ impl Chapter {
 
     /// When it was, and what is special about it.
     fn subtitle(&self) -> String {
-        let flags = [(!self.active, ", abandoned"), (!self.protected, ", files not captured")];
-        flags
-            .into_iter()
-            .filter(|(holds, _)| *holds)
-            .fold(minute(self.created_at), |line, (_, flag)| line + flag)
+        let mut line = minute(self.created_at);
+        if !self.active {
+            line += ", abandoned";
+        }
+        if !self.protected {
+            line += ", files not captured";
+        }
+        line
     }
 }

@@ -54,10 +54,10 @@ impl Forget {
         let ckpt = cx.ckpt_quietly()?;
         if let Some(typed) = &self.capture_again {
             let glob = ckpt.forgetter().capture_again(&cx.dir, typed)?;
-            return match cx.json {
-                true => cx.print_json(&json!({"captured_again": glob})),
-                false => cx.note(format!("{} is captured again from the next checkpoint on", name(typed))),
-            };
+            if cx.json {
+                return cx.print_json(&json!({"captured_again": glob}));
+            }
+            return cx.note(format!("{} is captured again from the next checkpoint on", name(typed)));
         }
         let mut subject = self.subject(cx, &ckpt)?;
         let plan = ckpt.forgetter().plan_forget(&mut subject)?;
@@ -78,18 +78,20 @@ impl Forget {
         for warning in done.warnings.iter().filter(|warning| !plan.warnings.contains(warning)) {
             cx.warn(warning)?;
         }
-        summarize(cx, &subject, &done)
+        report(cx, &subject, &done)
     }
 
     fn subject(&self, cx: &mut Context, ckpt: &Ckpt) -> Result<Subject> {
-        match (&self.path, self.text.as_deref()) {
-            (Some(typed), _) => {
-                ckpt.forgetter().glob(&cx.dir, typed).map(|(workspace, glob)| Subject::Path(workspace, glob))
-            }
-            (_, Some("-")) => Subject::text(&read_secret(cx)?),
-            (_, Some(text)) => Subject::text(text),
-            _ => {
-                Ok(Subject::Session(ckpt.session(&cx.dir, self.name.as_deref().unwrap_or_default())?.into()))
+        if let Some(typed) = &self.path {
+            let (workspace, glob) = ckpt.forgetter().glob(&cx.dir, typed)?;
+            return Ok(Subject::Path(workspace, glob));
+        }
+        match self.text.as_deref() {
+            Some("-") => Subject::text(&read_secret(cx)?),
+            Some(text) => Subject::text(text),
+            None => {
+                let session = ckpt.session(&cx.dir, self.name.as_deref().unwrap_or_default())?;
+                Ok(Subject::Session(session.into()))
             }
         }
     }
@@ -126,13 +128,13 @@ fn show_plan(cx: &mut Context, ckpt: &Ckpt, subject: &Subject, plan: &Forgotten)
         (Subject::Text(_), Some(amounts)) => cx.say(format!("The text is in {amounts}."))?,
     }
     for file in &plan.files {
-        let (path, fate) = match subject {
-            Subject::Text(_) if file.blocked => (
-                folder(&file.workspace.path.join(&file.path)),
-                "; it is still in the file, which will not be captured",
-            ),
-            Subject::Text(_) => (folder(&file.workspace.path.join(&file.path)), ""),
-            _ => (name(&file.path), ""),
+        let is_text = matches!(subject, Subject::Text(_));
+        // A text may be in any workspace.
+        let path = if is_text { folder(&file.workspace.path.join(&file.path)) } else { name(&file.path) };
+        let fate = if is_text && file.blocked {
+            "; it is still in the file, which will not be captured"
+        } else {
+            ""
         };
         cx.say(format!("  {path}  {}", paint(DIM, format!("{}{fate}", count(file.versions, "version")))))?;
     }
@@ -142,17 +144,21 @@ fn show_plan(cx: &mut Context, ckpt: &Ckpt, subject: &Subject, plan: &Forgotten)
 /// Such as "2 messages, 3 versions of 1 file". `None` if there is nothing.
 fn amounts(forgotten: &Forgotten) -> Option<String> {
     let Forgotten { messages, lines, other_rows, files, .. } = forgotten;
-    let rows = [(messages, "message"), (lines, "transcript line"), (other_rows, "other record")];
-    let mut parts: Vec<_> =
-        rows.iter().filter(|(rows, _)| **rows > 0).map(|(rows, noun)| count(**rows, noun)).collect();
+    let mut parts = Vec::new();
+    for (number, noun) in [(*messages, "message"), (*lines, "transcript line"), (*other_rows, "other record")]
+    {
+        if number > 0 {
+            parts.push(count(number, noun));
+        }
+    }
     if !files.is_empty() {
         let versions = files.iter().map(|file| file.versions).sum();
         parts.push(format!("{} of {}", count(versions, "version"), count(files.len(), "file")));
     }
-    (!parts.is_empty()).then(|| parts.join(", "))
+    if parts.is_empty() { None } else { Some(parts.join(", ")) }
 }
 
-fn summarize(cx: &mut Context, subject: &Subject, done: &Forgotten) -> Result<()> {
+fn report(cx: &mut Context, subject: &Subject, done: &Forgotten) -> Result<()> {
     cx.note(match (subject, amounts(done)) {
         (Subject::Session(session), _) => format!("Forgot session {}", name(session.label())),
         (_, None) => "Wiped the traces of deleted rows".into(),
@@ -162,7 +168,9 @@ fn summarize(cx: &mut Context, subject: &Subject, done: &Forgotten) -> Result<()
         (Subject::Text(_), Some(amounts)) => format!("Forgot the text in {amounts}"),
     })?;
     cx.note("The agent's own transcripts may still hold it, and so may backups and exports.")?;
-    done.transcripts.iter().try_for_each(|path| cx.note(format!("  {}", folder(path.as_ref()))))?;
+    for path in &done.transcripts {
+        cx.note(format!("  {}", folder(path.as_ref())))?;
+    }
     if let Subject::Path(..) = subject {
         // Not through `Context::hint`: at an agent's prompt there is no stdin to paste into.
         let hint = "hint: if an agent has read such a file, `ckpt forget --text -` in a terminal removes a secret from conversations";

@@ -40,14 +40,15 @@ pub struct ForkSession {
 
 impl ForkSession {
     pub fn run(self, cx: &mut Context) -> Result<()> {
-        let parent = cx
-            .sole_session([self.at.as_ref().and_then(|at| at.session.as_deref()), self.session.as_deref()])?;
+        let session_in_checkpoint = self.at.as_ref().and_then(|at| at.session.as_deref());
+        let parent = cx.sole_session([session_in_checkpoint, self.session.as_deref()])?;
         let place = match (self.into, self.worktree) {
             (Some(folder), _) => Place::Folder(cx.dir.join(folder)),
             (_, Some(folder)) => Place::Worktree(cx.dir.join(folder)),
             _ => Place::Here,
         };
-        fork(cx, &parent, &ForkOptions { at: self.at.map(|at| at.point), place, name: self.name }).map(drop)
+        fork(cx, &parent, &ForkOptions { at: self.at.map(|at| at.point), place, name: self.name })?;
+        Ok(())
     }
 }
 
@@ -70,7 +71,7 @@ pub fn fork(cx: &mut Context, parent: &Session, options: &ForkOptions) -> Result
         if in_place { "in this folder".into() } else { format!("in {}", folder(&fork.workspace.path)) };
     cx.note(format!("Forked session {} as {}, {place}", safe(parent.label()), safe(fork.label())))?;
     report_lacks(cx, &lacks)?;
-    if let Some(at) = options.at.as_ref().filter(|_| in_place) {
+    if in_place && let Some(at) = &options.at {
         cx.hint(format!(
             "no file changed; `ckpt rewind {}@{} --code` restores those of that moment",
             fork.id,

@@ -29,10 +29,10 @@ impl Import {
     pub fn run(self, cx: &mut Context) -> Result<()> {
         let ckpt = cx.ckpt()?;
         let paths: Vec<PathBuf> = self.paths.iter().map(|path| cx.dir.join(path)).collect();
-        let workspace = self
-            .workspace
-            .map(|dir| cx.dir.join(&dir).canonicalize().cannot("import into", dir))
-            .transpose()?;
+        let workspace = match &self.workspace {
+            Some(dir) => Some(cx.dir.join(dir).canonicalize().cannot("import into", dir)?),
+            None => None,
+        };
         let imported = ckpt.importer().import(&paths, &cx.dir, workspace.as_deref())?;
         for failure in &imported.failed {
             cx.warn(format!("skipped {}: {}", failure.path.display(), failure.error))?;
@@ -43,21 +43,20 @@ impl Import {
         if cx.json {
             cx.print_json(&imported)?;
         }
-        let counts = [
-            (imported.updated, format!("{} updated", imported.updated)),
-            (imported.unchanged, format!("{} known already", imported.unchanged)),
-            (imported.skipped_lines, format!("{} skipped", count(imported.skipped_lines, "unreadable line"))),
-            (
-                imported.other_files,
-                format!("{} without a conversation skipped", count(imported.other_files, "file")),
-            ),
-        ];
-        let rest: String = counts
-            .into_iter()
-            .filter(|(number, _)| *number > 0)
-            .map(|(_, words)| format!(", {words}"))
-            .collect();
-        cx.note(format!("Imported {}{rest}", count(imported.sessions.len(), "session")))?;
+        let mut counts = vec![count(imported.sessions.len(), "session")];
+        if imported.updated > 0 {
+            counts.push(format!("{} updated", imported.updated));
+        }
+        if imported.unchanged > 0 {
+            counts.push(format!("{} known already", imported.unchanged));
+        }
+        if imported.skipped_lines > 0 {
+            counts.push(format!("{} skipped", count(imported.skipped_lines, "unreadable line")));
+        }
+        if imported.other_files > 0 {
+            counts.push(format!("{} without a conversation skipped", count(imported.other_files, "file")));
+        }
+        cx.note(format!("Imported {}", counts.join(", ")))?;
         match imported.sessions.len() + imported.updated + imported.unchanged {
             0 if !imported.failed.is_empty() => Err(Error::new("no file could be imported")
                 .with_hint("`ckpt import` alone looks in the agents' usual places")),

@@ -51,7 +51,7 @@ impl Install {
         let program = sys::on_path("ckpt")
             .find(|path| path.canonicalize().is_ok_and(|target| target == real))
             .unwrap_or(real);
-        for_each(cx, &chosen, |cx, agent| install(cx, agent, &program))
+        for_each_agent(cx, &chosen, |cx, agent| install(cx, agent, &program))
     }
 }
 
@@ -82,7 +82,7 @@ impl Uninstall {
             Some(agent) => vec![agent],
             None => agents::ALL.to_vec(),
         };
-        for_each(cx, &chosen, uninstall)?;
+        for_each_agent(cx, &chosen, uninstall)?;
         let store = Locations::of_user()?.store;
         if store.exists() {
             cx.hint(format!("your history stays in {}; delete that folder to remove it", folder(&store)))?;
@@ -100,16 +100,16 @@ fn uninstall(cx: &mut Context, agent: &dyn Agent) -> Result<Value> {
     Ok(json!({"agent": agent.name(), "path": path.as_deref().map(path_to_text)}))
 }
 
-/// Does `work` for each agent, so that one's failure does not stop the others.
-fn for_each(
+/// Does `action` for each agent, so that one's failure does not stop the others.
+fn for_each_agent(
     cx: &mut Context,
     chosen: &[&dyn Agent],
-    work: impl Fn(&mut Context, &dyn Agent) -> Result<Value>,
+    action: impl Fn(&mut Context, &dyn Agent) -> Result<Value>,
 ) -> Result<()> {
     let mut reports = Vec::new();
     let mut last_failure = None;
     for agent in chosen {
-        match work(cx, *agent) {
+        match action(cx, *agent) {
             Ok(report) => reports.push(report),
             Err(error) => {
                 if let Some(earlier) = last_failure.replace(error.context(agent.title())) {

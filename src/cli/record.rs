@@ -42,7 +42,7 @@ struct Input {
     #[serde(flatten)]
     kind: Kind,
     #[serde(flatten)]
-    rest: BTreeMap<String, IgnoredAny>,
+    other_fields: BTreeMap<String, IgnoredAny>,
 }
 
 #[derive(Deserialize)]
@@ -88,12 +88,38 @@ impl Record {
     }
 }
 
-fn record_line(
-    cx: &mut Context,
-    line: &[u8],
-    acknowledge: bool,
-    unknown: &mut HashSet<String>,
-) -> Result<()> {
+impl Kind {
+    fn label(&self) -> &'static str {
+        match self {
+            Self::Prompt { .. } => "prompt",
+            Self::ToolStart { .. } => "tool_start",
+            Self::ToolEnd { .. } => "tool_end",
+            Self::Message { .. } => "message",
+            Self::TurnEnd => "turn_end",
+        }
+    }
+
+    fn into_event(self, id: Option<String>) -> Result<Event> {
+        let call_key = id.ok_or_else(|| Error::new("missing field `id`"));
+        let event = match self {
+            Self::Prompt { text } => Event::Prompt(text),
+            Self::ToolStart { name, paths, input } => {
+                let paths = paths.unwrap_or_default();
+                let listed = paths.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>().join(" ");
+                let summary = input["command"].as_str().or(input.as_str()).unwrap_or(&listed);
+                let writes = if paths.is_empty() { Writes::Anything } else { Writes::Paths(paths) };
+                Event::ToolStart(Call::new(call_key?, name, summary, writes))
+            }
+            Self::ToolEnd { failed } => Event::ToolEnd { key: call_key?, failed: failed.unwrap_or(false) },
+            Self::Message { role, text } => Event::Message(role, text),
+            Self::TurnEnd => Event::TurnEnd(Running::default()),
+        };
+        Ok(event)
+    }
+}
+
+/// Returns `None` for an empty line.
+fn parse_line(line: &[u8]) -> Result<Option<Input>> {
     if line.len() as u64 > MAX_EVENT_BYTES {
         return Err(Error::new("the event is over 64 MiB").with_hint("shorten its text or input"));
     }
@@ -102,46 +128,36 @@ fn record_line(
         .trim_start_matches('\u{feff}')
         .trim();
     if line.is_empty() {
-        return Ok(());
+        return Ok(None);
     }
-    // The position that serde adds counts lines from this one.
-    let input: Input = serde_json::from_str(line)
-        .map_err(|cause| Error::new(cause.to_string().replace(" at line 1 column", " at column")))?;
+    let input: Input = serde_json::from_str(line).map_err(|cause| describe_bad_json(&cause))?;
     if input.session.trim().is_empty() {
         return Err(Error::new("its session is empty"));
     }
-    for field in input.rest.keys().filter(|field| !FIELDS.contains(&field.as_str())) {
+    Ok(Some(input))
+}
+
+/// serde counts lines from this one, and has no way to leave that number out of its message.
+fn describe_bad_json(cause: &serde_json::Error) -> Error {
+    Error::new(cause.to_string().replace(" at line 1 column", " at column"))
+}
+
+fn record_line(
+    cx: &mut Context,
+    line: &[u8],
+    acknowledge: bool,
+    unknown: &mut HashSet<String>,
+) -> Result<()> {
+    let Some(input) = parse_line(line)? else { return Ok(()) };
+    for field in input.other_fields.keys().filter(|field| !FIELDS.contains(&field.as_str())) {
         if unknown.insert(field.clone()) {
             cx.warn(format!(
                 "the unknown field {field:?} is ignored; `ckpt record --help` shows each event"
             ))?;
         }
     }
-    let key = || input.id.clone().ok_or_else(|| Error::new("missing field `id`"));
-    let (label, event) = match input.kind {
-        Kind::Prompt { text } => ("prompt", Event::Prompt(text)),
-        Kind::ToolStart { name, paths, input } => {
-            let paths = paths.filter(|paths| !paths.is_empty());
-            let listed =
-                paths.iter().flatten().map(|path| path.to_string_lossy()).collect::<Vec<_>>().join(" ");
-            let summary = input["command"].as_str().or(input.as_str()).unwrap_or(&listed);
-            (
-                "tool_start",
-                Event::ToolStart(Call::new(
-                    key()?,
-                    name,
-                    summary,
-                    paths.map_or(Writes::Anything, Writes::Paths),
-                )),
-            )
-        }
-        Kind::ToolEnd { failed } => {
-            ("tool_end", Event::ToolEnd { key: key()?, failed: failed.unwrap_or(false) })
-        }
-        Kind::Message { role, text } => ("message", Event::Message(role, text)),
-        Kind::TurnEnd => ("turn_end", Event::TurnEnd(Running::default())),
-    };
-    let id = input.id.map(|id| format!("{label} {id}"));
+    let id = input.id.as_ref().map(|id| format!("{} {id}", input.kind.label()));
+    let event = input.kind.into_event(input.id)?;
     let options = RecordOptions { id: id.as_deref(), deadline: None };
     let recorded = cx.ckpt()?.record_all(&Caller::harness(&input.session, &cx.dir), &[event], options)?;
     if recorded.session.is_none() {
@@ -155,7 +171,12 @@ fn record_line(
     }
     cx.warn_of_each(&recorded.notices)?;
     if let Some(checkpoint) = recorded.checkpoint {
-        cx.print_json(&json!({"session": recorded.session, "checkpoint": checkpoint, "unprotected": problem, "context": recorded.context}))?;
+        cx.print_json(&json!({
+            "session": recorded.session,
+            "checkpoint": checkpoint,
+            "unprotected": problem,
+            "context": recorded.context,
+        }))?;
     } else if acknowledge {
         cx.print_json(&json!({"session": recorded.session, "unprotected": problem}))?;
     }

@@ -38,11 +38,8 @@ impl Save {
         if self.name.is_some() && !session.pinned {
             cx.note("The session is now pinned, so it never expires.")?;
         }
-        cx.hint(format!(
-            "`ckpt rewind {}` comes back here",
-            command([
-                format!("{}@{}", session.id, self.name.unwrap_or_else(|| checkpoint.to_string())).as_str()
-            ])
-        ))
+        let point = self.name.unwrap_or_else(|| checkpoint.to_string());
+        let target = format!("{}@{point}", session.id);
+        cx.hint(format!("`ckpt rewind {}` comes back here", command([target.as_str()])))
     }
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::path::PathBuf;
 
-use chrono::{DateTime, Days, Local, NaiveDate, NaiveTime, TimeDelta, Utc};
+use chrono::{Local, NaiveDate};
 use clap::Args;
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
@@ -11,7 +11,7 @@ use unicode_width::UnicodeWidthStr;
 use super::Context;
 use crate::error::Result;
 use crate::history::search::{Hit, Results, WayBack, Words};
-use crate::model::{Point, Time, path_to_text};
+use crate::model::{Point, SessionId, Time, path_to_text};
 use crate::render::text::{self, BOLD, CYAN, DIM, YELLOW, name, paint};
 use crate::store::search::{Filter, Kind};
 
@@ -52,7 +52,7 @@ pub struct Search {
 
 #[derive(Serialize)]
 struct Row<'a> {
-    session: &'a str,
+    session: &'a SessionId,
     #[serde(flatten)]
     hit: &'a Hit,
     snippet: String,
@@ -67,22 +67,7 @@ impl Search {
     pub fn run(self, cx: &mut Context) -> Result<()> {
         let words = Words::new(&self.text.join(" "))?;
         let ckpt = cx.ckpt()?;
-        let folder = self.workspace.or(self.here.then(PathBuf::new)).map(|folder| cx.dir.join(folder));
-        let filter = Filter {
-            workspace: folder
-                .map(|folder| ckpt.locator().workspace(&folder))
-                .transpose()?
-                .map(|workspace| workspace.id),
-            agent: self.agent.map(|agent| agent.to_lowercase()),
-            session: cx
-                .session
-                .as_ref()
-                .map(|name| ckpt.session(&cx.dir, name))
-                .transpose()?
-                .map(|found| found.id),
-            since: self.since.map(|period| period.start),
-            before: self.until.map(|period| period.end),
-        };
+        let filter = self.filter(cx)?;
         cx.catch_up_on_transcripts()?;
         let Results { hits, ranked, stopped_early, problem } =
             ckpt.searcher().search(&words, &filter, self.limit as usize)?;
@@ -97,30 +82,51 @@ impl Search {
         } else {
             print(cx, &hits, &words)?;
         }
-        let (latest, narrow) = if stopped_early {
-            ("the latest ", "; more words, --here or --until reach older ones")
-        } else {
-            ("", "")
-        };
-        if ranked > hits.len() || stopped_early {
-            let note =
-                format!("The best {} of {latest}{ranked} matches; --limit shows more{narrow}", hits.len());
-            if cx.is_terminal && !cx.json { cx.say(paint(DIM, format!("\n{note}"))) } else { cx.note(note) }?;
+        if ranked <= hits.len() && !stopped_early {
+            return Ok(());
         }
-        Ok(())
+        let shown = hits.len();
+        let note = if stopped_early {
+            format!(
+                "The best {shown} of the latest {ranked} matches; --limit shows more; more words, --here or --until reach older ones"
+            )
+        } else {
+            format!("The best {shown} of {ranked} matches; --limit shows more")
+        };
+        if cx.is_terminal && !cx.json { cx.say(paint(DIM, format!("\n{note}"))) } else { cx.note(note) }
+    }
+
+    fn filter(&self, cx: &mut Context) -> Result<Filter> {
+        let ckpt = cx.ckpt()?;
+        let workspace = match &self.workspace {
+            Some(folder) => Some(ckpt.locator().workspace(&cx.dir.join(folder))?.id),
+            None if self.here => Some(ckpt.locator().workspace(&cx.dir)?.id),
+            None => None,
+        };
+        let session = match &cx.session {
+            Some(name) => Some(ckpt.session(&cx.dir, name)?.id),
+            None => None,
+        };
+        Ok(Filter {
+            workspace,
+            session,
+            agent: self.agent.as_ref().map(|agent| agent.to_lowercase()),
+            since: self.since.as_ref().map(|period| period.start),
+            before: self.until.as_ref().map(|period| period.end),
+        })
     }
 }
 
 impl<'a> Row<'a> {
     fn new(hit: &'a Hit, words: &Words, length: usize) -> Self {
         let session = &hit.session;
-        let (resume, fork) = match hit.way_back {
-            WayBack::Resume => (Some(format!("ckpt resume {}", session.id)), None),
-            WayBack::ForkAt(number) => {
-                (None, Some(format!("ckpt fork-session {} --at {number}", session.id)))
-            }
-            WayBack::None => (None, None),
-        };
+        let mut resume = None;
+        let mut fork = None;
+        match hit.way_back {
+            WayBack::Resume => resume = Some(format!("ckpt resume {}", session.id)),
+            WayBack::ForkAt(number) => fork = Some(format!("ckpt fork-session {} --at {number}", session.id)),
+            WayBack::None => {}
+        }
         Self {
             session: &session.id,
             hit,
@@ -143,28 +149,10 @@ fn print(cx: &mut Context, hits: &[Hit], words: &Words) -> Result<()> {
             // Some characters take two columns.
             row.snippet = words.snippet(&hit.text, room / 2);
         }
-        let place = hit.checkpoint.map(|number| format!("@{}", Point::Number(number, hit.step)));
-        let kind = match hit.kind {
-            Kind::Prompt => "prompt",
-            Kind::Reply => "reply",
-            Kind::Summary => "summary",
-            Kind::Command => "command",
-        };
-        let about = [
-            Some(name(row.agent)),
-            Some(hit.created_at.local_date()),
-            Some(text::folder(&hit.session.workspace.path)),
-            (!hit.active).then(|| "abandoned".into()),
-            hit.session.trashed_at.map(|_| "in the trash".into()),
-            (!hit.also_in.is_empty()).then(|| format!("also in {}", text::count(hit.also_in.len(), "fork"))),
-        ];
-        cx.say(format!(
-            "{}{}  {}  {}",
-            if index == 0 { "" } else { "\n" },
-            paint(CYAN, name(format!("{}{}", hit.session.label(), place.unwrap_or_default()))),
-            paint(BOLD, kind),
-            paint(DIM, about.into_iter().flatten().collect::<Vec<_>>().join(", "))
-        ))?;
+        if index > 0 {
+            cx.say("")?;
+        }
+        cx.say(heading(hit))?;
         cx.say(format!("  {}", highlighted(&row.snippet, words)))?;
         let commands =
             [row.show, row.resume, row.fork].into_iter().flatten().collect::<Vec<_>>().join("    ");
@@ -173,8 +161,36 @@ fn print(cx: &mut Context, hits: &[Hit], words: &Words) -> Result<()> {
     Ok(())
 }
 
+/// Where and when a hit was written.
+fn heading(hit: &Hit) -> String {
+    let session = &hit.session;
+    let mut place = session.label().to_string();
+    if let Some(number) = hit.checkpoint {
+        place += &format!("@{}", Point::Number(number, hit.step));
+    }
+    let kind = match hit.kind {
+        Kind::Prompt => "prompt",
+        Kind::Reply => "reply",
+        Kind::Summary => "summary",
+        Kind::Command => "command",
+    };
+    let mut about =
+        vec![name(&session.agent), hit.created_at.local_date(), text::folder(&session.workspace.path)];
+    if !hit.active {
+        about.push("abandoned".into());
+    }
+    if session.trashed_at.is_some() {
+        about.push("in the trash".into());
+    }
+    if !hit.also_in.is_empty() {
+        about.push(format!("also in {}", text::count(hit.also_in.len(), "fork")));
+    }
+    format!("{}  {}  {}", paint(CYAN, name(place)), paint(BOLD, kind), paint(DIM, about.join(", ")))
+}
+
 fn highlighted(snippet: &str, words: &Words) -> String {
-    let (mut line, mut done) = (String::new(), 0);
+    let mut line = String::new();
+    let mut done = 0;
     for mark in words.marks(snippet) {
         line += &name(&snippet[done..mark.start]);
         done = mark.end;
@@ -190,25 +206,38 @@ fn agent_names() -> Vec<&'static str> {
 
 /// Reads a day in the user's time zone, or a moment, which starts and ends at once.
 fn period(text: &str) -> Result<Range<Time>, &'static str> {
-    let (text, today) = (text.trim(), Local::now().date_naive());
-    let day = match text.to_lowercase().as_str() {
+    let text = text.trim();
+    let period = match parse_day(text) {
+        Some(day) => whole_day(day),
+        None => parse_moment(text).map(|moment| moment..moment),
+    };
+    period.ok_or("expected a day such as 2027-01-31, today, yesterday, or an age such as 7d")
+}
+
+fn parse_day(text: &str) -> Option<NaiveDate> {
+    let today = Local::now().date_naive();
+    match text.to_lowercase().as_str() {
         "today" => Some(today),
         "yesterday" => today.pred_opt(),
-        _ => text.parse::<NaiveDate>().ok(),
-    };
-    let start_of = |day: NaiveDate| {
-        // Where the clocks skip midnight, the day starts an hour later.
-        let at =
-            |hour| day.and_time(NaiveTime::from_hms_opt(hour, 0, 0)?).and_local_timezone(Local).earliest();
-        at(0).or_else(|| at(1)).as_ref().map(DateTime::to_utc).map(Time::from)
-    };
-    let ago =
-        || Utc::now().checked_sub_signed(TimeDelta::from_std(humantime::parse_duration(text).ok()?).ok()?);
-    let period = match day {
-        Some(day) => start_of(day).zip(day.checked_add_days(Days::new(1)).and_then(start_of)),
-        None => Time::parse(text).or_else(|| ago().map(Time::from)).map(|moment| (moment, moment)),
-    };
-    let (start, end) =
-        period.ok_or("expected a day such as 2027-01-31, today, yesterday, or an age such as 7d")?;
-    Ok(start..end)
+        _ => text.parse().ok(),
+    }
+}
+
+/// Reads a time, or an age.
+fn parse_moment(text: &str) -> Option<Time> {
+    if let Some(time) = Time::parse(text) {
+        return Some(time);
+    }
+    Time::now().minus(humantime::parse_duration(text).ok()?)
+}
+
+fn whole_day(day: NaiveDate) -> Option<Range<Time>> {
+    Some(start_of(day)?..start_of(day.succ_opt()?)?)
+}
+
+fn start_of(day: NaiveDate) -> Option<Time> {
+    let at_hour = |hour| day.and_hms_opt(hour, 0, 0)?.and_local_timezone(Local).earliest();
+    // Where the clocks skip midnight, the day starts an hour later.
+    let start = at_hour(0).or_else(|| at_hour(1))?;
+    Some(start.to_utc().into())
 }

@@ -6,11 +6,12 @@ use std::path::PathBuf;
 use clap::Args;
 use serde::Serialize;
 use serde_json::json;
+use unicode_width::UnicodeWidthStr;
 
 use super::Context;
 use crate::error::Result;
 use crate::history::log::Overview;
-use crate::model::{Session, Time, path_to_text};
+use crate::model::{Session, SessionId, Time, WorkspaceId, path_to_text};
 use crate::render::text::{self, BOLD, CYAN, DIM, count, folder, name, one_line, pad, paint};
 
 /// List this workspace's sessions, with forks under their parents
@@ -54,18 +55,15 @@ impl Sessions {
         } else {
             ckpt.locator().sessions_in_and_below(&cx.dir)?
         };
-        let ids: HashSet<String> = all.iter().map(|session| session.id.clone()).collect();
+        let ids: HashSet<SessionId> = all.iter().map(|session| session.id.clone()).collect();
         let others = all.extract_if(.., |session| session.trashed_at.is_some() != self.trashed).count();
         let (depths, listed): (Vec<usize>, Vec<Session>) = as_tree(all).into_iter().unzip();
-        let row = |(Overview { session, prompts, first_prompt }, depth)| Row {
-            open: session.is_open(),
-            prompts,
-            first_prompt,
-            expires_at: ckpt.expiry().expires_at(&session),
-            depth,
-            session,
-        };
-        let rows: Vec<Row> = ckpt.log().overviews(listed)?.into_iter().zip(depths).map(row).collect();
+        let mut rows = Vec::new();
+        for (overview, depth) in ckpt.log().overviews(listed)?.into_iter().zip(depths) {
+            let Overview { session, prompts, first_prompt } = overview;
+            let expires_at = ckpt.expiry().expires_at(&session);
+            rows.push(Row { open: session.is_open(), session, prompts, first_prompt, expires_at, depth });
+        }
         if cx.json {
             return cx.print_json(&rows);
         }
@@ -76,79 +74,48 @@ impl Sessions {
             ))?;
         }
         if !self.all && !self.trashed {
-            let mut forks = ckpt.log().all_sessions()?;
-            forks.retain(|fork| {
-                fork.trashed_at.is_none()
-                    && !ids.contains(&fork.id)
-                    && fork.parent.as_ref().is_some_and(|parent| ids.contains(parent))
-            });
-            if !forks.is_empty() {
-                cx.hint(format!(
-                    "`ckpt sessions --all` also lists {} in other folders",
-                    count(forks.len(), "fork")
-                ))?;
-            }
+            hint_at_forks_elsewhere(cx, &ids)?;
         }
         if rows.is_empty() && others > 0 && !self.trashed {
             return cx.note("Every session is in the trash.");
         }
         if rows.is_empty() {
             cx.note(if self.trashed { "The trash is empty." } else { "No session has been recorded here." })?;
-            return if self.trashed || self.all {
-                Ok(())
-            } else {
-                cx.hint("`ckpt status` says whether this folder is protected, and --all lists other folders' sessions")
-            };
+            if !self.trashed && !self.all {
+                cx.hint("`ckpt status` says whether this folder is protected, and --all lists other folders' sessions")?;
+            }
+            return Ok(());
         }
         cx.page();
         self.print(cx, &rows)
     }
 
     fn print(&self, cx: &mut Context, rows: &[Row]) -> Result<()> {
-        let label = |row: &Row| {
-            let branch = if row.depth == 0 {
-                String::new()
-            } else {
-                format!("{}└ ", "  ".repeat(row.depth.min(8) - 1))
-            };
-            format!(
-                "{branch}{}{}",
-                row.session.id,
-                row.session
-                    .name
-                    .as_ref()
-                    .map(|given| format!(" {}", one_line(given, 20)))
-                    .unwrap_or_default()
-            )
-        };
-        let width = rows
-            .iter()
-            .map(|row| unicode_width::UnicodeWidthStr::width(label(row).as_str()))
-            .max()
-            .unwrap_or(0);
-        let (expiry, room) = (
-            if self.trashed { "DELETION" } else { "EXPIRES" },
-            text::width().saturating_sub(width + 40).max(20),
-        );
+        let width = rows.iter().map(|row| row.label().width()).max().unwrap_or(0);
+        let expiry = if self.trashed { "DELETION" } else { "EXPIRES" };
+        let room = text::width().saturating_sub(width + 40).max(20);
         cx.say(paint(
             DIM,
             format!("{}  AGENT   PROMPTS  ACTIVE  {expiry:10}  FIRST PROMPT", pad("SESSION", width)),
         ))?;
-        let here = cx.ckpt()?.locator().find_workspace(&cx.dir)?.1;
-        let mut shown = if self.all { None } else { here.map(|workspace| workspace.id) };
+        let (_, here) = cx.ckpt()?.locator().find_workspace(&cx.dir)?;
+        let mut current_workspace = if self.all { None } else { here.map(|workspace| workspace.id) };
         for row @ Row { session, .. } in rows {
-            if shown.replace(session.workspace.id) != Some(session.workspace.id) {
+            if current_workspace != Some(session.workspace.id) {
+                current_workspace = Some(session.workspace.id);
                 let state = if session.workspace.is_gone() { " (gone)" } else { "" };
                 cx.say(paint(BOLD, folder(&session.workspace.path)) + &paint(DIM, state))?;
             }
             let active = if row.open { "open".into() } else { text::age(session.last_active_at, cx.now()) };
-            let expires = row
-                .expires_at
-                .map_or_else(|| if session.pinned { "pinned" } else { "never" }.into(), Time::local_date);
+            let expires = match row.expires_at {
+                Some(time) => time.local_date(),
+                None if session.pinned => "pinned".into(),
+                None => "never".into(),
+            };
             let prompt = one_line(row.first_prompt.as_deref().unwrap_or_default(), room);
             cx.say(format!(
                 "{}  {:6}  {:7}  {active:6}  {expires:10}  {prompt}",
-                paint(CYAN, pad(&label(row), width)),
+                paint(CYAN, pad(&row.label(), width)),
                 name(&session.agent),
                 row.prompts
             ))?;
@@ -164,6 +131,34 @@ impl Sessions {
     }
 }
 
+impl Row {
+    /// Its id and name, indented under its parent.
+    fn label(&self) -> String {
+        let mut label = String::new();
+        if self.depth > 0 {
+            label += &"  ".repeat(self.depth.min(8) - 1);
+            label += "└ ";
+        }
+        label += self.session.id.as_str();
+        if let Some(given) = &self.session.name {
+            label += &format!(" {}", one_line(given, 20));
+        }
+        label
+    }
+}
+
+fn hint_at_forks_elsewhere(cx: &mut Context, here: &HashSet<SessionId>) -> Result<()> {
+    let mut forks = cx.ckpt()?.log().all_sessions()?;
+    forks.retain(|fork| {
+        let has_parent_here = fork.parent.as_ref().is_some_and(|parent| here.contains(parent));
+        has_parent_here && !here.contains(&fork.id) && fork.trashed_at.is_none()
+    });
+    if !forks.is_empty() {
+        cx.hint(format!("`ckpt sessions --all` also lists {} in other folders", count(forks.len(), "fork")))?;
+    }
+    Ok(())
+}
+
 /// Groups sessions by workspace, and puts each fork under its parent, with its depth.
 fn as_tree(mut sessions: Vec<Session>) -> Vec<(usize, Session)> {
     let mut order = HashMap::new();
@@ -171,22 +166,21 @@ fn as_tree(mut sessions: Vec<Session>) -> Vec<(usize, Session)> {
         let next = order.len();
         *order.entry(session.workspace.id).or_insert(next)
     });
-    let listed: HashSet<(String, i64)> =
+    let listed: HashSet<(SessionId, WorkspaceId)> =
         sessions.iter().map(|session| (session.id.clone(), session.workspace.id)).collect();
-    let mut children: HashMap<Option<String>, Vec<Session>> = HashMap::new();
+    let mut children: HashMap<Option<SessionId>, Vec<Session>> = HashMap::new();
     for session in sessions.into_iter().rev() {
         let parent =
             session.parent.clone().filter(|parent| listed.contains(&(parent.clone(), session.workspace.id)));
         children.entry(parent).or_default().push(session);
     }
-    let (mut tree, mut stack) = (
-        Vec::new(),
-        Vec::from_iter(children.remove(&None).into_iter().flatten().map(|session| (0, session))),
-    );
+    let mut tree = Vec::new();
+    let roots = children.remove(&None).unwrap_or_default();
+    let mut stack: Vec<(usize, Session)> = roots.into_iter().map(|root| (0, root)).collect();
     while let Some((depth, session)) = stack.pop() {
-        stack.extend(
-            children.remove(&Some(session.id.clone())).into_iter().flatten().map(|fork| (depth + 1, fork)),
-        );
+        for fork in children.remove(&Some(session.id.clone())).unwrap_or_default() {
+            stack.push((depth + 1, fork));
+        }
         tree.push((depth, session));
     }
     tree

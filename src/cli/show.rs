@@ -1,9 +1,10 @@
 //! `ckpt show` and `ckpt diff`.
 
+mod turn;
+
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
-use anstyle::Style;
 use bstr::ByteSlice;
 use clap::Args;
 use clap::builder::{OsStringValueParser, TypedValueParser};
@@ -11,12 +12,12 @@ use serde_json::json;
 
 use super::Context;
 use crate::error::{Error, Result};
-use crate::history::diff::{FileDiff, Moment, Rendering, TurnDetails};
+use crate::history::diff::{FileDiff, Moment, Rendering};
 use crate::history::privacy::Privacy;
 use crate::locate::Intent;
-use crate::model::{Checkpoint, Point, RelPath, Session, Step, Target, Transition, Workspace, some_of};
+use crate::model::{Checkpoint, Point, RelPath, Session, Target, Transition, Workspace, some_of};
 use crate::render::preview;
-use crate::render::text::{self, BOLD, CYAN, DIM, GREEN, RED, YELLOW, count, name, one_line, paint, safe};
+use crate::render::text::{self, BOLD, CYAN, DIM, GREEN, PLAIN, RED, YELLOW, count, name, paint, safe};
 use crate::render::turn::{file_line, totals};
 use crate::workspace::patch::{self, Form};
 use crate::workspace::text::is_binary;
@@ -70,14 +71,17 @@ struct View {
 }
 
 fn target_and_path(text: &[u8]) -> Result<(Target, Option<PathBuf>), String> {
-    let (target, path) = text.split_once_str(":").map_or((text, None), |(target, path)| (target, Some(path)));
-    Ok((target.to_str_lossy().parse()?, path.map(|path| path.to_path_lossy().into_owned())))
+    match text.split_once_str(":") {
+        Some((target, path)) => Ok((target.to_str_lossy().parse()?, Some(path.to_path_lossy().into_owned()))),
+        None => Ok((text.to_str_lossy().parse()?, None)),
+    }
 }
 
 impl Show {
     pub fn run(self, cx: &mut Context) -> Result<()> {
-        let (session, checkpoint) = cx.checkpoint(&self.what.0, Intent::Look)?;
-        if let Some(path) = &self.what.1 {
+        let (target, path) = &self.what;
+        let (session, checkpoint) = cx.checkpoint(target, Intent::Look)?;
+        if let Some(path) = path {
             return show_file(cx, &session, &checkpoint, path);
         }
         let workspaces = [&session.workspace];
@@ -86,7 +90,7 @@ impl Show {
         turn.changes.retain(|change| change.path.is_selected_by(&paths));
         cx.page();
         if !cx.json {
-            print_turn(cx, &session, &checkpoint, &turn)?;
+            turn::print(cx, &session, &checkpoint, &turn)?;
         }
         let files = self.view.print(cx, &workspaces, &turn.changes)?;
         if !cx.json {
@@ -107,7 +111,8 @@ impl Show {
 impl Diff {
     pub fn run(self, cx: &mut Context) -> Result<()> {
         let from = moment(cx, &self.from, None)?;
-        let to = moment(cx, &self.to, Some(&from.workspace).filter(|_| self.from.session.is_none()))?;
+        let here = if self.from.session.is_none() { Some(&from.workspace) } else { None };
+        let to = moment(cx, &self.to, here)?;
         let workspaces = [&from.workspace, &to.workspace];
         let paths = self.view.paths_in(cx, &workspaces)?;
         let comparison = cx.ckpt()?.differ().compare(&from, &to, &paths)?;
@@ -124,10 +129,9 @@ impl Diff {
         cx.page();
         let files = self.view.print(cx, &workspaces, &comparison.changes)?;
         if cx.json {
-            cx.print_json(&json!({"files": files, "uncompared": comparison.uncompared}))
-        } else {
-            Ok(())
+            cx.print_json(&json!({"files": files, "uncompared": comparison.uncompared}))?;
         }
+        Ok(())
     }
 }
 
@@ -145,9 +149,12 @@ fn moment(cx: &mut Context, target: &Target, here: Option<&Workspace>) -> Result
             })?;
         return Ok(Moment { snapshot: checkpoint.files()?, workspace: session.workspace });
     }
-    match here.filter(|_| target.session.is_none()) {
-        Some(workspace) => ckpt.differ().present(workspace),
-        None => ckpt.differ().present(&cx.session(target.session.as_deref(), Intent::Look)?.workspace),
+    match here {
+        Some(workspace) if target.session.is_none() => ckpt.differ().present(workspace),
+        _ => {
+            let session = cx.session(target.session.as_deref(), Intent::Look)?;
+            ckpt.differ().present(&session.workspace)
+        }
     }
 }
 
@@ -159,8 +166,7 @@ fn locate(cx: &Context, workspaces: &[&Workspace], path: &Path) -> Result<RelPat
     }
 }
 
-/// Whether a person reads the output, rather than a program.
-fn is_read(cx: &Context) -> bool {
+fn is_read_by_person(cx: &Context) -> bool {
     cx.is_terminal || cx.typed_in.is_some()
 }
 
@@ -172,7 +178,7 @@ fn show_file(cx: &mut Context, session: &Session, checkpoint: &Checkpoint, path:
         return cx
             .print_json(&json!({"path": path, "mode": state.mode(), "size": bytes.len(), "text": text}));
     }
-    if !is_read(cx) {
+    if !is_read_by_person(cx) {
         return Ok(cx.out.write_all(&bytes)?);
     }
     if is_binary(&bytes) {
@@ -183,77 +189,10 @@ fn show_file(cx: &mut Context, session: &Session, checkpoint: &Checkpoint, path:
         .with_hint("in a terminal, add `> FILE` to get its exact bytes"));
     }
     cx.page();
-    bytes.lines().try_for_each(|line| cx.say(safe(&line.to_str_lossy())))
-}
-
-fn print_turn(
-    cx: &mut Context,
-    session: &Session,
-    checkpoint: &Checkpoint,
-    turn: &TurnDetails,
-) -> Result<()> {
-    let kind = match (checkpoint.step, &turn.prompt) {
-        (Some(_), _) => "Step",
-        (None, Some(_)) => "Turn",
-        (None, None) => "Checkpoint",
-    };
-    let about = [
-        checkpoint.name.as_ref().map(|given| format!("saved as {given}")),
-        Some(format!("session {}", session.label())),
-        Some(text::ago(checkpoint.created_at, cx.now())),
-        turn.prompt.as_ref().filter(|prompt| !prompt.active).map(|_| "abandoned".into()),
-    ];
-    let about = name(about.into_iter().flatten().collect::<Vec<_>>().join(", "));
-    cx.say(format!("{}  {}", paint(YELLOW, format!("{kind} {checkpoint}")), paint(DIM, about)))?;
-    match &turn.prompt {
-        Some(prompt) if checkpoint.step.is_none() => print_text(cx, "Prompt", &prompt.text)?,
-        None if checkpoint.step.is_none() => {
-            let command = cx.adapt(&format!("`ckpt diff {}@{checkpoint}`", session.id));
-            cx.say(format!("\nNo turn starts here. {} compares its files with now.", name(command)))?;
-        }
-        _ => {}
+    for line in bytes.lines() {
+        cx.say(safe(&line.to_str_lossy()))?;
     }
-    match &turn.steps[..] {
-        [] => {}
-        [step] if checkpoint.step.is_some() => print_text(cx, &tool(step), &step.summary)?,
-        steps => {
-            cx.say(paint(BOLD, "\nSteps"))?;
-            for step in steps {
-                let number = paint(CYAN, format!("{:<5}", Point::Number(step.prompt, Some(step.step))));
-                let call = one_line(&format!("{}: {}", tool(step), step.summary), text::width() - 12);
-                let style = if step.failed == Some(true) { RED } else { Style::new() };
-                cx.say(format!("    {number} {}", paint(style, call)))?;
-            }
-        }
-    }
-    turn.reply.iter().try_for_each(|reply| print_text(cx, "Reply", reply))?;
-    if !turn.losses.lost.is_empty() {
-        cx.say(paint(YELLOW.bold(), "\nCannot be brought back"))?;
-    }
-    for loss in &turn.losses.lost {
-        cx.say(format!("    {}  {}", name(&loss.path), paint(DIM, loss.describe())))?;
-    }
-    for note in turn.losses.notes() {
-        cx.say(format!("\nNote: {}", name(note)))?;
-    }
-    let did_nothing =
-        turn.changes.is_empty() && turn.losses.lost.is_empty() && turn.losses.rebuildable.is_empty();
-    match (&checkpoint.problem, checkpoint.snapshot) {
-        (Some(problem), None) => cx.say(paint(YELLOW, format!("\nUnprotected: {}", name(problem))))?,
-        _ if did_nothing && turn.prompt.is_some() => cx.say(paint(DIM, "\nNo file changed."))?,
-        _ => {}
-    }
-    if turn.changes.is_empty() { Ok(()) } else { cx.say("") }
-}
-
-fn tool(step: &Step) -> String {
-    format!("{}{}", step.name, if step.failed == Some(true) { " (failed)" } else { "" })
-}
-
-/// Indents stored text, so that `git apply` never takes it for part of the patch.
-fn print_text(cx: &mut Context, title: &str, text: &str) -> Result<()> {
-    cx.say(format!("\n{}", paint(BOLD, name(title))))?;
-    text.trim_end().lines().try_for_each(|line| cx.say(format!("    {}", safe(line))))
+    Ok(())
 }
 
 impl View {
@@ -278,7 +217,7 @@ impl View {
         let mut asked = self.paths_in(cx, workspaces)?;
         asked.retain(is_private);
         let rendering = Rendering {
-            form: if is_read(cx) && !cx.json {
+            form: if is_read_by_person(cx) && !cx.json {
                 Form::Readable
             } else {
                 ckpt.differ().applicable_form(workspaces[0])?
@@ -318,17 +257,18 @@ fn print_patch(cx: &mut Context, diff: &FileDiff) -> Result<()> {
         // `git apply` passes over such a line.
         return cx.say(paint(YELLOW, format!("# {}: {remark}", name(patch::quote("", &diff.file.path)))));
     }
-    if !is_read(cx) {
+    if !is_read_by_person(cx) {
         return Ok(cx.out.write_all(&diff.patch)?);
     }
-    patch::lines(&diff.patch).try_for_each(|(kind, line)| {
+    for (kind, line) in patch::lines(&diff.patch) {
         let style = match kind {
             patch::Line::Names | patch::Line::Header => BOLD,
             patch::Line::Hunk => CYAN,
             patch::Line::Added => GREEN,
             patch::Line::Removed => RED,
-            patch::Line::Context => Style::new(),
+            patch::Line::Context => PLAIN,
         };
-        cx.say(paint(style, safe(&line)))
-    })
+        cx.say(paint(style, safe(&line)))?;
+    }
+    Ok(())
 }

@@ -4,11 +4,10 @@ mod formats;
 mod table;
 
 use std::io::{self, IsTerminal, Read};
+use std::iter;
 use std::time::{Duration, Instant};
 
 use clap::Args;
-
-pub(super) use formats::spell_bytes;
 
 use super::Context;
 use crate::error::{Error, Result};
@@ -68,33 +67,51 @@ impl Sql {
         let ckpt = cx.ckpt()?;
         cx.catch_up_on_transcripts()?;
         let query = ckpt.querier().prepare_query(sql.trim_start_matches('\u{feff}'))?;
-        let (values, columns) = (self.bind(cx, &query.parameters)?, query.columns.clone());
+        let values = self.bind(cx, &query.parameters)?;
+        let columns = query.columns.clone();
         let mut running = ckpt.querier().run_query(query, values)?;
-        running.deadline = cx.typed_in.as_ref().map(|_| Instant::now() + TIME_IN_AGENT);
-        let limit = if cx.typed_in.is_some() { ROWS_IN_AGENT } else { usize::MAX };
+        if cx.typed_in.is_some() {
+            running.deadline = Some(Instant::now() + TIME_IN_AGENT);
+        }
         // A query that fails at once prints nothing, not even a header.
-        let first = running.next_row()?;
-        let rest = std::iter::from_fn(|| running.next_row().transpose());
-        let rows = first.map(|first| [Ok(first)].into_iter().chain(rest)).into_iter().flatten().take(limit);
-        match (cx.json, self.csv) {
-            (true, _) => formats::print_json(cx, &columns, rows),
-            (_, true) => formats::print_csv(cx, &columns, rows),
-            _ => table::print(cx, &columns, rows),
+        let Some(first) = running.next_row()? else { return self.print(cx, &columns, iter::empty()) };
+        let later = iter::from_fn(|| running.next_row().transpose());
+        let rows = iter::once(Ok(first)).chain(later);
+        if cx.typed_in.is_some() {
+            return self.print(cx, &columns, rows.take(ROWS_IN_AGENT));
+        }
+        self.print(cx, &columns, rows)
+    }
+
+    fn print(
+        &self,
+        cx: &mut Context,
+        columns: &[String],
+        rows: impl Iterator<Item = Result<Vec<Value>>>,
+    ) -> Result<()> {
+        if cx.json {
+            formats::print_json(cx, columns, rows)
+        } else if self.csv {
+            formats::print_csv(cx, columns, rows)
+        } else {
+            table::print(cx, columns, rows)
         }
     }
 
     fn text(&self, cx: &Context) -> Result<String> {
-        match self.query.as_deref() {
-            Some(sql) if sql != "-" => return Ok(sql.to_owned()),
-            given if cx.typed_in.is_some() || given.is_none() && io::stdin().is_terminal() => {
-                return Err(Error::new("there is no query").with_hint(
-                    "try `ckpt sql 'SELECT * FROM sessions'`; `ckpt sql --schema` lists the tables",
-                ));
-            }
-            _ => {}
+        if let Some(sql) = &self.query
+            && sql != "-"
+        {
+            return Ok(sql.clone());
+        }
+        let would_wait_for_typing = self.query.is_none() && io::stdin().is_terminal();
+        if cx.typed_in.is_some() || would_wait_for_typing {
+            return Err(Error::new("there is no query")
+                .with_hint("try `ckpt sql 'SELECT * FROM sessions'`; `ckpt sql --schema` lists the tables"));
         }
         let mut bytes = Vec::new();
-        if io::stdin().take(MAX_QUERY_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_QUERY_BYTES {
+        io::stdin().take(MAX_QUERY_BYTES + 1).read_to_end(&mut bytes)?;
+        if bytes.len() as u64 > MAX_QUERY_BYTES {
             return Err(Error::new("the query is over 16 MiB").with_hint("shorten it"));
         }
         String::from_utf8(bytes)
@@ -118,18 +135,27 @@ impl Sql {
             ))
             .with_hint("put the query in quotes, and then one value for each ?"));
         }
-        let mut values = self.values.iter();
-        let value = |name: Option<&str>| {
-            let Some(name) = name else { return Ok(values.next().map_or(Value::Null, |text| typed(text))) };
-            match (self.params.iter().rfind(|(given, _)| given == name), name) {
-                (Some((_, text)), _) => Ok(typed(text)),
-                (None, "session") => Ok(Value::Text(cx.session(None, Intent::Look)?.id.into())),
-                (None, "workspace") => Ok(Value::Integer(cx.ckpt()?.locator().workspace(&cx.dir)?.id)),
-                (None, _) => Err(Error::new(format!("the parameter :{name} has no value"))
-                    .with_hint(format!("add -p {name}=VALUE"))),
-            }
-        };
-        names.into_iter().map(value).collect()
+        let mut unnamed_values = self.values.iter();
+        let mut values = Vec::new();
+        for name in names {
+            values.push(match name {
+                Some(name) => self.named_value(cx, name)?,
+                None => unnamed_values.next().map_or(Value::Null, |text| typed(text)),
+            });
+        }
+        Ok(values)
+    }
+
+    fn named_value(&self, cx: &mut Context, name: &str) -> Result<Value> {
+        if let Some((_, text)) = self.params.iter().rfind(|(given, _)| given == name) {
+            return Ok(typed(text));
+        }
+        match name {
+            "session" => Ok(Value::Text(cx.session(None, Intent::Look)?.id.into())),
+            "workspace" => Ok(Value::Integer(cx.ckpt()?.locator().workspace(&cx.dir)?.id)),
+            _ => Err(Error::new(format!("the parameter :{name} has no value"))
+                .with_hint(format!("add -p {name}=VALUE"))),
+        }
     }
 }
 
@@ -154,5 +180,8 @@ fn print_schema(cx: &mut Context) -> Result<()> {
     }
     cx.page();
     cx.say(SCHEMA_HEAD)?;
-    tables.iter().try_for_each(|table| cx.say(format!("\n{};", safe(&table.sql))))
+    for table in &tables {
+        cx.say(format!("\n{};", safe(&table.sql)))?;
+    }
+    Ok(())
 }

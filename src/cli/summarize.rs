@@ -44,37 +44,40 @@ impl Summarize {
 
     pub fn summarize(self, cx: &mut Context, session: &Session) -> Result<()> {
         let ckpt = cx.ckpt()?;
-        let [from, up_to] =
-            [&self.from, &self.up_to].map(|target| target.as_ref().map(|target| &target.point));
+        let from = self.from.as_ref().map(|target| &target.point);
+        let up_to = self.up_to.as_ref().map(|target| &target.point);
         let selection = ckpt.summarizer().select(session, from, up_to)?;
-        let writer = self
-            .summary
-            .map_or_else(|| ckpt.summarizer().summary_writer(session), |text| Ok(Writer::Given(text)))?;
-        let (noun, by) = match &writer {
-            Writer::Given(_) => ("summary", "Your text takes their place.".to_owned()),
-            Writer::Command(command) => ("summary", format!("`{}` writes the summary.", name(command))),
-            Writer::Agent(agent) => (
-                "summary",
-                format!(
-                    "{} writes the summary in {}, which spends tokens.",
-                    agent.title(),
-                    count(selection.parts, "request")
-                ),
-            ),
-            Writer::Digest => {
-                ("digest", "This session has no agent, so a plain digest takes their place.".into())
-            }
+        let writer = match self.summary {
+            Some(text) => Writer::Given(text),
+            None => ckpt.summarizer().summary_writer(session)?,
         };
-        let (turns, messages) =
-            (count(selection.prompts.len(), "turn"), count(selection.messages, "message"));
+        let noun = if matches!(writer, Writer::Digest) { "digest" } else { "summary" };
+        let who_writes = match &writer {
+            Writer::Given(_) => "Your text takes their place.".to_owned(),
+            Writer::Command(command) => format!("`{}` writes the summary.", name(command)),
+            Writer::Agent(agent) => format!(
+                "{} writes the summary in {}, which spends tokens.",
+                agent.title(),
+                count(selection.parts, "request")
+            ),
+            Writer::Digest => "This session has no agent, so a plain digest takes their place.".into(),
+        };
+        let turns = count(selection.prompts.len(), "turn");
+        let messages = count(selection.messages, "message");
         cx.note(format!(
             "Summarize session {} {}: {turns}, {messages}, about {}.",
             safe(session.label()),
             selection.label,
             count(selection.tokens, "token")
         ))?;
-        cx.note(format!("{by} Files stay."))?;
-        let mut report = json!({"session": session.id, "prompts": selection.prompts, "messages": selection.messages, "tokens": selection.tokens, "kind": noun});
+        cx.note(format!("{who_writes} Files stay."))?;
+        let mut report = json!({
+            "session": session.id,
+            "prompts": selection.prompts,
+            "messages": selection.messages,
+            "tokens": selection.tokens,
+            "kind": noun,
+        });
         if cx.confirm(self.consent, "Go ahead?")? {
             let done = ckpt.summarizer().summarize(&selection, &writer, self.instructions.as_deref())?;
             if !cx.json {
@@ -82,9 +85,13 @@ impl Summarize {
                 cx.note(format!("Done: the {noun} frees about {}", count(done.tokens_freed, "token")))?;
                 dialogue::how_to_go_on(cx, &done.plan)?;
             }
-            (report["summary"], report["tokens_freed"], report["undo"]) =
-                (json!(done.summary), json!(done.tokens_freed), json!(done.plan.undo));
+            report["summary"] = json!(done.summary);
+            report["tokens_freed"] = json!(done.tokens_freed);
+            report["undo"] = json!(done.plan.undo);
         }
-        if cx.json { cx.print_json(&report) } else { Ok(()) }
+        if cx.json {
+            cx.print_json(&report)?;
+        }
+        Ok(())
     }
 }

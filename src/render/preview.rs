@@ -52,35 +52,44 @@ pub fn files(plan: &Plan, limit: Option<usize>) -> Vec<Line> {
     let conflicts =
         if plan.on_conflict == OnConflict::Keep { "Kept, because of a conflict" } else { "Conflicts" };
     let others = if plan.kind == RewindKind::Rewind { "Kept (--exact takes it back too)" } else { "Kept" };
-    let parts = [
-        (
-            YELLOW.bold(),
-            "Kept, as it may be your own work (--unsure takes it back)",
-            kept(|why| why == Why::Unsure),
-        ),
-        (RED.bold(), conflicts, files.conflicts.iter().map(|kept| kept_row(plan, kept)).collect()),
-        (BOLD, "Restore", restored_rows(plan, limit.is_some())),
-        (YELLOW.bold(), "Cannot be brought back", files.lost.iter().map(lost_row).collect()),
-        (BOLD, others, kept(|why| why == Why::Others)),
-        (BOLD, "Left alone", kept(|why| why > Why::Others)),
-    ];
     let mut lines = Vec::new();
-    for (style, heading, mut rows) in parts.into_iter().filter(|(.., rows)| !rows.is_empty()) {
-        lines.push(vec![(style, heading.to_owned())]);
-        rows.sort_by(|a, b| (a.turn, &a.cause).cmp(&(b.turn, &b.cause)));
-        let more: usize =
-            rows.drain(limit.unwrap_or(usize::MAX).min(rows.len())..).map(|row| row.files).sum();
-        for group in rows.chunk_by(|a, b| a.cause == b.cause) {
-            let cause = Some(group[0].cause.clone()).filter(|cause| !cause.is_empty());
-            lines.extend(cause.map(|cause| vec![(PLAIN, "  ".into()), (DIM, cause)]));
-            lines.extend(group.iter().map(|row| {
-                let note = if row.note.is_empty() { String::new() } else { format!("  {}", row.note) };
-                vec![(PLAIN, "    ".into()), row.mark.clone(), (PLAIN, row.path.clone()), (DIM, note)]
-            }));
-        }
-        lines.extend((more > 0).then(|| vec![(DIM, format!("  and {more} more; --dry-run lists all"))]));
+    let mut add_part = |style, heading, rows| lines.extend(part(style, heading, rows, limit));
+    let unsure = "Kept, as it may be your own work (--unsure takes it back)";
+    add_part(YELLOW.bold(), unsure, kept(|why| why == Why::Unsure));
+    add_part(RED.bold(), conflicts, files.conflicts.iter().map(|kept| kept_row(plan, kept)).collect());
+    add_part(BOLD, "Restore", restored_rows(plan, limit.is_some()));
+    add_part(YELLOW.bold(), "Cannot be brought back", files.lost.iter().map(lost_row).collect());
+    add_part(BOLD, others, kept(|why| why == Why::Others));
+    add_part(BOLD, "Left alone", kept(|why| why > Why::Others));
+    for note in &plan.notes {
+        lines.push(vec![(PLAIN, format!("Note: {}", name(note)))]);
     }
-    lines.extend(plan.notes.iter().map(|note| vec![(PLAIN, format!("Note: {}", name(note)))]));
+    lines
+}
+
+/// A heading and its rows, grouped by cause. Without rows there is no heading either.
+fn part(style: Style, heading: &str, mut rows: Vec<Row>, limit: Option<usize>) -> Vec<Line> {
+    if rows.is_empty() {
+        return Vec::new();
+    }
+    rows.sort_by(|a, b| (a.turn, &a.cause).cmp(&(b.turn, &b.cause)));
+    let (listed, unlisted) = rows.split_at(limit.map_or(rows.len(), |limit| limit.min(rows.len())));
+    let mut lines = vec![vec![(style, heading.to_owned())]];
+    for group in listed.chunk_by(|a, b| a.cause == b.cause) {
+        if let Some(cause) = &group[0].cause {
+            lines.push(vec![(PLAIN, "  ".into()), (DIM, cause.clone())]);
+        }
+        for row in group {
+            let note =
+                if row.notes.is_empty() { String::new() } else { format!("  {}", row.notes.join(", ")) };
+            let mark = row.effect.map(mark).unwrap_or_default();
+            lines.push(vec![(PLAIN, "    ".into()), mark, (PLAIN, row.path.clone()), (DIM, note)]);
+        }
+    }
+    let more: usize = unlisted.iter().map(|row| row.files).sum();
+    if more > 0 {
+        lines.push(vec![(DIM, format!("  and {more} more; --dry-run lists all"))]);
+    }
     lines
 }
 
@@ -92,47 +101,52 @@ pub fn losses(plan: &Plan) -> Option<String> {
 
 /// What has been done, such as "3 files restored, 1 removed".
 pub fn outcome(plan: &Plan) -> String {
-    let removed = plan.files.changes.iter().filter(|restored| restored.write.new.blob().is_none()).count();
-    let parts = [
-        Some(plan.files.changes.len() - removed)
-            .filter(|n| *n > 0)
-            .map(|n| format!("{} restored", count(n, "file"))),
-        Some(removed).filter(|n| *n > 0).map(|n| format!("{} removed", count(n, "file"))),
-        plan.files.changes.is_empty().then(|| {
-            if plan.files.folders.is_empty() {
-                "no file changed".into()
-            } else {
-                format!("{} restored", count(plan.files.folders.len(), "folder"))
-            }
-        }),
-        Some(plan.files.conflicts.len())
-            .filter(|n| *n > 0)
-            .map(|n| format!("{} not restored", count(n, "conflict"))),
-        plan.head.map(|_| "conversation restored".into()),
-    ];
-    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+    let Files { changes, folders, conflicts, .. } = &plan.files;
+    let removed = changes.iter().filter(|restored| restored.write.new.blob().is_none()).count();
+    let restored = changes.len() - removed;
+    let mut parts = Vec::new();
+    if restored > 0 {
+        parts.push(format!("{} restored", count(restored, "file")));
+    }
+    if removed > 0 {
+        parts.push(format!("{} removed", count(removed, "file")));
+    }
+    if changes.is_empty() && folders.is_empty() {
+        parts.push("no file changed".into());
+    } else if changes.is_empty() {
+        parts.push(format!("{} restored", count(folders.len(), "folder")));
+    }
+    if !conflicts.is_empty() {
+        parts.push(format!("{} not restored", count(conflicts.len(), "conflict")));
+    }
+    if plan.head.is_some() {
+        parts.push("conversation restored".into());
+    }
+    parts.join(", ")
 }
 
 /// A path, which is listed under its cause.
 struct Row {
     /// The first step that changed it.
     turn: Option<(Option<u32>, Option<u32>)>,
-    cause: String,
-    mark: (Style, String),
+    cause: Option<String>,
+    /// `None` if the plan leaves it alone.
+    effect: Option<Effect>,
     path: String,
-    note: String,
+    notes: Vec<String>,
     /// How many it stands for.
     files: usize,
 }
 
 fn restored_rows(plan: &Plan, fold: bool) -> Vec<Row> {
     let Files { changes, folders, .. } = &plan.files;
-    let (mut rows, mut folded) = (Vec::new(), vec![false; changes.len()]);
+    let mut rows = Vec::new();
+    let mut is_folded = vec![false; changes.len()];
     let mut folded_folders: Vec<&RelPath> = Vec::new();
     for folder @ Restored { write, .. } in folders {
         let first = changes.partition_point(|file| file.write.path < write.path.join(b""));
-        let inside = &changes[first
-            ..first + changes[first..].partition_point(|file| file.write.path.below(&write.path).is_some())];
+        let length = changes[first..].partition_point(|file| file.write.path.below(&write.path).is_some());
+        let inside = &changes[first..first + length];
         if write.path.ancestors().any(|above| folded_folders.binary_search(&&above).is_ok()) {
             continue;
         }
@@ -141,51 +155,56 @@ fn restored_rows(plan: &Plan, fold: bool) -> Vec<Row> {
             rows.push(restored_row(plan, folder));
         } else if fold && inside.len() > FOLDED_ABOVE && inside.iter().all(|file| file.by == folder.by) {
             rows.push(Row {
-                note: count(inside.len(), "file"),
+                notes: vec![count(inside.len(), "file")],
                 files: inside.len(),
                 ..restored_row(plan, folder)
             });
-            folded[first..first + inside.len()].fill(true);
+            is_folded[first..first + length].fill(true);
             folded_folders.push(&write.path);
         }
     }
-    rows.extend(
-        changes.iter().zip(folded).filter(|(_, folded)| !folded).map(|(file, _)| restored_row(plan, file)),
-    );
+    for (file, is_folded) in changes.iter().zip(is_folded) {
+        if !is_folded {
+            rows.push(restored_row(plan, file));
+        }
+    }
     rows.sort_by(|a, b| a.path.cmp(&b.path));
     rows
 }
 
 fn restored_row(plan: &Plan, Restored { write, by, merged }: &Restored) -> Row {
-    let modes =
-        write.old.mode().zip(write.new.mode()).filter(|(old, new)| old != new && old >> 9 == new >> 9);
-    let notes = [
-        merged.then(|| "merged".to_owned()),
-        modes.map(|(old, new)| format!("mode {:o} back to {:o}", old & 0o777, new & 0o777)),
-    ];
+    let mut notes = Vec::new();
+    if *merged {
+        notes.push("merged".to_owned());
+    }
+    // The bits above the permissions give the kind of file.
+    if let (Some(old), Some(new)) = (write.old.mode(), write.new.mode())
+        && old != new
+        && old >> 9 == new >> 9
+    {
+        notes.push(format!("mode {:o} back to {:o}", old & 0o777, new & 0o777));
+    }
     let effect = match (write.old, write.new) {
         (State::Absent, _) => Effect::Added,
         (_, State::Absent) => Effect::Deleted,
         _ => Effect::Modified,
     };
-    Row {
-        turn: turn(by),
-        // The title of an undo says whose changes these are.
-        cause: if by.is_empty() || plan.reverses.is_some() {
-            String::new()
-        } else {
-            format!("changed by {}", authors(plan, by))
-        },
-        mark: mark(effect),
-        path: name(&write.path) + if write.effect().is_none() { "/" } else { "" },
-        note: notes.into_iter().flatten().collect::<Vec<_>>().join(", "),
-        files: 1,
-    }
+    // The title of an undo says whose changes these are.
+    let names_authors = !by.is_empty() && plan.reverses.is_none();
+    let cause = if names_authors { Some(format!("changed by {}", authors(plan, by))) } else { None };
+    let slash = if write.effect().is_none() { "/" } else { "" };
+    Row { turn: turn(by), cause, effect: Some(effect), path: name(&write.path) + slash, notes, files: 1 }
 }
 
 fn lost_row(loss: &Loss) -> Row {
-    let mark = (PLAIN, String::new());
-    Row { turn: None, cause: loss.describe(), mark, path: name(&loss.path), note: String::new(), files: 1 }
+    Row {
+        turn: None,
+        cause: Some(loss.describe()),
+        effect: None,
+        path: name(&loss.path),
+        notes: Vec::new(),
+        files: 1,
+    }
 }
 
 fn kept_row(plan: &Plan, kept: &Kept) -> Row {
@@ -204,10 +223,10 @@ fn kept_row(plan: &Plan, kept: &Kept) -> Row {
         Why::InUse => "a folder that is still in use".into(),
         Why::Repository => "a repository that was made since".into(),
     };
-    let turn = turn(&kept.by).filter(|_| matches!(kept.why, Why::Unsure | Why::Others));
+    let turn = if matches!(kept.why, Why::Unsure | Why::Others) { turn(&kept.by) } else { None };
     let is_merged = plan.files.change_to(&kept.path).is_some();
-    let note = if is_merged { "those lines only" } else { "" }.into();
-    Row { turn, cause, mark: (PLAIN, String::new()), path: name(&kept.path), note, files: 1 }
+    let notes = if is_merged { vec!["those lines only".into()] } else { Vec::new() };
+    Row { turn, cause: Some(cause), effect: None, path: name(&kept.path), notes, files: 1 }
 }
 
 fn turn(authors: &[Author]) -> Option<(Option<u32>, Option<u32>)> {
@@ -215,30 +234,42 @@ fn turn(authors: &[Author]) -> Option<(Option<u32>, Option<u32>)> {
 }
 
 fn authors(plan: &Plan, authors: &[Author]) -> String {
-    let describe = |Author { owner, own, command }: &Author| {
-        let turn = owner.prompt.map(|prompt| Point::Number(prompt, owner.step));
-        let mut who = match (
-            owner.source,
-            owner.session.as_deref().filter(|id| !own && *id != plan.session.id),
-            turn,
-        ) {
-            (Source::User, ..) => "you".to_owned(),
-            (Source::Rewind, None, _) if *own => "an earlier rewind".into(),
-            (Source::Rewind, Some(session), _) => format!("a rewind of session {session}"),
-            (_, Some(session), Some(turn)) => format!("session {session} at {turn}"),
-            (_, None, Some(turn)) if *own => {
-                format!("{} {turn}", if owner.step.is_some() { "step" } else { "prompt" })
-            }
-            _ if *own => "this session".into(),
-            _ => "another session".into(),
+    let command_width = if authors.len() > 1 { 20 } else { 54 };
+    let mut described = Vec::new();
+    for author in authors {
+        let mut words = who(plan, author);
+        if author.owner.source == Source::Unsure {
+            words = format!("you or {words}");
+        }
+        if let Some(command) = &author.command {
+            words += &format!(": {}", one_line(command, command_width));
+        }
+        if author.owner.shared {
+            words += " (shared with another session's command)";
+        }
+        described.push(words);
+    }
+    described.join("; ")
+}
+
+fn who(plan: &Plan, author: &Author) -> String {
+    let owner = &author.owner;
+    let turn = owner.prompt.map(|prompt| Point::Number(prompt, owner.step));
+    if owner.source == Source::User {
+        return "you".into();
+    }
+    if author.own {
+        return match turn {
+            _ if owner.source == Source::Rewind => "an earlier rewind".into(),
+            Some(step) if owner.step.is_some() => format!("step {step}"),
+            Some(prompt) => format!("prompt {prompt}"),
+            None => "this session".into(),
         };
-        if owner.source == Source::Unsure {
-            who = format!("you or {who}");
-        }
-        if let Some(command) = command {
-            who += &format!(": {}", one_line(command, if authors.len() > 1 { 20 } else { 54 }));
-        }
-        if owner.shared { who + " (shared with another session's command)" } else { who }
-    };
-    authors.iter().map(describe).collect::<Vec<_>>().join("; ")
+    }
+    let other_session = owner.session.as_ref().filter(|id| **id != plan.session.id);
+    match (other_session, turn) {
+        (Some(session), _) if owner.source == Source::Rewind => format!("a rewind of session {session}"),
+        (Some(session), Some(turn)) => format!("session {session} at {turn}"),
+        _ => "another session".into(),
+    }
 }

@@ -52,6 +52,17 @@ pub fn name(name: impl Display) -> String {
     spell_out(&name.to_string(), is_unsafe_to_show, escaped).into_owned()
 }
 
+/// Text in which each byte that is not UTF-8 is written `\xNN`.
+pub fn spell_bytes(bytes: &[u8]) -> Cow<'_, str> {
+    match str::from_utf8(bytes) {
+        Ok(text) => text.into(),
+        Err(_) => bytes
+            .utf8_chunks()
+            .map(|part| format!("{}{}", part.valid(), part.invalid().escape_ascii()))
+            .collect(),
+    }
+}
+
 /// A folder's path, with `~` for the home folder.
 pub fn folder(path: &Path) -> String {
     let mut shown = path.to_owned();

@@ -8,6 +8,7 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::{
     Block, BorderType, HighlightSpacing, List, ListItem, ListState, Padding, Paragraph, Wrap,
 };
+use unicode_width::UnicodeWidthStr;
 
 use super::menu::{ACTIONS, Action, Menu, Page, Row};
 use crate::history::log::Overview;
@@ -47,13 +48,12 @@ pub fn menu(frame: &mut Frame, menu: &mut Menu) {
         }
         Page::Sessions => &[("↑↓", "move"), ("enter", "choose"), ("esc", "back")],
     };
-    frame.render_widget(
-        line(
-            menu,
-            keys.iter().flat_map(|(key, does)| [(CYAN, format!(" {key} ")), (DIM, format!("{does} "))]),
-        ),
-        foot,
-    );
+    let mut help = Vec::new();
+    for (key, effect) in keys {
+        help.push((CYAN, format!(" {key} ")));
+        help.push((DIM, format!("{effect} ")));
+    }
+    frame.render_widget(line(menu, help), foot);
     if menu.page == Page::Sessions {
         return sessions(frame, menu, body);
     }
@@ -80,32 +80,33 @@ fn checkpoints(frame: &mut Frame, menu: &mut Menu, area: Rect) {
     let block = panel(menu, title);
     let inner = block.inner(area);
     if menu.rows.is_empty() {
-        return frame.render_widget(
-            Paragraph::new(if menu.filter.is_empty() { "No checkpoint yet." } else { "No prompt matches." })
-                .block(block),
-            area,
-        );
+        let words = if menu.filter.is_empty() { "No checkpoint yet." } else { "No prompt matches." };
+        frame.render_widget(Paragraph::new(words).block(block), area);
+        return;
     }
     // Only the rows that fit are built, however many there are.
+    let selected = menu.list.selected().unwrap_or(0);
+    let room = usize::from(inner.height);
+    let first = first_visible_row(menu, selected, room);
+    menu.visible = first..menu.rows.len().min(first + room);
+    let digits = menu.entries.last().map_or(1, |entry| entry.checkpoint.number.to_string().len());
+    let width = usize::from(inner.width).saturating_sub(digits + 3);
+    let items = menu.rows[menu.visible.clone()].iter().map(|row| item(menu, *row, digits, width));
+    let mut state = ListState::default().with_selected(Some(selected - first));
+    frame.render_stateful_widget(list(items).block(block), area, &mut state);
+}
+
+/// Scrolls as little as keeps the selected row within `room` lines, and leaves no gap at the end.
+fn first_visible_row(menu: &Menu, selected: usize, room: usize) -> usize {
     let height = |rows: &[Row]| rows.iter().map(|row| if row.step.is_some() { 1 } else { 2 }).sum::<usize>();
-    let (selected, room) = (menu.list.selected().unwrap_or(0), usize::from(inner.height));
-    let mut first = menu.visible.start.min(selected).max(selected.saturating_sub(room));
+    let mut first = menu.visible.start.clamp(selected.saturating_sub(room), selected);
     while first < selected && height(&menu.rows[first..=selected]) > room {
         first += 1;
     }
     while first > 0 && menu.rows.len() - first < room && height(&menu.rows[first - 1..]) <= room {
         first -= 1;
     }
-    menu.visible = first..menu.rows.len().min(first + room);
-    let digits = menu.entries.last().map_or(1, |entry| entry.checkpoint.number.to_string().len());
-    let items = menu.rows[menu.visible.clone()]
-        .iter()
-        .map(|row| item(menu, *row, digits, usize::from(inner.width).saturating_sub(digits + 3)));
-    frame.render_stateful_widget(
-        list(items).block(block),
-        area,
-        &mut ListState::default().with_selected(Some(selected - first)),
-    );
+    first
 }
 
 fn item(menu: &Menu, row: Row, digits: usize, width: usize) -> ListItem<'static> {
@@ -113,13 +114,8 @@ fn item(menu: &Menu, row: Row, digits: usize, width: usize) -> ListItem<'static>
     if let Some(step) = menu.step(row) {
         let number = format!("{} ", menu.point(row));
         let call = one_line(&format!("{} {}", step.name, step.summary), width.saturating_sub(number.len()));
-        return ListItem::new(line(
-            menu,
-            [
-                (CYAN, format!("{:digits$} {number}", "")),
-                (if step.failed == Some(true) { RED } else { PLAIN }, call),
-            ],
-        ));
+        let style = if step.failed == Some(true) { RED } else { PLAIN };
+        return ListItem::new(line(menu, [(CYAN, format!("{:digits$} {number}", "")), (style, call)]));
     }
     let style = if entry.is_abandoned() { DIM } else { PLAIN };
     let title = line(
@@ -167,39 +163,45 @@ fn preview(frame: &mut Frame, menu: &mut Menu, area: Rect) {
     let block = panel(menu, "Preview".into());
     let width = usize::from(block.inner(area).width);
     let Some(row) = menu.selected() else { return frame.render_widget(block, area) };
-    let title = menu.step(row).map_or_else(
-        || menu.entries[row.entry].title(),
-        |step| format!("{} {}", step.name, step.summary).into(),
-    );
-    let quoted = start_of(&title, width.saturating_sub(2));
-    let mut lines: Vec<preview::Line> =
-        quoted.into_iter().map(|text| vec![(DIM, "> ".into()), (PLAIN, text)]).chain([Vec::new()]).collect();
+    let title = match menu.step(row) {
+        Some(step) => format!("{} {}", step.name, step.summary).into(),
+        None => menu.entries[row.entry].title(),
+    };
+    let mut lines: Vec<preview::Line> = Vec::new();
+    for text in start_of(&title, width.saturating_sub(2)) {
+        lines.push(vec![(DIM, "> ".into()), (PLAIN, text)]);
+    }
+    lines.push(Vec::new());
     let action = if menu.page == Page::Actions { menu.action() } else { Action::Restore(Restore::Both) };
-    let mut say = |style, text: &str| lines.push(vec![(style, safe(text).into_owned())]);
-    match action {
-        Action::Restore(Restore::Conversation) => say(
-            PLAIN,
-            "The conversation goes back to just before this, and the prompt is offered again. Files stay as they are.",
-        ),
-        Action::SummarizeFrom => say(
-            PLAIN,
-            "This prompt and all after it give way to a summary. Files stay, and undo brings the messages back.",
-        ),
-        Action::SummarizeUpTo => say(
-            PLAIN,
-            "All before this prompt gives way to a summary. Files stay, and undo brings the messages back.",
-        ),
-        Action::Fork => say(
-            PLAIN,
-            "A copy of the session starts just before this. The original and the files stay as they are.",
-        ),
-        Action::NeverMind => say(PLAIN, "Leave, and change nothing."),
-        Action::Restore(_) => lines.extend(restoring(menu, width)),
+    match explanation(action) {
+        Some(words) => lines.push(vec![(PLAIN, words.into())]),
+        None => lines.extend(restoring(menu, width)),
     }
     let paragraph = Paragraph::new(lines.into_iter().map(|spans| line(menu, spans)).collect::<Vec<_>>())
         .wrap(Wrap { trim: false });
     menu.scroll = menu.scroll.min((menu.patch.len() + LISTED_PATHS).try_into().unwrap_or(u16::MAX));
     frame.render_widget(paragraph.scroll((menu.scroll, 0)).block(block), area);
+}
+
+/// What an action does, unless it changes files, which a plan shows better.
+fn explanation(action: Action) -> Option<&'static str> {
+    let words = match action {
+        Action::Restore(Restore::Conversation) => {
+            "The conversation goes back to just before this, and the prompt is offered again. Files stay as they are."
+        }
+        Action::Restore(_) => return None,
+        Action::SummarizeFrom => {
+            "This prompt and all after it give way to a summary. Files stay, and undo brings the messages back."
+        }
+        Action::SummarizeUpTo => {
+            "All before this prompt gives way to a summary. Files stay, and undo brings the messages back."
+        }
+        Action::Fork => {
+            "A copy of the session starts just before this. The original and the files stay as they are."
+        }
+        Action::NeverMind => "Leave, and change nothing.",
+    };
+    Some(words)
 }
 
 /// What restoring the code would do.
@@ -216,40 +218,47 @@ fn restoring(menu: &Menu, width: usize) -> Vec<preview::Line> {
         lines.push(vec![(DIM, "No file would change.".into())]);
     }
     // A heading may wrap. A path's line is cut, so that the list stays a list.
-    lines.extend(files.into_iter().map(|spans| if spans.len() > 1 { fit(spans, width) } else { spans }));
-    lines.extend(menu.patch.iter().flat_map(|text| {
-        let (style, starts_file) = match text.bytes().next() {
-            Some(b'+') => (GREEN, false),
-            Some(b'-') => (RED, false),
-            Some(b' ' | b'@' | b'\\') => (DIM, false),
-            _ => (BOLD, true),
+    for spans in files {
+        let is_heading = spans.len() <= 1;
+        lines.push(if is_heading { spans } else { fit(spans, width) });
+    }
+    for patch_line in &menu.patch {
+        let mut text = patch_line.as_str();
+        let style = match text.bytes().next() {
+            Some(b'+') => GREEN,
+            Some(b'-') => RED,
+            Some(b' ' | b'@' | b'\\') => DIM,
+            // Any other mark is followed by the name of the next file.
+            _ => {
+                lines.push(Vec::new());
+                text = &text[1..];
+                BOLD
+            }
         };
-        let text = if starts_file { &text[1..] } else { text };
-        starts_file
-            .then(Vec::new)
-            .into_iter()
-            .chain([fit(vec![(style, name(text.replace('\t', "    ")))], width)])
-    }));
+        lines.push(fit(vec![(style, name(text.replace('\t', "    ")))], width));
+    }
     lines
 }
 
 /// Cuts a line to `width` columns.
-fn fit(spans: preview::Line, mut width: usize) -> preview::Line {
-    let cut = |(style, text): (anstyle::Style, String)| {
-        let text = text::cut(&text, width);
-        width = width.saturating_sub(unicode_width::UnicodeWidthStr::width(text.as_str()));
-        (style, text)
-    };
-    spans.into_iter().map(cut).collect()
+fn fit(mut spans: preview::Line, width: usize) -> preview::Line {
+    let mut room = width;
+    for (_, span) in &mut spans {
+        *span = text::cut(span, room);
+        room = room.saturating_sub(span.width());
+    }
+    spans
 }
 
 /// The first few lines of a prompt, wrapped to `width` columns.
 fn start_of(prompt: &str, width: usize) -> Vec<String> {
-    let start = safe(&prompt[..prompt.floor_char_boundary(4096)].replace("\r\n", "\n").replace('\t', " "))
-        .into_owned();
+    let start = prompt[..prompt.floor_char_boundary(4096)].replace("\r\n", "\n").replace('\t', " ");
+    let start = safe(&start);
     let wrapped = textwrap::wrap(start.trim(), width.max(2));
     let mut lines: Vec<String> = wrapped.iter().take(PROMPT_LINES).map(|line| line.to_string()).collect();
-    if let Some(last) = lines.last_mut().filter(|_| wrapped.len() > PROMPT_LINES) {
+    if wrapped.len() > PROMPT_LINES
+        && let Some(last) = lines.last_mut()
+    {
         *last = text::cut(&format!("{last} …"), width);
     }
     lines
@@ -275,12 +284,14 @@ fn list<'a>(items: impl IntoIterator<Item = ListItem<'a>>) -> List<'a> {
 fn line(menu: &Menu, spans: impl IntoIterator<Item = (anstyle::Style, String)>) -> Line<'static> {
     let convert = |(from, text): (anstyle::Style, String)| {
         let mut style = Style::new();
-        style.fg = from.get_fg_color().filter(|_| menu.colour).map(|colour| match colour {
-            anstyle::Color::Ansi(AnsiColor::Red) => Color::Red,
-            anstyle::Color::Ansi(AnsiColor::Green) => Color::Green,
-            anstyle::Color::Ansi(AnsiColor::Yellow) => Color::Yellow,
-            _ => Color::Cyan,
-        });
+        if menu.colour {
+            style.fg = from.get_fg_color().map(|colour| match colour {
+                anstyle::Color::Ansi(AnsiColor::Red) => Color::Red,
+                anstyle::Color::Ansi(AnsiColor::Green) => Color::Green,
+                anstyle::Color::Ansi(AnsiColor::Yellow) => Color::Yellow,
+                _ => Color::Cyan,
+            });
+        }
         style.add_modifier.set(Modifier::BOLD, from.get_effects().contains(Effects::BOLD));
         style.add_modifier.set(Modifier::DIM, from.get_effects().contains(Effects::DIMMED));
         Span::styled(text, style)

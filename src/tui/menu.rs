@@ -1,11 +1,10 @@
-//! What the menu shows, and what each key does.
+//! What the menu shows. `keys` changes it, and `draw` puts it on the screen.
 
 use std::collections::HashMap;
-use std::ops::{ControlFlow, Range};
+use std::ops::Range;
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui::widgets::ListState;
 
 use crate::ckpt::Ckpt;
@@ -58,7 +57,12 @@ pub struct Row {
 /// Makes the request that restoring a checkpoint would be.
 pub type Requests = Box<dyn Fn(&Session, Point, Restore) -> Request>;
 
-type Flow = ControlFlow<Option<Choice>>;
+/// What came of [`Menu::fill_in`].
+#[derive(PartialEq, Eq)]
+pub enum Progress {
+    Made,
+    NothingLeft,
+}
 
 pub struct Menu {
     ckpt: Rc<Ckpt>,
@@ -98,13 +102,15 @@ impl Menu {
         colour: bool,
     ) -> Result<Self> {
         let mut menu = Self { requests: Some(requests), ..Self::new(ckpt, dir, session.clone(), colour) };
-        menu.open(session).map(|()| menu)
+        menu.open(session)?;
+        Ok(menu)
     }
 
     /// A menu that chooses one of the workspace's sessions, starting on `session`.
     pub fn for_session(ckpt: Rc<Ckpt>, dir: PathBuf, session: Session, colour: bool) -> Result<Self> {
         let mut menu = Self::new(ckpt, dir, session, colour);
-        menu.list_sessions().map(|()| menu)
+        menu.list_sessions()?;
+        Ok(menu)
     }
 
     fn new(ckpt: Rc<Ckpt>, dir: PathBuf, session: Session, colour: bool) -> Self {
@@ -151,193 +157,154 @@ impl Menu {
         ACTIONS[self.actions.selected().unwrap_or(0)].0
     }
 
-    /// Works out one thing that the screen still lacks. Returns false if there was none.
-    pub fn fill_in(&mut self) -> Result<bool> {
+    /// Whether all that it chooses is a session.
+    pub fn only_chooses_session(&self) -> bool {
+        self.requests.is_none()
+    }
+
+    /// Works out one thing that the screen still lacks.
+    pub fn fill_in(&mut self) -> Result<Progress> {
         if self.page == Page::Sessions {
-            return Ok(false);
+            return Ok(Progress::NothingLeft);
         }
-        if let Some((row, requests)) = self
-            .selected()
-            .zip(self.requests.as_ref())
-            .filter(|_| self.preview.is_none() && self.lacking().is_none())
+        let uncounted = self.uncounted_entries();
+        if !uncounted.is_empty() {
+            for entry in uncounted {
+                self.ckpt.log().changed_files(&self.session, &mut self.entries[entry..=entry])?;
+            }
+            return Ok(Progress::Made);
+        }
+        if self.preview.is_none()
+            && let Some(row) = self.selected()
+            && let Some(request_for) = &self.requests
         {
-            let plan = self.ckpt.plan(&requests(&self.session, self.point(row), Restore::Both));
-            self.patch =
-                plan.as_ref().ok().and_then(|plan| self.ckpt.log().patch_of(plan).ok()).unwrap_or_default();
+            let plan = self.ckpt.plan(&request_for(&self.session, self.point(row), Restore::Both));
+            self.patch = match &plan {
+                Ok(plan) => self.ckpt.log().patch_of(plan).unwrap_or_default(),
+                Err(_) => Vec::new(),
+            };
             self.preview = Some(plan);
-            return Ok(true);
+            return Ok(Progress::Made);
         }
-        let Some(entries) = self.lacking() else { return Ok(false) };
-        entries
-            .into_iter()
-            .try_for_each(|entry| {
-                self.ckpt.log().changed_files(&self.session, &mut self.entries[entry..=entry])
-            })
-            .map(|()| true)
+        Ok(Progress::NothingLeft)
     }
 
     /// The entries on the screen whose files have not been counted.
-    fn lacking(&self) -> Option<Vec<usize>> {
-        let shown = self.rows.get(self.visible.clone())?.iter().filter(|row| row.step.is_none());
-        Some(shown.map(|row| row.entry).filter(|entry| self.entries[*entry].files.is_none()).collect())
-            .filter(|lacking: &Vec<_>| !lacking.is_empty())
+    fn uncounted_entries(&self) -> Vec<usize> {
+        let shown = self.rows.get(self.visible.clone()).unwrap_or_default();
+        shown
+            .iter()
+            .filter(|row| row.step.is_none() && self.entries[row.entry].files.is_none())
+            .map(|row| row.entry)
+            .collect()
     }
 
-    pub fn press(&mut self, key: KeyEvent) -> Result<Flow> {
-        let (control, shift) =
-            (key.modifiers.contains(KeyModifiers::CONTROL), key.modifiers.contains(KeyModifiers::SHIFT));
-        let page = self.visible.len().max(1) as isize;
-        match (self.page, key.code) {
-            (_, KeyCode::Char('c' | 'd')) if control => return Ok(Flow::Break(None)),
-            (_, KeyCode::Up) if shift => self.scroll = self.scroll.saturating_sub(3),
-            (_, KeyCode::Down) if shift => self.scroll = self.scroll.saturating_add(3),
-            (_, KeyCode::Up) => self.move_by(-1),
-            (_, KeyCode::Down) => self.move_by(1),
-            (_, KeyCode::Char('p')) if control => self.move_by(-1),
-            (_, KeyCode::Char('n')) if control => self.move_by(1),
-            (_, KeyCode::PageUp) => self.move_by(-page),
-            (_, KeyCode::PageDown) => self.move_by(page),
-            (_, KeyCode::Home) => self.move_by(isize::MIN),
-            (_, KeyCode::End) => self.move_by(isize::MAX),
-
-            (Page::Checkpoints, KeyCode::Esc) => return Ok(Flow::Break(None)),
-            (Page::Checkpoints, KeyCode::Enter) if self.selected().is_some() => {
-                self.page = Page::Actions;
-                // Where no files were captured, only the conversation can go back.
-                self.actions.select(Some(usize::from(matches!(self.preview, Some(Err(_))))));
-            }
-            (Page::Checkpoints, KeyCode::Right | KeyCode::Left) => self.unfold(key.code == KeyCode::Right)?,
-            (Page::Checkpoints, KeyCode::Tab) => self.list_sessions()?,
-            (Page::Checkpoints, KeyCode::Char('a')) if control => self.refresh(|menu| menu.abandoned ^= true),
-            (Page::Checkpoints, KeyCode::Char('u')) if control => self.refresh(|menu| menu.filter.clear()),
-            (Page::Checkpoints, KeyCode::Backspace) => self.refresh(|menu| _ = menu.filter.pop()),
-            (Page::Checkpoints, KeyCode::Char(typed)) if !control => {
-                self.refresh(|menu| menu.filter.push(typed))
-            }
-
-            (Page::Actions, KeyCode::Char(digit @ '1'..='7')) => {
-                self.actions.select(Some(digit as usize - '1' as usize))
-            }
-            (Page::Actions, KeyCode::Enter) if self.action() == Action::NeverMind => {
-                return Ok(Flow::Break(None));
-            }
-            (Page::Actions, KeyCode::Enter) => {
-                let action = self.selected().map(|row| (self.action(), self.point(row)));
-                return Ok(Flow::Break(Some(Choice { session: self.session.clone(), action })));
-            }
-
-            (Page::Sessions, KeyCode::Enter) => {
-                let session = self
-                    .session_list
-                    .selected()
-                    .and_then(|index| self.sessions.get(index))
-                    .map_or(&self.session, |chosen| &chosen.session);
-                let session = self.ckpt.transcript_reader().caught_up(session)?;
-                if self.requests.is_none() {
-                    return Ok(Flow::Break(Some(Choice { session, action: None })));
-                }
-                self.open(session)?;
-            }
-            (Page::Sessions, KeyCode::Esc) if self.requests.is_none() => return Ok(Flow::Break(None)),
-            (_, KeyCode::Esc | KeyCode::Left | KeyCode::Tab) if self.requests.is_some() => {
-                self.page = Page::Checkpoints
-            }
-            _ => {}
-        }
-        Ok(Flow::Continue(()))
-    }
-
-    /// Pasted text is only ever a filter, even if it holds line breaks.
-    pub fn paste(&mut self, text: &str) -> Flow {
-        if self.page == Page::Checkpoints {
-            self.refresh(|menu| {
-                menu.filter.extend(text.chars().map(|c| if c.is_control() { ' ' } else { c }))
-            });
-        }
-        Flow::Continue(())
-    }
-
-    fn move_by(&mut self, distance: isize) {
+    /// Moves the selection on the page that is shown, and stops at its ends.
+    pub fn move_by(&mut self, distance: isize) {
         let before = self.selected();
         let (state, length) = match self.page {
             Page::Checkpoints => (&mut self.list, self.rows.len()),
             Page::Actions => (&mut self.actions, ACTIONS.len()),
             Page::Sessions => (&mut self.session_list, self.sessions.len()),
         };
-        state.select(
-            length
-                .checked_sub(1)
-                .map(|last| state.selected().unwrap_or(0).saturating_add_signed(distance).min(last)),
-        );
+        let wanted = state.selected().unwrap_or(0).saturating_add_signed(distance);
+        let last = length.checked_sub(1);
+        state.select(last.map(|last| wanted.min(last)));
+        self.drop_preview_if_moved_from(before);
+    }
+
+    fn drop_preview_if_moved_from(&mut self, before: Option<Row>) {
         if self.selected() != before {
-            (self.preview, self.scroll) = (None, 0);
+            self.preview = None;
+            self.scroll = 0;
         }
     }
 
-    fn open(&mut self, session: Session) -> Result<()> {
+    /// Lists the checkpoints of `session`.
+    pub fn open(&mut self, session: Session) -> Result<()> {
         self.entries = self.ckpt.log().log(&session)?;
         // A session that was rewound to its start has nothing else to show.
         self.abandoned = self.entries.iter().all(LogEntry::is_abandoned);
-        (self.session, self.page, self.preview) = (session, Page::Checkpoints, None);
-        (self.rows, self.steps, self.filter, self.list) = Default::default();
-        self.refresh(|_| {});
+        self.session = session;
+        self.page = Page::Checkpoints;
+        self.preview = None;
+        self.rows.clear();
+        self.steps.clear();
+        self.filter.clear();
+        self.list = ListState::default();
+        self.rebuild_rows();
         Ok(())
     }
 
-    fn list_sessions(&mut self) -> Result<()> {
-        let live = self
-            .ckpt
-            .sessions(&self.dir)?
-            .into_iter()
-            .filter(|session| session.trashed_at.is_none() || session.id == self.session.id);
-        self.sessions = self.ckpt.log().overviews(live)?;
-        self.session_list.select(Some(
-            self.sessions.iter().position(|each| each.session.id == self.session.id).unwrap_or(0),
-        ));
+    pub fn list_sessions(&mut self) -> Result<()> {
+        let mut sessions = self.ckpt.sessions(&self.dir)?;
+        sessions.retain(|session| session.trashed_at.is_none() || session.id == self.session.id);
+        self.sessions = self.ckpt.log().overviews(sessions)?;
+        let current = self.sessions.iter().position(|listed| listed.session.id == self.session.id);
+        self.session_list.select(Some(current.unwrap_or(0)));
         self.page = Page::Sessions;
         Ok(())
     }
 
-    fn unfold(&mut self, open: bool) -> Result<()> {
-        let Some(Row { entry, .. }) = self.selected() else { return Ok(()) };
-        let steps = self.ckpt.log().steps(&self.session, self.entries[entry].checkpoint.number)?;
-        self.refresh(|menu| {
-            _ = if open { menu.steps.insert(entry, steps) } else { menu.steps.remove(&entry) }
-        });
+    /// The session that is selected in the list of sessions, up to date with its transcript.
+    pub fn selected_session(&self) -> Result<Session> {
+        let selected = self.session_list.selected().and_then(|index| self.sessions.get(index));
+        let session = match selected {
+            Some(listed) => &listed.session,
+            None => &self.session,
+        };
+        self.ckpt.transcript_reader().caught_up(session)
+    }
+
+    /// Lists the steps of the selected turn.
+    pub fn unfold(&mut self) -> Result<()> {
+        let Some(row) = self.selected() else { return Ok(()) };
+        let steps = self.ckpt.log().steps(&self.session, self.entries[row.entry].checkpoint.number)?;
+        self.steps.insert(row.entry, steps);
+        self.rebuild_rows();
         Ok(())
     }
 
-    /// Makes a change to what is listed, and keeps the selection if it is still there.
-    fn refresh(&mut self, change: impl FnOnce(&mut Self)) {
-        let before = self.selected();
-        change(self);
-        let filter = self.filter.to_lowercase();
-        let matches = |entry: &LogEntry| {
-            let text = if filter.is_empty() { String::new() } else { entry.title().to_lowercase() };
-            filter
-                .split_whitespace()
-                .all(|word| text.contains(word) || word == entry.checkpoint.number.to_string())
-        };
-        let listed = self
-            .entries
-            .iter()
-            .enumerate()
-            .filter(|(_, entry)| (self.abandoned || !entry.is_abandoned()) && matches(entry));
-        let with_steps = |entry| {
-            [None]
-                .into_iter()
-                .chain((0..self.steps.get(&entry).map_or(0, Vec::len)).map(Some))
-                .map(move |step| Row { entry, step })
-        };
-        self.rows = listed.flat_map(|(entry, _)| with_steps(entry)).collect();
-        let find = |wanted: Option<Row>| self.rows.iter().position(|row| Some(*row) == wanted);
-        self.list.select(
-            find(before)
-                .or(find(before.map(|row| Row { step: None, ..row })))
-                .or(self.rows.len().checked_sub(1)),
-        );
-        if self.selected() != before {
-            (self.preview, self.scroll) = (None, 0);
+    pub fn fold(&mut self) {
+        if let Some(row) = self.selected() {
+            self.steps.remove(&row.entry);
+            self.rebuild_rows();
         }
     }
+
+    /// Follows a change to what is listed, and keeps the selection if it is still there.
+    pub fn rebuild_rows(&mut self) {
+        let before = self.selected();
+        let filter = self.filter.to_lowercase();
+        self.rows.clear();
+        for (index, entry) in self.entries.iter().enumerate() {
+            let is_hidden = entry.is_abandoned() && !self.abandoned;
+            if is_hidden || !matches_filter(entry, &filter) {
+                continue;
+            }
+            self.rows.push(Row { entry: index, step: None });
+            for step in 0..self.steps.get(&index).map_or(0, Vec::len) {
+                self.rows.push(Row { entry: index, step: Some(step) });
+            }
+        }
+        let position = before.and_then(|row| self.position_of_row_or_its_turn(row));
+        let last = self.rows.len().checked_sub(1);
+        self.list.select(position.or(last));
+        self.drop_preview_if_moved_from(before);
+    }
+
+    fn position_of_row_or_its_turn(&self, wanted: Row) -> Option<usize> {
+        let exact = self.rows.iter().position(|row| *row == wanted);
+        exact.or_else(|| self.rows.iter().position(|row| row.entry == wanted.entry))
+    }
+}
+
+/// Whether each word of `filter`, which is in lower case, is in the entry's title or is its number.
+fn matches_filter(entry: &LogEntry, filter: &str) -> bool {
+    if filter.is_empty() {
+        return true;
+    }
+    let title = entry.title().to_lowercase();
+    let number = entry.checkpoint.number.to_string();
+    filter.split_whitespace().all(|word| title.contains(word) || word == number)
 }

@@ -3,6 +3,7 @@
 //! No database read stays open while they wait for a key.
 
 mod draw;
+mod keys;
 mod menu;
 
 use std::io::{self, Write};
@@ -13,6 +14,8 @@ use ratatui::backend::CrosstermBackend;
 use ratatui::crossterm::event::{self, Event, KeyEventKind};
 use ratatui::crossterm::{cursor, execute, terminal};
 
+use keys::Outcome;
+use menu::Progress;
 pub use menu::{Action, Choice, Menu};
 
 use crate::error::Result;
@@ -42,7 +45,8 @@ impl Drop for Screen {
             terminal::LeaveAlternateScreen,
             cursor::Show
         );
-        let _ = terminal::disable_raw_mode().and_then(|()| io::stdout().flush());
+        let _ = terminal::disable_raw_mode();
+        let _ = io::stdout().flush();
     }
 }
 
@@ -53,16 +57,17 @@ pub fn run(mut menu: Menu) -> Result<Option<Choice>> {
     loop {
         terminal.draw(|frame| draw::menu(frame, &mut menu))?;
         // Keys come first. Counts and the preview are filled in, one at a time, when none waits.
-        if !event::poll(Duration::ZERO)? && menu.fill_in()? {
+        if !event::poll(Duration::ZERO)? && menu.fill_in()? == Progress::Made {
             continue;
         }
-        let outcome = match event::read()? {
-            Event::Key(key) if key.kind != KeyEventKind::Release => menu.press(key)?,
-            Event::Paste(text) => menu.paste(&text),
-            _ => continue,
-        };
-        if let std::ops::ControlFlow::Break(choice) = outcome {
-            return Ok(choice);
+        match event::read()? {
+            Event::Key(key) if key.kind != KeyEventKind::Release => match keys::press(&mut menu, key)? {
+                Outcome::Stay => {}
+                Outcome::Leave => return Ok(None),
+                Outcome::Choose(choice) => return Ok(Some(*choice)),
+            },
+            Event::Paste(text) => keys::paste(&mut menu, &text),
+            _ => {}
         }
     }
 }

@@ -11,11 +11,13 @@ use crate::workspace::patch::{self, Line};
 const OPEN_LINES: u32 = 300;
 
 pub fn page(document: &Document) -> String {
-    let (title, subtitle) = (escape(&document.title()), escape(&document.subtitle()));
+    let title = escape(&document.title());
+    let subtitle = escape(&document.subtitle());
     let timeline: String = document.turns.iter().map(timeline_item).collect();
-    let (preamble, turns) =
-        (messages(&document.preamble), String::from_iter(document.turns.iter().map(turn)));
-    let (style, notice) = (include_str!("page.css"), escape(&name(notice(&document.withheld))));
+    let preamble = messages(&document.preamble);
+    let turns: String = document.turns.iter().map(turn).collect();
+    let style = include_str!("page.css");
+    let notice = escape(&name(notice(&document.withheld)));
     format!(
         r#"<!doctype html>
 <html lang="en">
@@ -50,20 +52,27 @@ fn class(turn: &Chapter) -> &'static str {
 
 /// The lines added and removed.
 fn totals(files: &[FileDiff]) -> (u32, u32) {
-    files.iter().fold((0, 0), |(added, removed), diff| {
-        (added + diff.file.lines_added, removed + diff.file.lines_removed)
-    })
+    let added = files.iter().map(|diff| diff.file.lines_added).sum();
+    let removed = files.iter().map(|diff| diff.file.lines_removed).sum();
+    (added, removed)
 }
 
 fn line_counts(files: &[FileDiff]) -> String {
     let (added, removed) = totals(files);
-    let counts =
-        [("added", '+', added), ("removed", '−', removed)].into_iter().filter(|(.., lines)| *lines > 0);
-    counts.map(|(class, sign, lines)| format!(r#" <span class="{class}">{sign}{lines}</span>"#)).collect()
+    let mut html = String::new();
+    if added > 0 {
+        html += &format!(r#" <span class="added">+{added}</span>"#);
+    }
+    if removed > 0 {
+        html += &format!(r#" <span class="removed">−{removed}</span>"#);
+    }
+    html
 }
 
 fn timeline_item(turn: &Chapter) -> String {
-    let (number, class, title) = (turn.checkpoint, class(turn), escape(&turn.title()));
+    let number = turn.checkpoint;
+    let class = class(turn);
+    let title = escape(&turn.title());
     let files = if turn.files.is_empty() { String::new() } else { count(turn.files.len(), "file") };
     let lines = line_counts(&turn.files);
     format!(
@@ -72,17 +81,22 @@ fn timeline_item(turn: &Chapter) -> String {
 }
 
 fn turn(turn: &Chapter) -> String {
-    let (number, class, subtitle) = (turn.checkpoint, class(turn), turn.subtitle());
+    let number = turn.checkpoint;
+    let class = class(turn);
+    let subtitle = turn.subtitle();
     let heading = if turn.prompt.is_some() { format!("Turn {number}") } else { escape(&turn.title()) };
     let mut html = format!(
         "<section id=\"turn-{number}\" class=\"{class}\"><h2>{heading} <small>{subtitle}</small></h2>\n"
     );
-    html.extend(turn.prompt.iter().map(|prompt| said(Role::User, prompt)));
+    if let Some(prompt) = &turn.prompt {
+        html += &said(Role::User, prompt);
+    }
     html += &messages(&turn.messages);
     if !turn.steps.is_empty() {
         html += &format!("<details><summary>{}</summary><table>\n", count(turn.steps.len(), "step"));
         for step in &turn.steps {
-            let (tool, summary) = (escape(&name(&step.name)), escape(&readable(&step.summary)));
+            let tool = escape(&name(&step.name));
+            let summary = escape(&readable(&step.summary));
             let failed =
                 if step.failed == Some(true) { r#" <span class="removed">failed</span>"# } else { "" };
             html += &format!("<tr><td>{number}.{}<td>{tool}{failed}<td><pre>{summary}</pre>\n", step.step);
@@ -125,21 +139,22 @@ fn file(diff: &FileDiff, is_open: bool) -> String {
     if let Some(remark) = diff.remark() {
         return format!("<div class=\"file\"><p><code>{path}</code> <small>{remark}</small></p></div>\n");
     }
-    let line = |(kind, text): (Line, std::borrow::Cow<str>)| {
+    let mut lines = String::new();
+    for (kind, text) in patch::lines(&diff.patch) {
         let class = match kind {
-            Line::Names => return None,
+            Line::Names => continue,
             Line::Header | Line::Hunk => " class=\"hunk\"",
             Line::Added => " class=\"added\"",
             Line::Removed => " class=\"removed\"",
             Line::Context => "",
         };
-        Some(format!("<span{class}>{}\n</span>", escape(&safe(&text))))
-    };
+        lines += &format!("<span{class}>{}\n</span>", escape(&safe(&text)));
+    }
     format!(
         "<details class=\"file\"{}><summary><code>{path}</code> <small>{}{}</small></summary><pre>{}</pre></details>\n",
         if is_open { " open" } else { "" },
         diff.file.change,
         line_counts(std::slice::from_ref(diff)),
-        String::from_iter(patch::lines(&diff.patch).filter_map(line)),
+        lines,
     )
 }

@@ -15,17 +15,22 @@ pub fn text(document: &Document) -> String {
 
 fn turn(turn: &Chapter) -> Vec<String> {
     let mut parts = vec![format!("## {}. {}", turn.checkpoint, span(&turn.title())), turn.subtitle()];
-    parts.extend(
-        turn.prompt.iter().map(|prompt| format!("**Prompt**\n\n{}", block("text", &readable(prompt)))),
-    );
+    if let Some(prompt) = &turn.prompt {
+        parts.push(format!("**Prompt**\n\n{}", block("text", &readable(prompt))));
+    }
     parts.extend(messages(&turn.messages));
-    let steps = turn.steps.iter().map(|step| {
-        let failed = if step.failed == Some(true) { " (failed)" } else { "" };
-        let call = one_line(&format!("{}: {}", step.name, step.summary), 400);
-        format!("\n- {}.{} {}{failed}", step.prompt, step.step, span(&call))
-    });
-    parts.extend((!turn.steps.is_empty()).then(|| format!("**Steps**\n{}", String::from_iter(steps))));
-    parts.extend((!turn.files.is_empty()).then(|| "**Changes**".into()));
+    if !turn.steps.is_empty() {
+        let mut steps = String::from("**Steps**\n");
+        for step in &turn.steps {
+            let failed = if step.failed == Some(true) { " (failed)" } else { "" };
+            let call = one_line(&format!("{}: {}", step.name, step.summary), 400);
+            steps += &format!("\n- {}.{} {}{failed}", step.prompt, step.step, span(&call));
+        }
+        parts.push(steps);
+    }
+    if !turn.files.is_empty() {
+        parts.push("**Changes**".into());
+    }
     parts.extend(turn.files.iter().map(|diff| match diff.remark() {
         Some(remark) => format!("File {}: {remark}.", span(&name(&diff.file.path))),
         None => block("diff", &readable(&String::from_utf8_lossy(&diff.patch))),
@@ -53,6 +58,7 @@ fn block(language: &str, text: &str) -> String {
 
 /// `line` must have no line break.
 fn span(line: &str) -> String {
-    let (fence, pad) = (fence(line, 1), if line.is_empty() || line.contains('`') { " " } else { "" });
+    let fence = fence(line, 1);
+    let pad = if line.is_empty() || line.contains('`') { " " } else { "" };
     format!("{fence}{pad}{line}{pad}{fence}")
 }

@@ -8,18 +8,11 @@ use serde::{Serialize, Serializer};
 
 use crate::cli::Context;
 use crate::error::Result;
-use crate::render::text::safe;
+use crate::render::text::{safe, spell_bytes};
 use crate::store::query::Value;
 
 /// What a spreadsheet takes for the start of a formula.
 const FORMULA_STARTS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
-
-/// Text in which each byte that is not UTF-8 is written `\xNN`.
-pub fn spell_bytes(bytes: &[u8]) -> Cow<'_, str> {
-    str::from_utf8(bytes).map(Cow::from).unwrap_or_else(|_| {
-        bytes.utf8_chunks().map(|part| format!("{}{}", part.valid(), part.invalid().escape_ascii())).collect()
-    })
-}
 
 /// A value as text, with a blob in hex.
 pub fn spell(value: &Value) -> Cow<'_, str> {
@@ -46,11 +39,14 @@ impl Serialize for Value {
     }
 }
 
-struct Object<'a>(&'a [String], Vec<Value>);
+struct Object<'a> {
+    keys: &'a [String],
+    values: Vec<Value>,
+}
 
 impl Serialize for Object<'_> {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        to.collect_map(self.0.iter().zip(&self.1))
+        to.collect_map(self.keys.iter().zip(&self.values))
     }
 }
 
@@ -63,8 +59,10 @@ pub fn print_json(
     let keys = distinct(columns);
     cx.out.write_all(b"[")?;
     for (index, row) in rows.enumerate() {
-        let object = Object(&keys, row?);
-        cx.out.write_all(if index == 0 { b"" } else { b",\n " })?;
+        let object = Object { keys: &keys, values: row? };
+        if index > 0 {
+            cx.out.write_all(b",\n ")?;
+        }
         cx.write_json(&object)?;
     }
     cx.say("]")
@@ -96,10 +94,17 @@ fn csv_cell(value: &Value) -> String {
 /// Numbers the names that repeat, as in `id`, `id:2`, so that no column hides another.
 fn distinct(columns: &[String]) -> Vec<String> {
     let mut taken = HashSet::new();
-    let rename = |name: &String| {
-        let numbered =
-            (2..=u32::MAX).map(|number| format!("{name}:{number}")).filter(|new| !columns.contains(new));
-        [name.clone()].into_iter().chain(numbered).find(|name| taken.insert(name.clone()))
-    };
-    columns.iter().filter_map(rename).collect()
+    let mut names = Vec::new();
+    for column in columns {
+        let mut name = column.clone();
+        let mut number = 1;
+        // A numbered name must not be that of a later column either.
+        while taken.contains(&name) || (number > 1 && columns.contains(&name)) {
+            number += 1;
+            name = format!("{column}:{number}");
+        }
+        taken.insert(name.clone());
+        names.push(name);
+    }
+    names
 }

@@ -52,7 +52,8 @@ pub fn print(
     rows: impl Iterator<Item = Result<Vec<Value>>>,
 ) -> Result<()> {
     let mut rows = rows.map(|row| row.map(|row| row.iter().map(Cell::new).collect::<Vec<_>>())).fuse();
-    let (mut measured, mut bytes) = (Vec::new(), 0);
+    let mut measured = Vec::new();
+    let mut bytes = 0;
     let mut columns: Vec<Column> =
         names.iter().map(|title| Column { width: name(title).width(), ..Column::default() }).collect();
     while measured.len() < MEASURED_ROWS
@@ -60,10 +61,12 @@ pub fn print(
         && let Some(row) = rows.next().transpose()?
     {
         for (column, cell) in columns.iter_mut().zip(&row) {
-            column.width =
-                cell.lines.iter().map(|line| line.width()).fold(column.width, usize::max).min(WIDEST);
             column.has_text |= !cell.is_number && !cell.is_null;
-            bytes += cell.lines.iter().map(|line| line.len() + size_of::<String>()).sum::<usize>();
+            for line in &cell.lines {
+                column.width = column.width.max(line.width());
+                bytes += line.len() + size_of::<String>();
+            }
+            column.width = column.width.min(WIDEST);
         }
         measured.push(row);
     }
@@ -75,10 +78,14 @@ pub fn print(
     }
     cx.page();
     let header: Vec<Cell> = names.iter().map(|title| Cell::new(&Value::Text(name(title).into()))).collect();
-    lay_out(&columns, header).iter().try_for_each(|line| cx.say(paint(BOLD, line)))?;
+    for line in lay_out(&columns, header) {
+        cx.say(paint(BOLD, line))?;
+    }
     cx.say(paint(DIM, columns.iter().map(|column| "-".repeat(column.width)).collect::<Vec<_>>().join(GAP)))?;
     for row in measured.into_iter().map(Ok).chain(rows) {
-        lay_out(&columns, row?).iter().try_for_each(|line| cx.say(line))?;
+        for line in lay_out(&columns, row?) {
+            cx.say(line)?;
+        }
     }
     Ok(())
 }
@@ -91,7 +98,8 @@ fn fit(columns: &mut [Column], room: usize) {
         |most| columns.iter().map(|column| narrowed(column, most) + GAP.len()).sum::<usize>() - GAP.len();
     let Some(most) = (NARROWEST..=WIDEST).rfind(|most| total(*most) <= room) else { return };
     for column in columns {
-        (column.wraps, column.width) = (column.has_text && column.width >= most, narrowed(column, most));
+        column.wraps = column.has_text && column.width >= most;
+        column.width = narrowed(column, most);
     }
 }
 
@@ -100,7 +108,9 @@ fn lay_out(columns: &[Column], mut cells: Vec<Cell>) -> Vec<String> {
     for (column, cell) in columns.iter().zip(&mut cells).filter(|(column, _)| column.wraps) {
         cell.lines = cell.lines.iter().flat_map(|line| wrap(line, column.width)).collect();
     }
-    let line = |index: usize| {
+    let height = cells.iter().map(|cell| cell.lines.len()).max().unwrap_or(0).max(1);
+    let mut lines = Vec::new();
+    for index in 0..height {
         let mut line = String::new();
         for (column, cell) in columns.iter().zip(&cells) {
             let part = cell.lines.get(index).map_or("", String::as_str);
@@ -109,14 +119,18 @@ fn lay_out(columns: &[Column], mut cells: Vec<Cell>) -> Vec<String> {
             line.extend(if column.has_text { [part, &filler, GAP] } else { [&filler, part, GAP] });
         }
         line.truncate(line.trim_end_matches(' ').len());
-        line
-    };
-    (0..cells.iter().map(|cell| cell.lines.len()).fold(1, usize::max)).map(line).collect()
+        lines.push(line);
+    }
+    lines
 }
 
 /// Breaks a line between words, and inside those that are too long for that.
+///
+/// `textwrap` would start each such word on a new line, and leave the line before it short.
 fn wrap(line: &str, width: usize) -> Vec<String> {
-    let (mut lines, mut current, mut used) = (Vec::new(), String::new(), 0);
+    let mut lines = Vec::new();
+    let mut current = String::new();
+    let mut used = 0;
     for word in line.split_inclusive(' ') {
         let pieces =
             if word.trim_end().width() > width { word.graphemes(true).collect() } else { vec![word] };
