@@ -60,6 +60,9 @@ ALTER TABLE changes ADD COLUMN reason TEXT;
 ALTER TABLE changes ADD COLUMN writer TEXT;
 CREATE INDEX changes_by_first_session ON changes (first_session_id) WHERE first_session_id IS NOT NULL;
 
+-- A second record of which rewind wrote a change, so that undo notices a damaged row.
+CREATE INDEX changes_by_rewind ON changes (rewind_id) WHERE rewind_id IS NOT NULL;
+
 CREATE TEMP TABLE old_inherited_changes AS
 SELECT session_id, snapshot_id, path, workspace_id, in_history
 FROM inherited_changes JOIN sessions ON id = session_id;

@@ -177,13 +177,27 @@ pub fn correct(
 pub type Key = (SnapshotId, RelPath, Option<u32>, Option<u32>);
 
 /// Returns a session's changes after `since` from the index alone, as a witness to the table.
+///
+/// It does not vouch for a change whose row has lost the rewind that wrote it.
 pub fn indexed_for(db: &Db, session: &SessionId, since: SnapshotId) -> Result<HashSet<Key>> {
-    db.all(
+    let mut keys: HashSet<Key> = db.all(
         "SELECT snapshot_id, path, prompt_number, step FROM changes INDEXED BY changes_by_turn
          WHERE session_id = ? AND snapshot_id > ?",
         params![session, since],
         |row| Ok((row.get("snapshot_id")?, row.get("path")?, row.get("prompt_number")?, row.get("step")?)),
-    )
+    )?;
+    let damaged: HashSet<(SnapshotId, RelPath)> = db.all(
+        "SELECT snapshot_id, path FROM rewinds r
+            CROSS JOIN changes witness INDEXED BY changes_by_rewind ON witness.rewind_id = r.id
+            CROSS JOIN changes c USING (workspace_id, snapshot_id, path)
+         WHERE r.session_id = ? AND witness.snapshot_id > ? AND c.rewind_id IS NOT r.id",
+        params![session, since],
+        |row| Ok((row.get("snapshot_id")?, row.get("path")?)),
+    )?;
+    if !damaged.is_empty() {
+        keys.retain(|(snapshot, path, ..)| !damaged.contains(&(*snapshot, path.clone())));
+    }
+    Ok(keys)
 }
 
 /// The two sides of a change; `None` is no file.
