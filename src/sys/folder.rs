@@ -142,9 +142,3 @@ impl Folder {
         self.0
     }
 }
-
-impl std::os::fd::AsFd for Folder {
-    fn as_fd(&self) -> std::os::fd::BorrowedFd<'_> {
-        self.0.as_fd()
-    }
-}

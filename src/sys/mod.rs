@@ -5,11 +5,8 @@
 //! with the functions of `macos.rs` and of the `unix` folder that it builds on. It can start
 //! without a watcher, as macOS does.
 
-#![allow(dead_code, unused_imports)]
-
 mod files;
 mod folder;
-mod legacy;
 pub mod lock;
 mod metadata;
 mod process;
@@ -34,7 +31,6 @@ pub use files::{
     temporary_folder, unnamed_file, write_whole,
 };
 pub use folder::{Folder, Obstacle, busy_error};
-pub use legacy::*;
 pub use metadata::{FileId, FileKind, Metadata, ScanStart, identity, quick_hash};
 pub use process::{
     calling_process, exit_code, give_way, is_alive, kill_with_descendants, on_path, process_name,

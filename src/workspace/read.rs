@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::MAX_FILE_BYTES;
 use crate::model::{BlobId, LeftOut, State};
-use crate::sys::{AsFolder, FileKind, Folder, Metadata, Obstacle};
+use crate::sys::{FileKind, Folder, Metadata, Obstacle};
 
 const ATTEMPTS: usize = 3;
 
@@ -16,7 +16,7 @@ const UNREADABLE: State = State::LeftOut(LeftOut::Unreadable);
 pub type Reading<T> = Result<(T, Metadata), State>;
 
 /// Reads a whole file, or a symlink's target.
-pub fn whole(folder: impl AsFolder, path: &Path) -> Reading<Vec<u8>> {
+pub fn whole(folder: &Folder, path: &Path) -> Reading<Vec<u8>> {
     let read_all = |source: &mut dyn Read, size: u64| -> io::Result<Vec<u8>> {
         let mut bytes = Vec::with_capacity(size as usize + 1);
         source.read_to_end(&mut bytes)?;
@@ -35,14 +35,6 @@ pub fn hash(folder: &Folder, path: &Path) -> Reading<blake3::Hash> {
 
 /// Gives `consume` the content and its size, again if the file changed meanwhile.
 pub fn steadily<T, E>(
-    folder: impl AsFolder,
-    path: &Path,
-    consume: impl FnMut(&mut dyn Read, u64) -> Result<T, E>,
-) -> Result<Reading<T>, E> {
-    folder.lend(|folder| steadily_in(folder, path, consume)).unwrap_or(Ok(Err(UNREADABLE)))
-}
-
-fn steadily_in<T, E>(
     folder: &Folder,
     path: &Path,
     mut consume: impl FnMut(&mut dyn Read, u64) -> Result<T, E>,
