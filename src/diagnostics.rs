@@ -81,20 +81,13 @@ pub fn log_if_unprotected(recorded: &Recorded) {
 /// An error's kind and variant, and the codes of the failures behind it.
 pub fn describe(error: &Error) -> String {
     let mut parts = vec![format!("{:?}", error.kind())];
-    parts.extend(name_of_cause(error));
+    parts.extend(variant_name(error.failure()));
     let mut next = std::error::Error::source(error);
     while let Some(source) = next {
         parts.extend(describe_source(source));
         next = source.source();
     }
     parts.join(": ")
-}
-
-/// An [`Error`] shows its cause only through `Debug`, as its second field.
-fn name_of_cause(error: &Error) -> Option<String> {
-    let fields = format!("{error:?}");
-    let (_, cause) = fields.split_once("cause: ")?;
-    leading_name(cause)
 }
 
 fn describe_source(source: &(dyn std::error::Error + 'static)) -> Option<String> {
@@ -115,15 +108,12 @@ fn describe_source(source: &(dyn std::error::Error + 'static)) -> Option<String>
         return Some(format!("JSON {category:?} at line {} column {}", error.line(), error.column()));
     }
     // Its codes are in the `rusqlite::Error` above it, and any other type may print its input first.
-    source.downcast_ref::<Error>().and_then(name_of_cause)
-}
-
-fn variant_name(value: &impl Debug) -> Option<String> {
-    leading_name(&format!("{value:?}"))
+    source.downcast_ref::<Error>().and_then(|error| variant_name(error.failure()))
 }
 
 /// The name that a derived `Debug` starts with. Plain text starts with a quote, and so has none.
-fn leading_name(debug: &str) -> Option<String> {
+fn variant_name(value: &dyn Debug) -> Option<String> {
+    let debug = format!("{value:?}");
     let name: String = debug.chars().take_while(char::is_ascii_alphanumeric).collect();
     if name.is_empty() { None } else { Some(name) }
 }

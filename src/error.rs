@@ -95,6 +95,23 @@ impl Error {
         self.kind == ErrorKind::ClosedPipe
     }
 
+    /// The failure itself, without what was being done.
+    pub(crate) fn failure(&self) -> &(dyn std::error::Error + 'static) {
+        &*self.cause
+    }
+
+    /// Its words for a bundle or backup, which is opened as a store and is not the user's own.
+    pub(crate) fn said_of_a_file(&self) -> String {
+        if let Some(Damage(what)) = self.cause.downcast_ref() {
+            return format!("it is damaged: {what}");
+        }
+        match self.cause.downcast_ref() {
+            Some(SqliteError::Corrupt(cause)) => format!("it is damaged: {cause}"),
+            Some(SqliteError::Other(cause)) => format!("it failed: {cause}"),
+            _ => self.to_string(),
+        }
+    }
+
     pub(crate) fn damaged(what: impl Display) -> Self {
         Damage(what.to_string()).into()
     }

@@ -57,8 +57,8 @@ pub use ckpt::Ckpt;
 pub use config::Locations;
 pub use error::{Error, ErrorKind, Result};
 pub use model::{
-    Call, Caller, Checkpoint, CheckpointKind, Event, Message, Point, Role, Running, Session, SnapshotId,
-    Time, Workspace, Writes,
+    Call, Caller, Checkpoint, CheckpointKind, Event, Message, Point, Role, Running, Session, SessionId,
+    SnapshotId, Time, Workspace, WorkspaceId, Writes,
 };
 pub use record::Recorded;
 pub use record::losses::Loss;

@@ -39,7 +39,7 @@ impl Cause for AgentError {
             Self::PathNotUtf8(_) => "move it to one that is".into(),
             Self::ForeignPlugin { .. } => "rename that folder, then install again".into(),
             Self::NoTranscripts(_) => "resume the session with another agent".into(),
-            Self::NoSummaries(_) => "`ckpt config summarizer.command` names a program that can".into(),
+            Self::NoSummaries(_) => "give --summary, or set summarizer.command".into(),
             Self::NoPrompt | Self::SummaryFailed(_) => return None,
         })
     }

@@ -91,8 +91,8 @@ pub trait Agent: Setup + Sync {
         None
     }
 
-    /// Turns a hook's input into events.
-    fn parse_hook(&self, payload: &[u8]) -> Result<Hook>;
+    /// Turns a hook's input into events. `None` if another program has sent it.
+    fn parse_hook(&self, payload: &[u8]) -> Result<Option<Hook>>;
 
     /// Whether a call has the same id in hooks as in the transcript.
     fn hooks_share_call_ids(&self) -> bool {

@@ -6,7 +6,7 @@ use super::Agent;
 use super::error::AgentError;
 use super::lines::LineFormat;
 use crate::error::Result;
-use crate::model::{Entry, EntrySeq, Item, Line, Transcript};
+use crate::model::{Entry, EntrySeq, Item, Line, Time, Transcript};
 
 /// How an agent's transcript files are found, read and written.
 pub trait Transcripts {
@@ -18,6 +18,9 @@ pub trait Transcripts {
 
     /// The files below its home folder that may be transcripts are in these folders.
     fn history_folders(&self) -> Result<Vec<PathBuf>>;
+
+    /// How the names of its transcripts end. The first is for a conversation that is going on.
+    fn extensions(&self) -> &'static [&'static str];
 
     /// Says whose session a file holds, if it is one of this agent's main transcripts.
     fn identify(&self, path: &Path) -> Result<Option<Identity>>;
@@ -53,6 +56,10 @@ impl dyn Agent + '_ {
 
     pub fn history_folders(&self) -> Result<Vec<PathBuf>> {
         self.transcripts().map_or(Ok(Vec::new()), Transcripts::history_folders)
+    }
+
+    pub fn extensions(&self) -> &'static [&'static str] {
+        self.transcripts().map_or(&[], Transcripts::extensions)
     }
 
     pub fn identify(&self, path: &Path) -> Result<Option<Identity>> {
@@ -120,6 +127,7 @@ pub struct Seed<'a> {
     /// The agent or the user gave the title. Otherwise ckpt made it up.
     pub is_titled: bool,
     pub entries: &'a [Entry],
+    pub now: Time,
 }
 
 /// A transcript that was just written.

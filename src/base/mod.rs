@@ -1,13 +1,10 @@
 //! What every job works with: the store, the user's settings, the clock and the store's locks.
 
-mod clock;
 pub mod jobs;
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
-
-use clock::Clock;
 
 use crate::config::{Locations, Settings};
 use crate::error::{Cause, Error, ErrorKind, Result};
@@ -40,7 +37,6 @@ pub struct Base {
     pub program: Option<PathBuf>,
     /// Told how many of how many bytes or files a long job has done.
     pub progress: Box<dyn Fn(u64, u64) + Send + Sync>,
-    clock: Clock,
 }
 
 impl Base {
@@ -56,19 +52,12 @@ impl Base {
             Ok(settings) => (settings, None),
             Err(problem) => (Settings::salvage(&locations.settings), Some(problem)),
         };
-        Ok(Self {
-            store,
-            settings,
-            settings_problem,
-            program: None,
-            progress: Box::new(|_, _| {}),
-            clock: Clock::of_process(),
-        })
+        Ok(Self { store, settings, settings_problem, program: None, progress: Box::new(|_, _| {}) })
     }
 
     /// The time that is stored, and that ages are counted to.
     pub fn now(&self) -> Time {
-        self.clock.now()
+        self.store.clock.now()
     }
 
     pub fn lock_file(&self, name: impl AsRef<Path>) -> PathBuf {

@@ -52,7 +52,7 @@ impl Ckpt {
         }
         if recorded.took_prompt {
             // Upkeep is no reason to fail a prompt that has been recorded.
-            match self.expiry().tend() {
+            match self.expiry().start_cleanup_if_due() {
                 Ok(news) => recorded.notices.extend(news),
                 Err(error) => tracing::warn!(kind = ?error.kind(), "the daily cleanup could not be started"),
             }
@@ -85,7 +85,7 @@ impl Ckpt {
     }
 
     /// Reads the lines that any session's transcript may have waiting.
-    pub fn catch_up_on_all(&self) -> Result<()> {
+    pub(crate) fn catch_up_on_all(&self) -> Result<()> {
         self.transcript_reader().catch_up_on_all()
     }
 

@@ -38,7 +38,7 @@ impl Check {
                 } else {
                     some_of(damaged.used_by.iter())
                 };
-                cx.say(format!("blob {} is damaged: {}", damaged.blob.0, name(users)))?;
+                cx.say(format!("blob {} is damaged: {}", damaged.blob, name(users)))?;
             }
         }
         match findings.faults.len() + findings.damaged.len() {

@@ -201,7 +201,7 @@ fn passages(messages: &[Message]) -> impl Iterator<Item = &[Message]> {
 
 impl Document {
     fn title(&self) -> String {
-        format!("Session {}", name(self.name.as_ref().unwrap_or(&self.session)))
+        format!("Session {}", name(self.name.as_deref().unwrap_or(&self.session)))
     }
 
     fn subtitle(&self) -> String {

@@ -124,9 +124,10 @@ fn answer(agent: &'static dyn Agent, deadline: Instant) -> Result<Reply> {
     let hook = agent.parse_hook(&payload).map_err(|error| {
         error.context("the hook's input is malformed").with_hint("a newer ckpt may know it")
     })?;
-    if hook.events.is_empty() {
-        return Ok(Reply::default());
-    }
+    let hook = match hook {
+        Some(hook) if !hook.events.is_empty() => hook,
+        _ => return Ok(Reply::default()),
+    };
     if let [Event::Prompt(text)] = &hook.events[..]
         && let Some(command) = typed::parse(agent, text)
     {

@@ -53,7 +53,7 @@ impl Log {
 
     pub fn print(&self, cx: &mut Context, session: &Session) -> Result<()> {
         let ckpt = cx.ckpt()?;
-        let mut entries = ckpt.log().log(session)?;
+        let mut entries = ckpt.log().entries(session)?;
         let mut hidden_prompts = 0;
         if !self.abandoned {
             hidden_prompts =

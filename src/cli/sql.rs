@@ -66,10 +66,10 @@ impl Sql {
         let sql = self.text(cx)?;
         let ckpt = cx.ckpt()?;
         cx.catch_up_on_transcripts()?;
-        let query = ckpt.querier().prepare_query(sql.trim_start_matches('\u{feff}'))?;
+        let query = ckpt.querier().prepare(sql.trim_start_matches('\u{feff}'))?;
         let values = self.bind(cx, &query.parameters)?;
         let columns = query.columns.clone();
-        let mut running = ckpt.querier().run_query(query, values)?;
+        let mut running = ckpt.querier().run(query, values)?;
         if cx.typed_in.is_some() {
             running.deadline = Some(Instant::now() + TIME_IN_AGENT);
         }
@@ -151,8 +151,8 @@ impl Sql {
             return Ok(typed(text));
         }
         match name {
-            "session" => Ok(Value::Text(cx.session(None, Intent::Look)?.id.into())),
-            "workspace" => Ok(Value::Integer(cx.ckpt()?.locator().workspace(&cx.dir)?.id)),
+            "session" => Ok(Value::Text(cx.session(None, Intent::Look)?.id.as_bytes().to_vec())),
+            "workspace" => Ok(Value::Integer(cx.ckpt()?.locator().workspace(&cx.dir)?.id.0)),
             _ => Err(Error::new(format!("the parameter :{name} has no value"))
                 .with_hint(format!("add -p {name}=VALUE"))),
         }

@@ -22,7 +22,7 @@ pub fn net(changes: impl IntoIterator<Item = Change>) -> Vec<Transition> {
 
 /// Returns the changes of all of a session's turns.
 pub(super) fn of_session(db: &Db, session: &Session) -> Result<Vec<Change>> {
-    changes::of_turns(db, session, 0, u32::MAX)
+    changes::of_turns(db, session, ..)
 }
 
 /// Sorts `items` by their turn. `None` has those that belong to no turn.

@@ -12,7 +12,7 @@ use super::line_counts::{self, ChangedFile};
 use crate::base::Base;
 use crate::error::Result;
 use crate::model::{
-    Checkpoint, CheckpointKind, Prompt, RelPath, Role, Session, SnapshotId, State, Step, Transition,
+    Checkpoint, CheckpointKind, Prompt, RelPath, Role, Session, SnapshotId, State, Step, Transition, When,
     Workspace, WorkspaceId,
 };
 use crate::record::losses::{LossFinder, Losses};
@@ -190,7 +190,7 @@ impl<'a> Differ<'a> {
         let number = checkpoint.number;
         self.base.store.read(|db| {
             let mut steps = steps::of_turn(db, &session.id, number)?;
-            let mut changes = changes::of_turns(db, session, number, number)?;
+            let mut changes = changes::of_turns(db, session, number..=number)?;
             let mut reply = None;
             if let Some(only) = checkpoint.step {
                 steps.retain(|step| step.step == only);
@@ -213,7 +213,7 @@ impl<'a> Differ<'a> {
 
     /// The form of patch that `git apply` takes in `workspace`.
     pub fn applicable_form(&self, workspace: &Workspace) -> Result<Form> {
-        let latest = snapshots::at(&self.base.store.db, workspace.id, SnapshotId::LATEST)?;
+        let latest = snapshots::at(&self.base.store.db, workspace.id, When::Latest)?;
         let hash = latest.and_then(|latest| gix_hash::Kind::from_hex_len(latest.head.commit?.len()));
         Ok(Form::Applicable(hash.unwrap_or(gix_hash::Kind::Sha1)))
     }

@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::changes::by_turn;
-pub use super::changes::net;
+use super::changes::{by_turn, net};
+use super::line_counts;
 pub use super::line_counts::ChangedFile;
-use super::{line_counts, preview};
 use crate::base::Base;
 use crate::error::Result;
 use crate::model::{Checkpoint, Prompt, Rewind, RewindKind, Session, Step};
@@ -100,7 +99,7 @@ impl<'a> Log<'a> {
     }
 
     /// Returns a session's checkpoints, oldest first, without their files.
-    pub fn log(&self, session: &Session) -> Result<Vec<LogEntry>> {
+    pub fn entries(&self, session: &Session) -> Result<Vec<LogEntry>> {
         self.base.store.read(|db| {
             let mut prompts: BTreeMap<u32, Prompt> =
                 prompts::list(db, &session.id)?.into_iter().map(|prompt| (prompt.number, prompt)).collect();
@@ -124,9 +123,10 @@ impl<'a> Log<'a> {
         let db = &self.base.store.db;
         let numbers = || entries.iter().map(|entry| entry.checkpoint.number);
         let (Some(first), Some(last)) = (numbers().min(), numbers().max()) else { return Ok(()) };
-        let mut changes = by_turn(changes::of_turns(db, session, first, last)?, |change| change.owner.prompt);
+        let mut changes =
+            by_turn(changes::of_turns(db, session, first..=last)?, |change| change.owner.prompt);
         let mut wrote_outside =
-            by_turn(steps::that_wrote_outside(db, &session.id, first, last)?, |step| Some(step.prompt));
+            by_turn(steps::that_wrote_outside(db, &session.id, first..=last)?, |step| Some(step.prompt));
         let finder = LossFinder::new(db, &session.workspace)?;
 
         let mut turns = Vec::new();
@@ -141,11 +141,5 @@ impl<'a> Log<'a> {
             entry.files = Some(files);
         }
         Ok(())
-    }
-
-    /// Returns the first lines that a plan would change. A file starts with its path after a `:`.
-    pub fn patch_of(&self, plan: &crate::rewind::plan::Plan) -> Result<Vec<String>> {
-        let writes = plan.files.changes.iter().map(|restored| &restored.write);
-        preview::first_lines(self.base, &plan.session.workspace, writes, &plan.unsaved)
     }
 }

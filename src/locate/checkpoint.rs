@@ -63,7 +63,7 @@ fn end_of_turn(db: &Db, session: &Session, number: u32) -> Result<Option<Checkpo
     let mut snapshot = checkpoints::turn_end(db, &session.id, number)?;
     if snapshot.is_none() {
         // A turn that never reported its end ends with its last change.
-        let last_change = changes::of_turns(db, session, number, number)?.pop();
+        let last_change = changes::of_turns(db, session, number..=number)?.pop();
         snapshot = start.snapshot.max(last_change.map(|change| change.snapshot));
     }
     Ok(Some(Checkpoint {

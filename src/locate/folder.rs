@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use super::{LocateError, Locator, is_off_limits};
 use crate::error::{Error, OnPath, Result};
-use crate::model::{BlobId, RelPath, Session, SnapshotId, Time, Workspace};
+use crate::model::{BlobId, RelPath, Session, Time, When, Workspace};
 use crate::ownership::Ledger;
 use crate::store::{Db, reader, sessions, snapshots, versions, workspaces};
 use crate::sys::{self, Folder};
@@ -90,7 +90,7 @@ pub fn find_top(db: &Db, dir: &Path) -> Result<(PathBuf, Standing)> {
             Standing::InPlaceOf(_) => false,
             // A folder that only an imported conversation names does not take in those below it.
             Standing::Known(workspace) | Standing::MovedHere { workspace, .. } => {
-                snapshots::at(db, workspace.id, SnapshotId::LATEST)?.is_some()
+                snapshots::at(db, workspace.id, When::Latest)?.is_some()
             }
         };
         if holds_dir {
@@ -155,14 +155,14 @@ fn continues_in_new_folder(db: &Db, workspace: &Workspace, is_in_use: bool) -> R
     if Ledger::load_checked(db, workspace, Time::now())?.claims().iter().any(|claim| claim.is_running()) {
         return Ok(true);
     }
-    let recorded = versions::below(db, workspace.id, &RelPath::ROOT, SnapshotId::LATEST)?;
+    let recorded = versions::below(db, workspace.id, &RelPath::ROOT, When::Latest)?;
     let files: Vec<(RelPath, BlobId)> =
         recorded.into_iter().filter_map(|(path, state)| Some((path, state.blob()?))).collect();
     if files.is_empty() {
         return Ok(is_in_use);
     }
     // Two projects from one template differ in little but their commits.
-    let last_commit = snapshots::at(db, workspace.id, SnapshotId::LATEST)?.and_then(|last| last.head.commit);
+    let last_commit = snapshots::at(db, workspace.id, When::Latest)?.and_then(|last| last.head.commit);
     if last_commit.is_some() && Git::at(&workspace.path).head().commit != last_commit {
         return Ok(false);
     }

@@ -2,36 +2,35 @@
 
 use serde::Serialize;
 
-use super::{RelPath, RewindId, SessionId};
+use super::{RelPath, RewindId, SessionId, SnapshotId};
 
-/// A piece of content in the store.
+/// A piece of content.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-pub struct BlobId(pub i64);
+#[serde(untagged)]
+pub enum BlobId {
+    /// Its row in the store.
+    Stored(i64),
+    /// Only a preview has seen it. This is the start of its hash.
+    Unsaved(u64),
+}
 
 impl BlobId {
-    /// An id for content that only a preview has seen. The store gives out none below zero.
     pub fn unsaved(hash: &blake3::Hash) -> Self {
         let start = hash.as_bytes().as_chunks().0[0];
-        Self(i64::from_le_bytes(start) | i64::MIN)
+        Self::Unsaved(u64::from_le_bytes(start))
     }
 
-    /// Whether only a preview has seen this content.
     pub fn is_unsaved(self) -> bool {
-        self.0 < 0
+        matches!(self, Self::Unsaved(_))
     }
 }
 
-/// A snapshot's place in its workspace's timeline.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-pub struct SnapshotId(pub i64);
-
-impl SnapshotId {
-    /// Later than any snapshot: asks for the current state.
-    pub const LATEST: Self = Self(i64::MAX - 1);
-
-    /// The place just before it in the timeline.
-    pub(crate) fn previous(self) -> Self {
-        Self(self.0 - 1)
+impl std::fmt::Display for BlobId {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Stored(id) => id.fmt(f),
+            Self::Unsaved(hash) => write!(f, "{hash:x}"),
+        }
     }
 }
 

@@ -218,6 +218,11 @@ pub struct Step {
     pub created_at: Time,
 }
 
+impl Step {
+    /// The turn of a call that came before any prompt. Prompts count from 1.
+    pub const BEFORE_ANY_PROMPT: u32 = 0;
+}
+
 /// A file outside the workspace that a call names as one that it writes.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct OutsideFile {

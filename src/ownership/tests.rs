@@ -62,7 +62,7 @@ fn owner(claims: &[Claim], changed_at: Option<Time>) -> String {
     let owner = owner_of(&RelPath::from_text("src/f"), changed_at, claims);
     let words = [
         Some(owner.source.to_string()),
-        owner.session,
+        owner.session.map(String::from),
         owner.step.map(|step| step.to_string()),
         owner.shared.then(|| "shared".to_owned()),
     ];

@@ -64,7 +64,7 @@ impl Recorder<'_> {
             return Ok(started_meanwhile);
         }
         let is_named = |session: &Session| {
-            session.workspace == *workspace && (session.id == caller.key || session.label() == caller.key)
+            session.workspace == *workspace && (*session.id == caller.key || session.label() == caller.key)
         };
         let mut session = match sessions::called(tx, &caller.key)?.into_iter().find(is_named) {
             Some(fork) if self.abilities.chooses_keys => fork,

@@ -12,9 +12,9 @@ pub fn of_losses(
     prompt: u32,
     told_up_to: Option<SnapshotId>,
 ) -> Result<Option<String>> {
-    let mut changes = changes::of_turns(db, session, prompt, prompt)?;
+    let mut changes = changes::of_turns(db, session, prompt..=prompt)?;
     changes.retain(|change| Some(change.snapshot) > told_up_to);
-    let mut steps = steps::that_wrote_outside(db, &session.id, prompt, prompt)?;
+    let mut steps = steps::that_wrote_outside(db, &session.id, prompt..=prompt)?;
     steps.retain(|step| step.snapshot >= told_up_to);
     let lost = LossFinder::new(db, &session.workspace)?.find(&changes, &|_| true, &steps).lost;
     if lost.is_empty() {

@@ -6,7 +6,7 @@ use crate::agents::abilities::{Process, ToolHooks};
 use crate::error::{Error, Result};
 use crate::model::{
     Audience, Call, Checkpoint, CheckpointKind, ClaimKind, Event, Head, Message, Prompt, Role, Running,
-    Session, SessionId, SnapshotId, Step, Transcript, TranscriptId, Writes,
+    Session, SessionId, SnapshotId, Step, Transcript, TranscriptId, When, Writes,
 };
 use crate::ownership::{CallReach, Happening, Ledger, Reporter};
 use crate::store::entries::{self, NewEntry};
@@ -14,7 +14,7 @@ use crate::store::{Tx, checkpoints, prompts, sessions, snapshots, steps, transcr
 use crate::sys;
 
 pub struct Turns<'a> {
-    tx: &'a Tx,
+    tx: &'a Tx<'a>,
     recorder: &'a Recorder<'a>,
     session: Session,
     reporter: Reporter,
@@ -26,7 +26,7 @@ pub struct Turns<'a> {
 
 impl<'a> Turns<'a> {
     pub fn new(
-        tx: &'a Tx,
+        tx: &'a Tx<'a>,
         recorder: &'a Recorder<'a>,
         transcript: TranscriptId,
         session: &SessionId,
@@ -225,7 +225,7 @@ impl<'a> Turns<'a> {
             self.enter_calls_turn()?;
         }
         let session = &self.session;
-        let prompt = session.turn.prompt.unwrap_or(0);
+        let prompt = session.turn.prompt.unwrap_or(Step::BEFORE_ANY_PROMPT);
         let read_already = steps::with_key(self.tx, &session.id, &call.key)?
             .filter(|step| step.prompt == prompt && step.snapshot.is_none() && step.failed.is_none());
         let (number, entry) = match read_already {
@@ -267,7 +267,7 @@ impl<'a> Turns<'a> {
         if self.snapshot.is_some() || has_gap {
             return Ok(self.snapshot_taken());
         }
-        let latest = snapshots::at(self.tx, self.session.workspace.id, SnapshotId::LATEST)?;
+        let latest = snapshots::at(self.tx, self.session.workspace.id, When::Latest)?;
         Ok(latest.filter(|latest| latest.complete).map(|latest| latest.id))
     }
 

@@ -6,11 +6,12 @@ use super::plan::Plan;
 use crate::base::Base;
 use crate::error::Result;
 use crate::model::{
-    Audience, CheckpointKind, HeadMove, Rewind, RewindId, RewindKind, RewindState, Session, SessionId, Time,
+    Audience, CheckpointKind, HeadMove, RewindId, RewindKind, RewindState, Session, SessionId, Time,
     Transition, Workspace,
 };
 use crate::record::save::add_checkpoint;
-use crate::store::{Db, Tx, checkpoints, entries, prompts, rewinds, sessions};
+use crate::store::rewinds::{self, NewRewind};
+use crate::store::{Db, Tx, checkpoints, entries, prompts, sessions};
 
 /// How many rewound files the model is told by name.
 const NAMED_FILES: usize = 50;
@@ -32,12 +33,10 @@ pub fn begin(tx: &Tx, plan: &mut Plan, now: Time) -> Result<RewindId> {
     let mut session = sessions::get(tx, &plan.session.id)?;
     let before = add_checkpoint(tx, &mut session, CheckpointKind::BeforeRewind, None, plan.snapshot, now)?;
     plan.undo = Some(before.number);
-    let rewind = Rewind {
-        id: 0,
-        session: session.id,
+    let rewind = NewRewind {
+        session: &session.id,
         kind: plan.kind,
-        target: plan.target.clone(),
-        state: RewindState::Unfinished,
+        target: &plan.target,
         before: before.number,
         reverses: plan.reverses.as_ref().map(|other| other.id),
         head: plan.head,

@@ -33,6 +33,7 @@ use planner::Planner;
 
 use crate::base::Base;
 use crate::error::{Error, ErrorKind, Result};
+use crate::history::preview;
 use crate::locate::{self, Locator};
 use crate::model::{RelPath, Workspace, some_of};
 use crate::ownership::{Happening, Ledger, Reporter};
@@ -89,6 +90,12 @@ impl<'a> Rewinder<'a> {
         }
         Err(RewindError::Elsewhere { session: session.label().to_owned(), there: workspace.path, here }
             .into())
+    }
+
+    /// Returns the first lines that a plan would change. A file starts with its path after a `:`.
+    pub fn patch_of(&self, plan: &Plan) -> Result<Vec<String>> {
+        let writes = plan.files.changes.iter().map(|restored| &restored.write);
+        preview::first_lines(self.base, &plan.session.workspace, writes, &plan.unsaved)
     }
 
     /// Whether a rewind crashed in the workspace that holds `dir`. One that is still running has not.

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::plan::OnConflict;
-use crate::model::{Point, Session};
+use crate::model::{Point, Session, SessionId};
 
 /// Which halves of a checkpoint to restore.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -85,7 +85,7 @@ pub struct Request {
     /// Goes ahead although it mixes two lines of work in git, or a turn is running.
     pub force: bool,
     /// The session whose agent makes the request, from inside a turn.
-    pub(crate) caller: Option<String>,
+    pub(crate) caller: Option<SessionId>,
 }
 
 impl Request {

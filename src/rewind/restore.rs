@@ -10,7 +10,7 @@ use std::collections::HashSet;
 use super::plan::Plan;
 use super::{LockedRewinder, Request, Way, journal};
 use crate::error::{Error, Result};
-use crate::model::{BlobId, RelPath, SnapshotId, Transition, Workspace, some_of};
+use crate::model::{BlobId, RelPath, Transition, When, Workspace, some_of};
 use crate::snapshot::{self, Reach, SnapshotOptions};
 use crate::store::{Db, Store, Tx, reader, rewinds, versions};
 use crate::workspace::apply::{Applier, Found};
@@ -166,7 +166,7 @@ fn stage(store: &Store, applier: &Applier, writes: &[Transition]) -> Result<()> 
 fn refused_modes(db: &Db, workspace: &Workspace, writes: &[Transition]) -> Result<Vec<RelPath>> {
     let mut refused = Vec::new();
     for write in writes.iter().filter(|write| write.new.mode().is_some()) {
-        let now = versions::state_at(db, workspace.id, &write.path, SnapshotId::LATEST)?;
+        let now = versions::state_at(db, workspace.id, &write.path, When::Latest)?;
         if now.mode().is_some() && now.blob() == write.new.blob() && now != write.new {
             refused.push(write.path.clone());
         }

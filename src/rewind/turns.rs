@@ -72,7 +72,7 @@ impl Planner<'_> {
             Source::Unsure => own && (takes_unsure || takes_edits),
             Source::Agent | Source::Rewind => own,
         };
-        let mut outside = steps::that_wrote_outside(self.db, &plan.session.id, checkpoint.number, u32::MAX)?;
+        let mut outside = steps::that_wrote_outside(self.db, &plan.session.id, checkpoint.number..)?;
         outside.retain(|step| checkpoint.precedes(step) && step.snapshot >= Some(since));
         let selection = Selection {
             since,
@@ -126,7 +126,7 @@ impl Planner<'_> {
                     chosen.insert((change.snapshot, change.path));
                 }
             }
-            let calls = steps::that_wrote_outside(self.db, id, turn.number, turn.number)?;
+            let calls = steps::that_wrote_outside(self.db, id, turn.number..=turn.number)?;
             outside.extend(calls.into_iter().filter(|call| turn.step.is_none_or(|step| step == call.step)));
             plan.prompt = prompts::get(self.db, id, turn.number)?.map(|prompt| prompt.text);
         }
@@ -151,7 +151,7 @@ impl Planner<'_> {
 
     /// Returns a turn's changes, with those that no snapshot has stored yet.
     fn changes_of_turn(&self, session: &Session, number: u32) -> Result<Vec<Change>> {
-        let mut changes = changes::of_turns(self.db, session, number, number)?;
+        let mut changes = changes::of_turns(self.db, session, number..=number)?;
         self.view.apply_corrections(&mut changes);
         let unsaved = self.view.unsaved_changes().iter();
         changes.extend(unsaved.filter(|change| change.owner.session.as_ref() == Some(&session.id)).cloned());

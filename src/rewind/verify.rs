@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use super::planner::Planner;
 use crate::error::{Error, Result};
-use crate::model::{Change, RelPath, RewindId, Session, SnapshotId, Source, State};
+use crate::model::{Change, RelPath, RewindId, Session, SnapshotId, Source, State, When};
 use crate::store::{changes, rewinds, versions};
 
 impl Planner<'_> {
@@ -15,7 +15,7 @@ impl Planner<'_> {
     pub(super) fn verify_owners(&self, session: &Session, since: SnapshotId) -> Result<()> {
         let indexed = changes::indexed_for(self.db, &session.id, since)?;
         let logged: HashSet<changes::Key> =
-            changes::between(self.db, self.view.workspace.id, since, SnapshotId::LATEST)?
+            changes::between(self.db, self.view.workspace.id, since, When::Latest)?
                 .into_iter()
                 .filter(|change| change.owner.session.as_ref() == Some(&session.id))
                 .map(|change| (change.snapshot, change.path, change.owner.prompt, change.owner.step))

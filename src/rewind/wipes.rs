@@ -7,7 +7,9 @@ use std::collections::HashSet;
 
 use super::planner::Planner;
 use crate::error::Result;
-use crate::model::{Checkpoint, CheckpointKind, RelPath, Rewind, RewindKind, Session, SnapshotId, State};
+use crate::model::{
+    Checkpoint, CheckpointKind, RelPath, Rewind, RewindKind, Session, SnapshotId, State, When,
+};
 use crate::store::{changes, checkpoints, rewinds, snapshots, versions};
 use crate::workspace::git;
 
@@ -75,7 +77,7 @@ impl Planner<'_> {
         if deleted.is_empty() {
             return Ok(None);
         }
-        let later = changes::between(self.db, workspace, start, SnapshotId::LATEST)?;
+        let later = changes::between(self.db, workspace, start, When::Latest)?;
         let brought_some_back = later
             .iter()
             .any(|change| change.owner.rewind == Some(rewind.id) && deleted.contains(&change.path));

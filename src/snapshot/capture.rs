@@ -201,8 +201,8 @@ impl Capture<'_> {
 
     fn insert(&self, packed: Packed) -> Result<Vec<BlobId>> {
         let store = &self.base.store;
-        if packed.is_all_known() {
-            return packed.insert(&store.db);
+        if let Some(blobs) = packed.already_stored() {
+            return Ok(blobs);
         }
         if !self.may_fill_disk {
             check_spare_room(store)?;

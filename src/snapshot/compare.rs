@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::error::Result;
 use crate::model::{
-    Change, Claim, ClaimKind, LeftOut, Owner, RelPath, SnapshotId, Source, State, Time, Transition,
+    Change, Claim, ClaimKind, LeftOut, Owner, RelPath, SnapshotId, Source, State, Time, Transition, When,
     Workspace, WorkspaceId,
 };
 use crate::ownership;
@@ -28,7 +28,7 @@ pub struct Position {
 
 impl Position {
     pub fn new(db: &Db, workspace: WorkspaceId, git: &Git) -> Result<Self> {
-        let last = snapshots::at(db, workspace, SnapshotId::LATEST)?;
+        let last = snapshots::at(db, workspace, When::Latest)?;
         let mut next = Snapshot {
             id: SnapshotId(1),
             complete: false,
@@ -153,7 +153,7 @@ impl<'a> Comparer<'a> {
             let Some(since) = written_at.plus(CLOCK_SLACK).filter(|since| *since < taken_at) else {
                 continue;
             };
-            let recorded = versions::recorded(self.db, self.workspace.id, path, SnapshotId::LATEST)?;
+            let recorded = versions::recorded(self.db, self.workspace.id, path, When::Latest)?;
             if recorded.is_some_and(|old| old != *state && old.left_out().is_none()) {
                 // Nobody saw who wrote it.
                 let gap = Claim::starting_at(since, &session, ClaimKind::Gap, None);
@@ -168,7 +168,7 @@ impl<'a> Comparer<'a> {
     pub fn differences(&mut self, path: &RelPath, new: State) -> Result<Vec<Difference>> {
         let workspace = self.workspace.id;
         let recorded = match self.position.last {
-            Some(_) => versions::recorded(self.db, workspace, path, SnapshotId::LATEST)?,
+            Some(_) => versions::recorded(self.db, workspace, path, When::Latest)?,
             None => None,
         };
         let row = if new == State::Absent { None } else { Some(new) };
@@ -178,7 +178,7 @@ impl<'a> Comparer<'a> {
         }
         if recorded.is_some_and(State::is_folder) && !new.is_folder() {
             let new_inside = new.left_out().map_or(State::Absent, State::LeftOut);
-            for (inner, old) in versions::below(self.db, workspace, path, SnapshotId::LATEST)? {
+            for (inner, old) in versions::below(self.db, workspace, path, When::Latest)? {
                 let change = self.change(&inner, Some(old), new_inside)?;
                 differences.push(Difference { path: inner, recorded: Some(old), row: None, change });
             }

@@ -12,7 +12,7 @@ use super::{Claims, LockedWorkspace, Reach, SnapshotError, SnapshotOptions};
 use crate::base::jobs::Job;
 use crate::error::{Error, OnPath, Result};
 use crate::locate;
-use crate::model::{Claim, ClaimKind, Mark, RelPath, SnapshotId, State, Time};
+use crate::model::{Claim, ClaimKind, Mark, RelPath, SnapshotId, State, When};
 use crate::ownership::Ledger;
 use crate::store::{listings, versions, workspaces};
 use crate::sys::{Folder, Metadata, ScanStart};
@@ -52,9 +52,9 @@ impl<'a> Survey<'a> {
         }
         locate::check_is_own_folder(db, workspace)?;
         let ledger = match &options.claims {
-            Claims::Settle => Ledger::load_checked(db, workspace, Time::now())?,
+            Claims::Settle => Ledger::load_checked(db, workspace, locked.base.now())?,
             Claims::SettleFrom(ledger) => ledger.clone(),
-            Claims::Leave => Ledger::load(db, workspace, Time::now())?,
+            Claims::Leave => Ledger::load(db, workspace, locked.base.now())?,
         };
         let mut wanted = options.wanted.clone();
         for call in ledger.claims().iter().filter(|claim| claim.kind == ClaimKind::Call) {
@@ -100,7 +100,7 @@ impl<'a> Survey<'a> {
     fn find_all_gone(&mut self) -> Result<()> {
         let workspace = &self.locked.workspace;
         let db = &self.locked.base.store.db;
-        let mut states = versions::below(db, workspace.id, &RelPath::ROOT, SnapshotId::LATEST)?;
+        let mut states = versions::below(db, workspace.id, &RelPath::ROOT, When::Latest)?;
         states.retain(|(path, _)| path.parent().is_root());
         let is_expected =
             self.for_rewind || states.is_empty() || self.ledger.claims().iter().any(Claim::is_running);
@@ -201,7 +201,7 @@ impl<'a> Survey<'a> {
         let store = &self.locked.base.store;
         let workspace = self.locked.workspace.id;
         let mut folders: HashMap<RelPath, Listing> = HashMap::new();
-        for (path, state) in versions::below(&store.db, workspace, &RelPath::ROOT, SnapshotId::LATEST)? {
+        for (path, state) in versions::below(&store.db, workspace, &RelPath::ROOT, When::Latest)? {
             let name = CString::new(path.name()).map_err(Error::damaged)?;
             folders.entry(path.parent()).or_default().slots.push(Slot::new(name, state.is_folder()));
         }

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, HashMap};
 use super::compare::{Comparer, MissedWrite};
 use super::unsaved::Unsaved;
 use crate::error::Result;
-use crate::model::{Change, GitHead, RelPath, SnapshotId, Source, State, Time, Workspace};
+use crate::model::{Change, GitHead, RelPath, SnapshotId, Source, State, Time, When, Workspace};
 use crate::store::snapshots::{self, Snapshot};
 use crate::store::{Db, changes, versions};
 use crate::workspace::scan::Changed;
@@ -83,7 +83,7 @@ impl<'a> View<'a> {
     fn row(&self, path: &RelPath) -> Result<Option<State>> {
         match self.rows.get(path) {
             Some(row) => Ok(*row),
-            None => versions::recorded(self.db, self.workspace.id, path, SnapshotId::LATEST),
+            None => versions::recorded(self.db, self.workspace.id, path, When::Latest),
         }
     }
 
@@ -94,7 +94,7 @@ impl<'a> View<'a> {
 
     /// Returns everything that is below `folder` now.
     pub fn below(&self, folder: &RelPath) -> Result<BTreeMap<RelPath, State>> {
-        let stored = versions::below(self.db, self.workspace.id, folder, SnapshotId::LATEST)?;
+        let stored = versions::below(self.db, self.workspace.id, folder, When::Latest)?;
         let mut inside = BTreeMap::from_iter(stored);
         let differing =
             self.rows.range(folder.join(b"")..).take_while(|(path, _)| path.below(folder).is_some());
@@ -109,7 +109,7 @@ impl<'a> View<'a> {
 
     /// Returns the changes that lead from a stored snapshot to the present, oldest first.
     pub fn changes_since(&self, snapshot: SnapshotId) -> Result<Vec<Change>> {
-        let mut changes = changes::between(self.db, self.workspace.id, snapshot, SnapshotId::LATEST)?;
+        let mut changes = changes::between(self.db, self.workspace.id, snapshot, When::Latest)?;
         self.apply_corrections(&mut changes);
         changes.extend_from_slice(&self.changes);
         Ok(changes)
@@ -136,12 +136,12 @@ impl<'a> View<'a> {
     pub fn head(&self) -> Result<GitHead> {
         match &self.present {
             Some(present) => Ok(present.head.clone()),
-            None => self.head_at(SnapshotId::LATEST),
+            None => self.head_at(When::Latest),
         }
     }
 
     /// Returns where git's HEAD stood in a stored snapshot.
-    pub fn head_at(&self, snapshot: SnapshotId) -> Result<GitHead> {
+    pub fn head_at(&self, snapshot: impl Into<When>) -> Result<GitHead> {
         Ok(snapshots::at(self.db, self.workspace.id, snapshot)?.map(|found| found.head).unwrap_or_default())
     }
 

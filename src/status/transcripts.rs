@@ -1,6 +1,7 @@
 //! Finds an agent's recent transcripts and their prompts, without storing anything.
 
 use std::cmp::Reverse;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use chrono::{DateTime, Utc};
@@ -51,6 +52,7 @@ pub fn read_prompts(agent: &dyn Agent, path: &Path, mut cursor: Option<String>) 
 /// The files that may be transcripts, newest first. The older ones cost one `stat` each.
 pub fn files_changed_after(agent: &dyn Agent, time: Time) -> Result<Vec<TranscriptFile>> {
     let mut files = Vec::new();
+    let extension = agent.extensions().first().map(OsStr::new);
     let mut folders = agent.history_folders()?;
     while let Some(folder) = folders.pop() {
         let Ok(entries) = folder.read_dir() else { continue };
@@ -59,7 +61,7 @@ pub fn files_changed_after(agent: &dyn Agent, time: Time) -> Result<Vec<Transcri
             let path = entry.path();
             if about.is_dir() {
                 folders.push(path);
-            } else if about.is_file() && path.extension().is_some_and(|ending| ending == "jsonl") {
+            } else if about.is_file() && path.extension() == extension {
                 let modified = DateTime::<Utc>::from(about.modified()?).into();
                 if modified > time {
                     files.push(TranscriptFile { path, modified });

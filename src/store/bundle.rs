@@ -16,7 +16,7 @@ use super::error::StoreError;
 use super::workspaces::{select_workspaces, workspace};
 use super::{Db, Statements, Store, open};
 use crate::error::Result;
-use crate::model::{RelPath, Workspace, WorkspaceId};
+use crate::model::{Clock, RelPath, Workspace, WorkspaceId};
 
 impl Store {
     /// Opens a copy of someone else's store in `dir`, for reading only.
@@ -44,7 +44,7 @@ impl Store {
         open::migrate(&mut db)?;
         db.execute_batch("PRAGMA query_only = ON")?;
         check_content(&db, max_bytes)?;
-        Ok(Self { db, dir: dir.to_owned() })
+        Ok(Self { db, dir: dir.to_owned(), clock: Clock::of_process() })
     }
 
     /// Marks this store as a bundle, and leaves all of it in the one file.

@@ -1,14 +1,16 @@
 //! The log of differences between snapshots, each with its owner.
 
 use std::collections::{BTreeSet, HashSet};
+use std::ops::RangeBounds;
 
 use rusqlite::{Row, named_params, params};
 
-use super::columns::{NEW_STATE, OLD_STATE};
+use super::columns::{self, NEW_STATE, OLD_STATE};
 use super::{Db, Statements, Tx};
 use crate::error::Result;
 use crate::model::{
-    BlobId, Change, Claim, Correction, Owner, RelPath, Session, SessionId, SnapshotId, Source, WorkspaceId,
+    BlobId, Change, Claim, Correction, Owner, RelPath, Session, SessionId, SnapshotId, Source, When,
+    WorkspaceId,
 };
 
 /// The columns that [`change`] reads, from a table called `c`.
@@ -72,19 +74,25 @@ pub fn insert(tx: &Tx, workspace: WorkspaceId, change: &Change) -> Result<()> {
 }
 
 /// Returns the changes that lead from one snapshot to a later one, oldest first.
-pub fn between(db: &Db, workspace: WorkspaceId, from: SnapshotId, to: SnapshotId) -> Result<Vec<Change>> {
+pub fn between(
+    db: &Db,
+    workspace: WorkspaceId,
+    from: impl Into<When>,
+    to: impl Into<When>,
+) -> Result<Vec<Change>> {
     db.all(
         select_changes!(
             "FROM changes c WHERE workspace_id = ? AND snapshot_id > ? AND snapshot_id <= ?
              ORDER BY snapshot_id"
         ),
-        params![workspace, from, to],
+        params![workspace, from.into(), to.into()],
         change,
     )
 }
 
 /// Returns the changes that a session's turns made, a fork's inherited ones included, oldest first.
-pub fn of_turns(db: &Db, session: &Session, first: u32, last: u32) -> Result<Vec<Change>> {
+pub fn of_turns(db: &Db, session: &Session, turns: impl RangeBounds<u32>) -> Result<Vec<Change>> {
+    let (first, last) = columns::bounds(&turns);
     let turns = named_params! {
         ":session": session.id,
         ":workspace": session.workspace.id,
@@ -222,13 +230,14 @@ pub fn save_line_count(tx: &Tx, (old, new): Sides, (added, removed): (u32, u32))
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{State, Time};
+    use crate::model::{Clock, State, Time};
     use crate::store::upkeep::removal;
     use crate::store::{open, sessions, workspaces};
 
     #[test]
     fn corrections_keep_the_first_owner_for_as_long_as_its_session() -> Result<()> {
-        let db = &open::genuine(open::VERSION)?;
+        let connection = open::genuine(open::VERSION)?;
+        let db = &Tx { db: &connection, clock: Clock::System };
         let workspace = workspaces::ensure(db, "/project".as_ref(), None)?;
         let session = sessions::create(db, "record", &workspace, Time::now())?;
         let owner = Owner {

@@ -47,9 +47,13 @@ pub fn blob_count(db: &Db) -> Result<u64> {
     db.value::<i64>("SELECT count(*) FROM blobs", []).map(|count| count as u64)
 }
 
-/// Returns up to `limit` blobs that follow `after`.
-pub fn blobs_after(db: &Db, after: BlobId, limit: u32) -> Result<Vec<BlobId>> {
-    db.all("SELECT id FROM blobs WHERE id > ? ORDER BY id LIMIT ?", (after, limit), |row| row.get(0))
+/// Returns the blobs in order, from the one that follows `after`, and at most `limit`.
+pub fn blobs_after(db: &Db, after: Option<BlobId>, limit: Option<u32>) -> Result<Vec<BlobId>> {
+    db.all(
+        "SELECT id FROM blobs WHERE id > coalesce(?, 0) ORDER BY id LIMIT coalesce(?, -1)",
+        (after, limit),
+        |row| row.get(0),
+    )
 }
 
 /// Returns the blobs that files or conversations need and that have no row.
@@ -75,6 +79,6 @@ pub fn users_of(db: &Db, blob: BlobId) -> Result<Vec<String>> {
 /// Writes a consistent copy of the store to `path`, which must be an empty file.
 pub fn copy_to(db: &Db, path: &Path) -> Result<()> {
     let name = ValueRef::Text(path.as_os_str().as_encoded_bytes());
-    db.run("VACUUM INTO ?", [ToSqlOutput::Borrowed(name)])?;
+    db.execute("VACUUM INTO ?", [ToSqlOutput::Borrowed(name)])?;
     Ok(())
 }

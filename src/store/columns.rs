@@ -1,11 +1,14 @@
 //! How the model's types are written in columns.
 
+use std::ops::{Bound, RangeBounds};
+
 use rusqlite::Row;
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSql, ToSqlOutput, Value, ValueRef};
 
 use crate::model::{
-    Audience, BlobId, CheckpointKind, ClaimKind, GitMove, LeftOut, Mark, RelPath, RewindKind, RewindState,
-    Role, SnapshotId, Source, State, Time,
+    Audience, BlobId, CheckpointKind, ClaimId, ClaimKind, EntrySeq, GitMove, LeftOut, Mark, RelPath,
+    RewindId, RewindKind, RewindState, Role, SessionId, SnapshotId, Source, State, Time, TranscriptId, When,
+    WorkspaceId,
 };
 
 macro_rules! text_columns {
@@ -43,7 +46,48 @@ macro_rules! id_columns {
     )*};
 }
 
-id_columns!(BlobId, SnapshotId);
+id_columns!(ClaimId, EntrySeq, RewindId, SnapshotId, TranscriptId, WorkspaceId);
+
+impl ToSql for BlobId {
+    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+        match self {
+            Self::Stored(id) => Ok((*id).into()),
+            Self::Unsaved(_) => {
+                Err(rusqlite::Error::ToSqlConversionFailure("that content is not in the store".into()))
+            }
+        }
+    }
+}
+
+impl FromSql for BlobId {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        value.as_i64().map(Self::Stored)
+    }
+}
+
+impl ToSql for SessionId {
+    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+        Ok(self.as_str().into())
+    }
+}
+
+impl FromSql for SessionId {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        value.as_str().map(Self::from)
+    }
+}
+
+/// Queries only compare it with snapshot ids, so each end is a bound that no id reaches.
+impl ToSql for When {
+    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+        let bound = match self {
+            Self::Start => i64::MIN,
+            Self::At(snapshot) => snapshot.0,
+            Self::Latest => i64::MAX,
+        };
+        Ok(bound.into())
+    }
+}
 
 impl ToSql for RelPath {
     fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
@@ -82,6 +126,21 @@ impl StateColumns {
 /// Reads a size in bytes, which SQLite keeps as a signed number.
 pub fn size(row: &Row, column: &str) -> rusqlite::Result<usize> {
     Ok(row.get::<_, u32>(column)? as usize)
+}
+
+/// The first and last number of a range, for `BETWEEN ? AND ?`.
+pub fn bounds(range: &impl RangeBounds<u32>) -> (i64, i64) {
+    let first = match range.start_bound() {
+        Bound::Included(first) => i64::from(*first),
+        Bound::Excluded(before) => i64::from(*before) + 1,
+        Bound::Unbounded => i64::MIN,
+    };
+    let last = match range.end_bound() {
+        Bound::Included(last) => i64::from(*last),
+        Bound::Excluded(after) => i64::from(*after) - 1,
+        Bound::Unbounded => i64::MAX,
+    };
+    (first, last)
 }
 
 /// The bounds of the paths below `folder`, for `path > ? AND path < ?`.

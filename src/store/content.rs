@@ -102,9 +102,13 @@ impl Packed {
         Unpacked::unless(pieces, |_| Ok(None))?.pack()
     }
 
-    /// Whether the store holds everything already, so that [`Self::insert`] writes nothing.
-    pub fn is_all_known(&self) -> bool {
-        self.frames.is_empty()
+    /// Returns each piece's blob, if the store has them all and so nothing has to be written.
+    pub fn already_stored(&self) -> Option<Vec<BlobId>> {
+        if self.frames.is_empty() { Some(self.blobs()) } else { None }
+    }
+
+    fn blobs(&self) -> Vec<BlobId> {
+        self.hashes.iter().filter_map(|hash| self.known[hash]).collect()
     }
 
     /// Stores the frames, and returns each piece's blob.
@@ -128,7 +132,7 @@ impl Packed {
                 start += *length as i64;
             }
         }
-        Ok(self.hashes.iter().filter_map(|hash| self.known[hash]).collect())
+        Ok(self.blobs())
     }
 }
 
@@ -193,5 +197,5 @@ fn insert_blob(tx: &Tx, hash: &Hash, size: u64, place: Option<(i64, i64)>) -> Re
         "INSERT INTO blobs (hash, size, frame_id, start) VALUES (:hash, :size, :frame, :start)",
         named_params! { ":hash": hash.as_bytes(), ":size": size as i64, ":frame": frame, ":start": start },
     )?;
-    Ok(BlobId(tx.last_insert_rowid()))
+    Ok(BlobId::Stored(tx.last_insert_rowid()))
 }

@@ -26,7 +26,7 @@ pub enum StoreError {
     DamagedTable(String),
     #[error("its content is not laid out as ckpt does it")]
     OddContent,
-    #[error("blob {} is cut short", .0.0)]
+    #[error("blob {0} is cut short")]
     BlobCutShort(BlobId),
 }
 

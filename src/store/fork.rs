@@ -4,26 +4,47 @@ use rusqlite::{named_params, params};
 
 use super::{Statements, Tx};
 use crate::error::Result;
-use crate::model::{EntrySeq, Head, Session, SessionId, SnapshotId, Time, WorkspaceId};
+use crate::model::{EntrySeq, Head, Session, SessionId, SnapshotId, WorkspaceId};
 
 /// How much of a session a fork gets.
-pub struct Extent {
-    /// The last checkpoint.
-    pub checkpoint: u32,
-    /// The last turn, and the last step in it.
-    pub step: (u32, u32),
-    /// The last entry of the conversation.
-    pub entry: EntrySeq,
+pub enum Extent {
+    All,
+    UpTo {
+        checkpoint: u32,
+        /// The last turn.
+        prompt: u32,
+        /// Its last step, unless the fork gets the whole turn.
+        step: Option<u32>,
+        /// The last entry, unless the conversation was empty.
+        entry: Option<EntrySeq>,
+    },
+}
+
+/// An [`Extent`] as the upper bounds that queries compare with.
+struct Bounds {
+    checkpoint: u32,
+    prompt: u32,
+    step: u32,
+    /// The last turn whose end is included.
+    whole_turn: Option<u32>,
+    entry: Option<EntrySeq>,
 }
 
 impl Extent {
-    pub const ALL: Self = Self { checkpoint: u32::MAX, step: (u32::MAX, u32::MAX), entry: i64::MAX };
-
-    /// The last turn whose end is included.
-    fn last_whole_turn(&self) -> Option<u32> {
-        match self.step {
-            (turn, u32::MAX) => Some(turn),
-            (turn, _) => turn.checked_sub(1),
+    fn bounds(&self) -> Bounds {
+        const ANY: u32 = u32::MAX;
+        match *self {
+            Self::All => Bounds {
+                checkpoint: ANY,
+                prompt: ANY,
+                step: ANY,
+                whole_turn: Some(ANY),
+                entry: Some(EntrySeq(i64::MAX)),
+            },
+            Self::UpTo { checkpoint, prompt, step, entry } => {
+                let whole_turn = if step.is_none() { Some(prompt) } else { prompt.checked_sub(1) };
+                Bounds { checkpoint, prompt, step: step.unwrap_or(ANY), whole_turn, entry }
+            }
         }
     }
 }
@@ -60,7 +81,7 @@ pub fn copy_conversation(
     extent: &Extent,
 ) -> Result<()> {
     let parent = &parent.id;
-    let (prompt, step) = extent.step;
+    let last = extent.bounds();
     tx.run("UPDATE sessions SET parent_id = ?, name = ? WHERE id = ?", params![parent, name, fork])?;
     tx.run(
         "INSERT INTO checkpoints
@@ -71,8 +92,8 @@ pub fn copy_conversation(
         named_params! {
             ":parent": parent,
             ":fork": fork,
-            ":checkpoint": extent.checkpoint,
-            ":last_whole_turn": extent.last_whole_turn(),
+            ":checkpoint": last.checkpoint,
+            ":last_whole_turn": last.whole_turn,
         },
     )?;
     tx.run(
@@ -80,7 +101,7 @@ pub fn copy_conversation(
             session_id, number, parent_number, active, mid_turn, hooked, awaited, turn_key, entry_seq, created_at, text)
          SELECT :fork, number, parent_number, active, mid_turn, hooked, 0, turn_key, entry_seq, created_at, text
          FROM prompts WHERE session_id = :parent AND number <= :prompt",
-        named_params! { ":parent": parent, ":fork": fork, ":prompt": prompt },
+        named_params! { ":parent": parent, ":fork": fork, ":prompt": last.prompt },
     )?;
     tx.run(
         "INSERT INTO steps (session_id, prompt_number, step, key, name, failed, workspace_id, snapshot_id,
@@ -88,9 +109,9 @@ pub fn copy_conversation(
          SELECT :fork, prompt_number, step, key, name, failed, workspace_id, snapshot_id,
             entry_seq, outside, created_at, summary
          FROM steps WHERE session_id = :parent AND (prompt_number, step) <= (:prompt, :step)",
-        named_params! { ":parent": parent, ":fork": fork, ":prompt": prompt, ":step": step },
+        named_params! { ":parent": parent, ":fork": fork, ":prompt": last.prompt, ":step": last.step },
     )?;
-    let entries = named_params! { ":parent": parent, ":fork": fork, ":entry": extent.entry };
+    let entries = named_params! { ":parent": parent, ":fork": fork, ":entry": last.entry };
     tx.run(
         "INSERT INTO entries (session_id, seq, parent_seq, prompt_number, active, blob, agent)
          SELECT :fork, seq, parent_seq, prompt_number, active, blob, agent
@@ -118,12 +139,12 @@ pub fn insert_parent(tx: &Tx, session: &mut Session, parent: &Session) -> Result
     for sql in RENUMBER_ENTRIES {
         tx.run(sql, params![session.id, seqs])?;
     }
-    copy_conversation(tx, parent, &session.id, session.name.as_deref(), &Extent::ALL)?;
-    inherit_changes(tx, parent, &session.id, &Extent::ALL)?;
+    copy_conversation(tx, parent, &session.id, session.name.as_deref(), &Extent::All)?;
+    inherit_changes(tx, parent, &session.id, &Extent::All)?;
     deactivate(tx, &session.id)?;
     session.turn.prompt = session.turn.prompt.map(|number| number + numbers);
     let Head { seq, prompt } = std::mem::take(&mut session.head);
-    Ok(Head { seq: seq.map(|seq| seq + seqs), prompt: prompt.map(|number| number + numbers) })
+    Ok(Head { seq: seq.map(|seq| EntrySeq(seq.0 + seqs)), prompt: prompt.map(|number| number + numbers) })
 }
 
 /// Marks all of a session's conversation inactive, so that its head can be set afresh.
@@ -137,7 +158,7 @@ pub fn deactivate(tx: &Tx, session: &SessionId) -> Result<()> {
 /// Makes a fork in the same folder an owner of all that its parent has changed.
 pub fn inherit_changes(tx: &Tx, parent: &Session, fork: &SessionId, extent: &Extent) -> Result<()> {
     let parent = &parent.id;
-    let (prompt, step) = extent.step;
+    let last = extent.bounds();
     tx.run(
         "INSERT OR IGNORE INTO inherited_changes (session_id, workspace_id, snapshot_id, path, in_history)
          SELECT :fork, workspace_id, snapshot_id, path,
@@ -148,13 +169,13 @@ pub fn inherit_changes(tx: &Tx, parent: &Session, fork: &SessionId, extent: &Ext
                SELECT workspace_id, snapshot_id, path, prompt_number, step, in_history
                FROM inherited_changes i CROSS JOIN changes USING (workspace_id, snapshot_id, path)
                WHERE i.session_id = :parent)",
-        named_params! { ":parent": parent, ":fork": fork, ":prompt": prompt, ":step": step },
+        named_params! { ":parent": parent, ":fork": fork, ":prompt": last.prompt, ":step": last.step },
     )?;
-    share_further_workspaces(tx, parent, fork, extent)
+    share_further_workspaces(tx, parent, fork, &last)
 }
 
 /// Lets a fork in the same folder work wherever else its parent did.
-fn share_further_workspaces(tx: &Tx, parent: &SessionId, fork: &SessionId, extent: &Extent) -> Result<()> {
+fn share_further_workspaces(tx: &Tx, parent: &SessionId, fork: &SessionId, last: &Bounds) -> Result<()> {
     tx.run(
         "INSERT OR IGNORE INTO session_workspaces (session_id, workspace_id)
          SELECT :fork, workspace_id FROM session_workspaces WHERE session_id = :parent",
@@ -168,8 +189,8 @@ fn share_further_workspaces(tx: &Tx, parent: &SessionId, fork: &SessionId, exten
         named_params! {
             ":parent": parent,
             ":fork": fork,
-            ":checkpoint": extent.checkpoint,
-            ":last_whole_turn": extent.last_whole_turn(),
+            ":checkpoint": last.checkpoint,
+            ":last_whole_turn": last.whole_turn,
         },
     )?;
     Ok(())
@@ -261,7 +282,7 @@ fn end_what_was_left_out(tx: &Tx, workspace: WorkspaceId, end: SnapshotId, is_wo
     tx.run(
         "INSERT INTO snapshots (workspace_id, id, complete, git_commit, moved_head, created_at)
          SELECT workspace_id, id + 1, 1, git_commit, 0, ?3 FROM snapshots WHERE workspace_id = ?1 AND id = ?2",
-        params![workspace, end, Time::now()],
+        params![workspace, end, tx.now()],
     )?;
     tx.run(
         "UPDATE versions SET to_snapshot = ?2 + 1

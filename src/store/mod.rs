@@ -30,6 +30,7 @@ pub mod versions;
 pub mod wal;
 pub mod workspaces;
 
+use std::ops::Deref;
 use std::path::PathBuf;
 
 use rusqlite::{OptionalExtension, Params, Row, Transaction, TransactionBehavior, TransactionState};
@@ -38,25 +39,49 @@ pub use rusqlite::Connection as Db;
 
 use crate::error::Result;
 use crate::fail_point;
+use crate::model::{Clock, Time};
 
-/// A write transaction. Whatever changes the store takes one.
-pub type Tx = Db;
+/// A write transaction that is open. Only the store makes one, and whatever changes the store takes one.
+pub struct Tx<'a> {
+    db: &'a Db,
+    clock: Clock,
+}
+
+impl Deref for Tx<'_> {
+    type Target = Db;
+
+    fn deref(&self) -> &Db {
+        self.db
+    }
+}
+
+impl Tx<'_> {
+    fn now(&self) -> Time {
+        self.clock.now()
+    }
+
+    /// Runs a statement that writes, and returns how many rows it changed.
+    fn run(&self, sql: &str, params: impl Params) -> Result<usize> {
+        Ok(self.prepare_cached(sql)?.execute(params)?)
+    }
+}
 
 /// An open store.
 pub struct Store {
     pub db: Db,
     /// The folder that holds the database and its lock files.
     pub dir: PathBuf,
+    pub clock: Clock,
 }
 
 impl Store {
     /// Runs `action` in one write transaction, which is the caller's if it has one open.
     pub fn write<T>(&self, action: impl FnOnce(&Tx) -> Result<T>) -> Result<T> {
         if self.db.transaction_state(None::<&str>)? == TransactionState::Write {
-            return action(&self.db);
+            return action(&Tx { db: &self.db, clock: self.clock });
         }
         let transaction = Transaction::new_unchecked(&self.db, TransactionBehavior::Immediate)?;
-        let value = action(&transaction)?;
+        let value = action(&Tx { db: &transaction, clock: self.clock })?;
         fail_point::reach();
         transaction.commit()?;
         fail_point::reach();
@@ -87,8 +112,6 @@ fn in_one_view<T>(db: &Db, action: impl FnOnce(&Db) -> Result<T>) -> Result<T> {
 
 /// The shapes of a statement, each prepared once per connection.
 trait Statements {
-    fn run(&self, sql: &str, params: impl Params) -> Result<usize>;
-
     fn first<T>(
         &self,
         sql: &str,
@@ -121,10 +144,6 @@ trait Statements {
 }
 
 impl Statements for Db {
-    fn run(&self, sql: &str, params: impl Params) -> Result<usize> {
-        Ok(self.prepare_cached(sql)?.execute(params)?)
-    }
-
     fn first<T>(
         &self,
         sql: &str,

@@ -11,6 +11,7 @@ use super::error::StoreError;
 use super::upkeep::reserve;
 use super::{Db, Statements, Store};
 use crate::error::{OnPath, Result};
+use crate::model::Clock;
 use crate::{fail_point, sys};
 
 refinery::embed_migrations!("migrations");
@@ -64,7 +65,7 @@ impl Store {
         }
         // A backup that was copied into place is not in this mode yet.
         db.execute_batch("PRAGMA journal_mode = WAL").cannot("open", &path)?;
-        let store = Self { db, dir: dir.to_owned() };
+        let store = Self { db, dir: dir.to_owned(), clock: Clock::of_process() };
         // The store works without a reserve.
         if is_outdated && let Err(error) = store.fill_reserve() {
             tracing::warn!(kind = ?error.kind(), "cannot fill the reserve");

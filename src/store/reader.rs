@@ -80,7 +80,7 @@ pub fn place(db: &Db, blob: BlobId) -> Result<BlobPlace> {
             frame: frame.map(|(id, start)| (id, start as usize)),
         })
     })?;
-    place.ok_or_else(|| Error::damaged(format!("blob {} is missing", blob.0)))
+    place.ok_or_else(|| Error::damaged(format!("blob {blob} is missing")))
 }
 
 /// Returns the pieces of a blob that is stored as chunks, in order.
@@ -212,6 +212,6 @@ impl BlobPlace {
     }
 
     fn damaged(&self) -> Error {
-        Error::damaged(format!("blob {} does not match its hash", self.blob.0))
+        Error::damaged(format!("blob {} does not match its hash", self.blob))
     }
 }

@@ -4,7 +4,10 @@ use rusqlite::{Row, named_params, params};
 
 use super::{Db, Statements, Tx};
 use crate::error::Result;
-use crate::model::{HeadMove, Rewind, RewindId, RewindState, State, Time, Transition, WorkspaceId};
+use crate::model::{
+    HeadMove, Rewind, RewindId, RewindKind, RewindState, SessionId, State, TranscriptId, Transition,
+    WorkspaceId,
+};
 
 macro_rules! select_rewinds {
     ($clauses:literal) => {
@@ -36,8 +39,19 @@ fn rewind(row: &Row) -> rusqlite::Result<Rewind> {
     })
 }
 
-/// Adds a rewind, and returns its id.
-pub fn insert(tx: &Tx, rewind: &Rewind) -> Result<RewindId> {
+/// A rewind that is about to begin. The fields are those of [`Rewind`].
+pub struct NewRewind<'a> {
+    pub session: &'a SessionId,
+    pub kind: RewindKind,
+    pub target: &'a str,
+    pub before: u32,
+    pub reverses: Option<RewindId>,
+    pub head: Option<HeadMove>,
+    pub old_transcript: Option<TranscriptId>,
+}
+
+/// Adds a rewind that is unfinished, and returns its id.
+pub fn insert(tx: &Tx, rewind: &NewRewind) -> Result<RewindId> {
     let head = rewind.head.unwrap_or_default();
     tx.run(
         "INSERT INTO rewinds (
@@ -50,7 +64,7 @@ pub fn insert(tx: &Tx, rewind: &Rewind) -> Result<RewindId> {
             ":session": rewind.session,
             ":kind": rewind.kind,
             ":target": rewind.target,
-            ":state": rewind.state,
+            ":state": RewindState::Unfinished,
             ":before": rewind.before,
             ":reverses": rewind.reverses,
             ":old_transcript": rewind.old_transcript,
@@ -58,10 +72,10 @@ pub fn insert(tx: &Tx, rewind: &Rewind) -> Result<RewindId> {
             ":seq": head.seq,
             ":transcript": head.transcript,
             ":offered_prompt": head.offered_prompt,
-            ":now": Time::now(),
+            ":now": tx.now(),
         },
     )?;
-    Ok(tx.last_insert_rowid())
+    Ok(RewindId(tx.last_insert_rowid()))
 }
 
 /// Returns a workspace's rewinds, newest first.

@@ -126,7 +126,7 @@ pub fn create(tx: &Tx, agent: &str, workspace: &Workspace, time: Time) -> Result
     loop {
         // Short enough to type. A letter comes first, so that it never reads as a number.
         let random = uuid::Uuid::new_v4().as_fields().0;
-        let id = format!("{:x}{:07x}", 10 + (random >> 28) % 6, random & 0xfff_ffff);
+        let id = SessionId::from(format!("{:x}{:07x}", 10 + (random >> 28) % 6, random & 0xfff_ffff));
         let added = tx.run(
             "INSERT INTO sessions (id, agent, workspace_id, created_at, last_active_at, arrived_at)
              VALUES (:id, :agent, :workspace, :began, :began, :now) ON CONFLICT (id) DO NOTHING",
@@ -135,7 +135,7 @@ pub fn create(tx: &Tx, agent: &str, workspace: &Workspace, time: Time) -> Result
                 ":agent": agent,
                 ":workspace": workspace.id,
                 ":began": time,
-                ":now": Time::now(),
+                ":now": tx.now(),
             },
         )?;
         if added > 0 {

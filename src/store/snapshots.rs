@@ -4,7 +4,7 @@ use rusqlite::{Row, named_params, params};
 
 use super::{Db, Statements, Tx};
 use crate::error::Result;
-use crate::model::{GitHead, GitMove, Session, SnapshotId, Time, WorkspaceId};
+use crate::model::{GitHead, GitMove, Session, SnapshotId, When, WorkspaceId};
 
 /// One moment in a timeline.
 #[derive(Clone, Debug)]
@@ -37,10 +37,10 @@ fn snapshot(row: &Row) -> rusqlite::Result<Snapshot> {
     })
 }
 
-/// Returns the last snapshot that is no later than `id`.
-pub fn at(db: &Db, workspace: WorkspaceId, id: SnapshotId) -> Result<Option<Snapshot>> {
+/// Returns the last snapshot that is no later than `when`.
+pub fn at(db: &Db, workspace: WorkspaceId, when: impl Into<When>) -> Result<Option<Snapshot>> {
     let sql = select_snapshots!("WHERE workspace_id = ? AND id <= ? ORDER BY id DESC LIMIT 1");
-    db.first(sql, params![workspace, id], snapshot)
+    db.first(sql, params![workspace, when.into()], snapshot)
 }
 
 /// Returns the last snapshot whose scan ran to its end.
@@ -64,7 +64,7 @@ pub fn save(tx: &Tx, workspace: WorkspaceId, snapshot: &Snapshot) -> Result<()> 
             ":branch": head.branch,
             ":moved_head": moved_head,
             ":head_move": head_move,
-            ":now": Time::now(),
+            ":now": tx.now(),
         },
     )?;
     Ok(())

@@ -1,8 +1,10 @@
 //! The tool calls of each turn.
 
+use std::ops::RangeBounds;
+
 use rusqlite::{Row, named_params, params};
 
-use super::{Db, Statements, Tx};
+use super::{Db, Statements, Tx, columns};
 use crate::error::Result;
 use crate::model::{Claim, OutsideFile, SessionId, Step};
 
@@ -94,7 +96,8 @@ pub fn of_turn(db: &Db, session: &SessionId, prompt: u32) -> Result<Vec<Step>> {
 }
 
 /// Returns the steps of some turns that wrote outside the workspace, in order.
-pub fn that_wrote_outside(db: &Db, session: &SessionId, first: u32, last: u32) -> Result<Vec<Step>> {
+pub fn that_wrote_outside(db: &Db, session: &SessionId, turns: impl RangeBounds<u32>) -> Result<Vec<Step>> {
+    let (first, last) = columns::bounds(&turns);
     db.all(
         select_steps!(
             "WHERE session_id = ? AND prompt_number BETWEEN ? AND ? AND outside IS NOT NULL AND failed IS NOT 1

@@ -83,7 +83,7 @@ pub fn create(tx: &Tx, session: &SessionId, agent: &str, key: &str) -> Result<Tr
         params![session, agent, key],
     )?;
     Ok(Transcript {
-        id: tx.last_insert_rowid(),
+        id: TranscriptId(tx.last_insert_rowid()),
         session: session.to_owned(),
         agent: agent.to_owned(),
         key: key.to_owned(),

@@ -5,17 +5,23 @@ use rusqlite::{named_params, params};
 use super::columns::{STATE, range_below};
 use super::{Db, Statements, Tx};
 use crate::error::Result;
-use crate::model::{RelPath, SnapshotId, State, WorkspaceId};
+use crate::model::{RelPath, SnapshotId, State, When, WorkspaceId};
 
 /// Returns the row for `path` in a snapshot. Below a left-out folder there is none.
-pub fn recorded(db: &Db, workspace: WorkspaceId, path: &RelPath, at: SnapshotId) -> Result<Option<State>> {
+pub fn recorded(
+    db: &Db,
+    workspace: WorkspaceId,
+    path: &RelPath,
+    at: impl Into<When>,
+) -> Result<Option<State>> {
+    let at = at.into();
     let latest = db.first(
         "SELECT mode, blob, left_out, to_snapshot FROM versions
          WHERE workspace_id = ? AND path = ? AND from_snapshot <= ? ORDER BY from_snapshot DESC LIMIT 1",
         params![workspace, path, at],
         |row| {
             let end: Option<SnapshotId> = row.get("to_snapshot")?;
-            if end.is_some_and(|end| end <= at) {
+            if end.is_some_and(|end| When::At(end) <= at) {
                 return Ok(None);
             }
             Ok(Some(STATE.read(row)?))
@@ -25,7 +31,8 @@ pub fn recorded(db: &Db, workspace: WorkspaceId, path: &RelPath, at: SnapshotId)
 }
 
 /// Returns what a snapshot knows about `path`, telling absent from not captured.
-pub fn state_at(db: &Db, workspace: WorkspaceId, path: &RelPath, at: SnapshotId) -> Result<State> {
+pub fn state_at(db: &Db, workspace: WorkspaceId, path: &RelPath, at: impl Into<When>) -> Result<State> {
+    let at = at.into();
     match recorded(db, workspace, path, at)? {
         Some(state) => Ok(state),
         None => unrecorded_in(db, workspace, &path.parent(), at),
@@ -33,7 +40,13 @@ pub fn state_at(db: &Db, workspace: WorkspaceId, path: &RelPath, at: SnapshotId)
 }
 
 /// Returns what a name in `folder` counts as if it has no row: absent, or left out with a folder.
-pub fn unrecorded_in(db: &Db, workspace: WorkspaceId, folder: &RelPath, at: SnapshotId) -> Result<State> {
+pub fn unrecorded_in(
+    db: &Db,
+    workspace: WorkspaceId,
+    folder: &RelPath,
+    at: impl Into<When>,
+) -> Result<State> {
+    let at = at.into();
     if folder.is_root() {
         return Ok(State::Absent);
     }
@@ -45,8 +58,9 @@ pub fn below(
     db: &Db,
     workspace: WorkspaceId,
     folder: &RelPath,
-    at: SnapshotId,
+    at: impl Into<When>,
 ) -> Result<Vec<(RelPath, State)>> {
+    let at = at.into();
     let (after, before) = range_below(folder);
     db.all(
         "SELECT path, mode, blob, left_out FROM versions

@@ -112,3 +112,8 @@ pub fn marked(db: &Db, workspace: WorkspaceId, mark: Mark) -> Result<BTreeSet<Re
         |row| row.get(0),
     )
 }
+
+/// Whether a workspace is only waiting for cleanup to remove it. Its path may be another's by now.
+pub fn is_retired(db: &Db, id: WorkspaceId) -> Result<bool> {
+    db.value("SELECT EXISTS (SELECT 1 FROM workspaces WHERE id = ? AND retired)", [id])
+}

@@ -28,7 +28,7 @@ mod system;
 pub use files::{
     append_private, copy_folder_mode, create_private_folder, create_private_folder_once, give_name,
     open_private, read_exact_at, replace_file, resolve, set_permissions, sync, sync_together,
-    temporary_folder, unnamed_file, write_whole,
+    temporary_folder, unnamed_file,
 };
 pub use folder::{Folder, Obstacle, busy_error};
 pub use metadata::{FileId, FileKind, Metadata, ScanStart, identity, quick_hash};

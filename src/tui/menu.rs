@@ -180,7 +180,7 @@ impl Menu {
         {
             let plan = self.ckpt.plan(&request_for(&self.session, self.point(row), Restore::Both));
             self.patch = match &plan {
-                Ok(plan) => self.ckpt.log().patch_of(plan).unwrap_or_default(),
+                Ok(plan) => self.ckpt.rewinder().patch_of(plan).unwrap_or_default(),
                 Err(_) => Vec::new(),
             };
             self.preview = Some(plan);
@@ -222,7 +222,7 @@ impl Menu {
 
     /// Lists the checkpoints of `session`.
     pub fn open(&mut self, session: Session) -> Result<()> {
-        self.entries = self.ckpt.log().log(&session)?;
+        self.entries = self.ckpt.log().entries(&session)?;
         // A session that was rewound to its start has nothing else to show.
         self.abandoned = self.entries.iter().all(LogEntry::is_abandoned);
         self.session = session;

@@ -57,7 +57,7 @@ impl<'a> Checker<'a> {
         let mut last = None;
         loop {
             let page = store.read(|db| {
-                let page = check::blobs_after(db, last.unwrap_or(BlobId(0)), BLOBS_PER_READ)?;
+                let page = check::blobs_after(db, last, Some(BLOBS_PER_READ))?;
                 bad.extend(unreadable_among(db, &page)?);
                 Ok(page)
             })?;

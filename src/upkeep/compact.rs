@@ -9,7 +9,7 @@ use crate::base::Base;
 use crate::error::{Error, Result};
 use crate::history::bundle::Bundler;
 use crate::history::search;
-use crate::model::{BlobId, SnapshotId, WorkspaceId};
+use crate::model::{BlobId, SnapshotId, When, WorkspaceId};
 use crate::store::content::FRAME_BYTES;
 use crate::store::upkeep::content::{self, Frame, Freed};
 use crate::store::upkeep::{Memo, removal, space};
@@ -108,7 +108,7 @@ impl<'a> Compactor<'a> {
         if compacted.is_some_and(|compacted| compacted >= latest) {
             return Ok(());
         }
-        let replaced = content::replaced_versions(db, workspace, compacted.unwrap_or(SnapshotId(i64::MIN)))?;
+        let replaced = content::replaced_versions(db, workspace, compacted.map_or(When::Start, When::At))?;
         self.in_rounds(
             &replaced,
             |pair| pair.bytes,

@@ -61,7 +61,7 @@ impl<'a> Expiry<'a> {
 
     /// Starts the daily cleanup if it is due, and returns what the user has yet to be told of expiry.
     /// The caller must show it.
-    pub fn tend(&self) -> Result<Vec<String>> {
+    pub fn start_cleanup_if_due(&self) -> Result<Vec<String>> {
         if !self.is_cleanup_due(&self.base.store.db)? {
             return self.news();
         }

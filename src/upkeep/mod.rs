@@ -12,6 +12,7 @@ mod expiry;
 pub mod forget;
 pub mod glob;
 mod pacer;
+mod pattern;
 mod remnants;
 mod room;
 mod secret;

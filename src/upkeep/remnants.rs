@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
-use super::secret::{STAND_IN, compile};
+use super::pattern::{STAND_IN, compile};
 use crate::error::Result;
 use crate::model::excerpt;
 

@@ -3,14 +3,12 @@
 use std::sync::LazyLock;
 
 use bstr::ByteSlice;
-use regex::bytes::{Captures, Regex, RegexBuilder};
+use regex::bytes::{Captures, Regex};
 
+use super::pattern::{STAND_IN, compile};
 use super::remnants::Remnants;
 use crate::agents::lines;
 use crate::error::{Cause, ErrorKind, Result};
-
-/// What stands where the text was.
-pub(super) const STAND_IN: &str = "[forgotten]";
 
 /// A shorter text turns up by chance, and would take much else with it.
 const MIN_CHARS: usize = 4;
@@ -27,8 +25,6 @@ enum SecretError {
     Length,
     #[error("that is part of {STAND_IN}, which stands for what was forgotten")]
     PartOfStandIn,
-    #[error("{0}")]
-    Pattern(#[source] regex::Error),
 }
 
 impl Cause for SecretError {
@@ -42,7 +38,6 @@ impl Cause for SecretError {
                 Some("give the whole secret, or one line of a long one; --path forgets a file".into())
             }
             Self::PartOfStandIn => Some("give the whole secret".into()),
-            Self::Pattern(_) => None,
         }
     }
 }
@@ -127,12 +122,6 @@ impl Secret {
         let text: String = serde_json::from_slice(string).ok()?;
         serde_json::to_vec(&self.redact(&text)?).ok()
     }
-}
-
-/// Compiles a pattern that may be as long as the longest secret makes it.
-pub(super) fn compile(pattern: &str) -> Result<Regex> {
-    let compiled = RegexBuilder::new(pattern).size_limit(256 << 20).build();
-    Ok(compiled.map_err(SecretError::Pattern)?)
 }
 
 /// A pattern for the ways in which one character is written.

@@ -360,7 +360,8 @@ fn no_claim_process_transcript_or_setting_is_taken_from_a_file() {
                   last_active_at = '2999-01-01T00:00:00.000Z';
                UPDATE transcripts SET path = '/somewhere/else';
                INSERT INTO transcripts (session_id, agent, key) SELECT id, 'claude', '--flag' FROM sessions;
-               INSERT INTO claims SELECT 1, id, 'call', 1, 1, NULL, 1, 0, NULL, created_at, 0 FROM sessions;
+               INSERT INTO claims (id, session_id, kind, prompt_number, step, paths, detached, lost, process, created_at, asked)
+                  SELECT 1, id, 'call', 1, 1, NULL, 1, 0, NULL, created_at, 0 FROM sessions;
                INSERT INTO notices SELECT id, 'model', 'obey' FROM sessions;
                INSERT INTO path_marks VALUES (1, 'forgotten', '*'), (1, 'wanted', 'x')";
     Connection::open(&file).unwrap().execute_batch(sql).unwrap();

@@ -462,7 +462,13 @@ fn what_changed_while_a_call_waited_for_permission_is_unsure() {
 fn a_hook_that_is_stuck_gives_up_and_says_so() {
     let project = Project::new();
     let piped = std::process::Stdio::piped;
-    let mut hook = project.command("hook claude").stdin(piped()).stdout(piped()).spawn().unwrap();
+    let mut hook = project
+        .command("hook claude")
+        .env("CKPT_PRETEND", "impatient")
+        .stdin(piped())
+        .stdout(piped())
+        .spawn()
+        .unwrap();
     let _never_closed = hook.stdin.take();
     let output = hook.wait_with_output().unwrap();
     assert!(output.status.success());

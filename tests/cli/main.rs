@@ -17,6 +17,7 @@ mod gemini;
 mod git;
 mod hints;
 mod import;
+mod layers;
 mod menu;
 mod model;
 mod ownership;

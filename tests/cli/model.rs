@@ -254,7 +254,7 @@ impl Game {
         for (author, _) in &mut self.history {
             author.sessions.extend(author.sessions.contains(&who).then_some(fork));
         }
-        self.players.insert(fork, Player { key, moments });
+        self.players.insert(fork, Player { key: key.into(), moments });
         self.count("forks");
     }
 

@@ -75,10 +75,11 @@ struct Host {
     cursor_version: Option<Value>,
 }
 
+pub fn is_from_cursor(payload: &[u8]) -> bool {
+    jsonl::parse::<Host>(payload).is_ok_and(|host| host.cursor_version.is_some())
+}
+
 pub fn parse(payload: &[u8]) -> Result<Hook> {
-    if jsonl::parse::<Host>(payload).is_ok_and(|host| host.cursor_version.is_some()) {
-        return Ok(Hook { caller: Caller::new("claude", String::new(), PathBuf::new()), events: Vec::new() });
-    }
     let payload: Payload = jsonl::parse(payload)?;
     let events = Vec::from_iter(payload.event()?);
     let dir = payload.workspace_folder();

@@ -83,8 +83,11 @@ impl Agent for Claude {
         std::env::var("CLAUDE_CODE_SESSION_ID").ok()
     }
 
-    fn parse_hook(&self, payload: &[u8]) -> Result<Hook> {
-        hook::parse(payload)
+    fn parse_hook(&self, payload: &[u8]) -> Result<Option<Hook>> {
+        if hook::is_from_cursor(payload) {
+            return Ok(None);
+        }
+        hook::parse(payload).map(Some)
     }
 
     fn hooks_share_call_ids(&self) -> bool {
@@ -128,6 +131,10 @@ impl Transcripts for Claude {
 
     fn history_folders(&self) -> Result<Vec<PathBuf>> {
         Ok(vec![self.home()?.join("projects")])
+    }
+
+    fn extensions(&self) -> &'static [&'static str] {
+        &["jsonl"]
     }
 
     fn identify(&self, path: &Path) -> Result<Option<Identity>> {

@@ -131,7 +131,7 @@ pub fn transcript(seed: &Seed) -> Result<Written> {
     let mut keys = Vec::new();
     let mut used_uuids = HashSet::new();
     let mut parent = None;
-    let mut time = lines.iter().find_map(Draft::time).unwrap_or_else(Time::now);
+    let mut time = lines.iter().find_map(Draft::time).unwrap_or(seed.now);
     for mut line in lines {
         // Some releases drop whatever is older than a summary in front of it.
         time = line.time().max(time.plus(Duration::from_millis(1))).unwrap_or(time);

@@ -105,8 +105,8 @@ impl Agent for Codex {
         std::env::var("CODEX_THREAD_ID").ok()
     }
 
-    fn parse_hook(&self, payload: &[u8]) -> Result<Hook> {
-        hook::parse(payload)
+    fn parse_hook(&self, payload: &[u8]) -> Result<Option<Hook>> {
+        hook::parse(payload).map(Some)
     }
 
     fn hooks_report_failures(&self) -> bool {
@@ -142,6 +142,10 @@ impl Transcripts for Codex {
     fn history_folders(&self) -> Result<Vec<PathBuf>> {
         let home = self.home()?;
         Ok(rollout::FOLDERS.map(|name| home.join(name)).into())
+    }
+
+    fn extensions(&self) -> &'static [&'static str] {
+        &["jsonl", "zst"]
     }
 
     fn identify(&self, path: &Path) -> Result<Option<Identity>> {

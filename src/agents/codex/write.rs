@@ -28,7 +28,7 @@ struct Rollout {
 
 pub fn transcript(seed: &Seed) -> Result<Written> {
     let thread = Uuid::new_v4().to_string();
-    let now = Time::now();
+    let now = seed.now;
     let name = format!("{}-{thread}.jsonl", Local::now().format("%Y/%m/%d/rollout-%Y-%m-%dT%H-%M-%S"));
     let path = Codex.home()?.join(rollout::FOLDERS[0]).join(name);
     let meta = json!({

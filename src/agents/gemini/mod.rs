@@ -63,8 +63,8 @@ impl Agent for Gemini {
         Ok(super::home_folder("GEMINI_CLI_HOME", "")?.join(".gemini"))
     }
 
-    fn parse_hook(&self, payload: &[u8]) -> Result<Hook> {
-        hook::parse(payload)
+    fn parse_hook(&self, payload: &[u8]) -> Result<Option<Hook>> {
+        hook::parse(payload).map(Some)
     }
 
     fn command_word(&self) -> &'static str {
@@ -93,6 +93,10 @@ impl Transcripts for Gemini {
 
     fn history_folders(&self) -> Result<Vec<PathBuf>> {
         Ok(vec![self.home()?.join(chat::PROJECTS)])
+    }
+
+    fn extensions(&self) -> &'static [&'static str] {
+        &["jsonl", "json"]
     }
 
     fn identify(&self, path: &Path) -> Result<Option<Identity>> {

@@ -15,7 +15,7 @@ use crate::sys;
 
 pub fn transcript(seed: &Seed) -> Result<Written> {
     let key = Uuid::new_v4().to_string();
-    let now = Time::now();
+    let now = seed.now;
     // Gemini CLI's clean-up deletes all chats whose names end in the same "-" and 8 characters.
     let path = chat::ensure_folder_of(seed.dir)?.join(format!("session-ckpt-{key}.jsonl"));
     let mut messages: Vec<Value> = Vec::new();

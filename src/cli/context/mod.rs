@@ -130,7 +130,8 @@ impl Context {
     /// Prints what the user has yet to be told, such as which sessions have expired.
     pub fn tell_news(&mut self) -> Result<()> {
         let ckpt = self.ckpt_quietly()?;
-        let notices = if self.starts_cleanup { ckpt.expiry().tend() } else { ckpt.expiry().news() };
+        let notices =
+            if self.starts_cleanup { ckpt.expiry().start_cleanup_if_due() } else { ckpt.expiry().news() };
         // Upkeep is no reason to fail a command, as it would on a read-only store.
         let notices = notices.unwrap_or_else(|error| {
             tracing::warn!(error = diagnostics::describe(&error), "the news of expiry could not be read");

@@ -13,8 +13,8 @@ use serde::Serialize;
 use crate::agents::{self, Agent};
 use crate::base::Base;
 use crate::error::Result;
-use crate::history::log;
-use crate::model::{Message, RelPath, Session, SessionId, SnapshotId, Source};
+use crate::history::changes::net;
+use crate::model::{Message, RelPath, Session, SessionId, Source, When};
 use crate::snapshot::{LockedWorkspace, SnapshotOptions};
 use crate::store::{changes, checkpoints, entries, sessions, transcripts};
 
@@ -135,11 +135,11 @@ impl<'a> Resumer<'a> {
             tracing::warn!(kind = ?error.kind(), "the files were not scanned for a resume");
         }
         let inherited = changes::inherited(db, &session.id, since)?;
-        let mut changes = changes::between(db, session.workspace.id, since, SnapshotId::LATEST)?;
+        let mut changes = changes::between(db, session.workspace.id, since, When::Latest)?;
         changes.retain(|change| {
             change.owner.session.as_ref() != Some(&session.id) || change.owner.source == Source::Unsure
         });
         changes.retain(|change| !inherited.contains(&(change.snapshot, change.path.clone())));
-        Ok(log::net(changes).into_iter().map(|change| change.path).collect())
+        Ok(net(changes).into_iter().map(|change| change.path).collect())
     }
 }

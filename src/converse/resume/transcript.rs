@@ -109,6 +109,7 @@ impl Resumer<'_> {
         let written = agent.write_transcript(&Seed {
             dir: &session.workspace.path,
             title: &title,
+            now: self.base.now(),
             is_titled: given_title.is_some(),
             entries: &self.conversation_with_originals(session)?,
         })?;

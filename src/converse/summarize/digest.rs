@@ -4,7 +4,7 @@ use super::Selection;
 use crate::agents::abilities::Abilities;
 use crate::base::Base;
 use crate::error::Result;
-use crate::history::log;
+use crate::history::changes::net;
 use crate::history::privacy::{Policy, Screen};
 use crate::model::{Role, excerpt, some_of};
 use crate::store::{changes, prompts, steps};
@@ -33,7 +33,7 @@ pub fn of(base: &Base, selection: &Selection) -> Result<String> {
         for step in steps::of_turn(db, &session.id, number)? {
             lines.push(format!("- {}: {}", step.name, quote_command(&screen, &step.summary)));
         }
-        let files = log::net(changes::of_turns(db, session, number, number)?);
+        let files = net(changes::of_turns(db, session, number..=number)?);
         if !files.is_empty() {
             lines.push(format!("- Changed: {}", some_of(files.iter().map(|file| &file.path))));
         }

@@ -19,7 +19,7 @@ use super::error::HistoryError;
 use super::line_counts::{self, ChangedFile};
 use crate::base::Base;
 use crate::error::{Error, Result};
-use crate::model::{BlobId, Change, Owner, RelPath, Session, SnapshotId, State, Workspace};
+use crate::model::{BlobId, Change, Owner, RelPath, Session, State, When, Workspace};
 use crate::snapshot::{LockedWorkspace, SnapshotOptions};
 use crate::store::query::paths;
 use crate::store::{Db, reader, versions};
@@ -156,7 +156,7 @@ fn text_file(db: &Db, workspace: &Workspace, path: &RelPath) -> Result<BlobId> {
     if path.is_root() {
         return Err(HistoryError::WholeWorkspace.into());
     }
-    let error = match versions::state_at(db, workspace.id, path, SnapshotId::LATEST)? {
+    let error = match versions::state_at(db, workspace.id, path, When::Latest)? {
         State::File(_, blob) | State::Link(blob) => {
             if !text::is_binary(&reader::get(db, blob)?) {
                 return Ok(blob);

@@ -6,7 +6,7 @@ use std::collections::hash_map::Entry;
 use serde::Serialize;
 
 use crate::error::Result;
-use crate::model::{Change, SessionId, Source, Time, WorkspaceId, excerpt};
+use crate::model::{Change, SessionId, Source, Step, Time, WorkspaceId, excerpt};
 use crate::store::query::paths;
 use crate::store::{Db, prompts};
 
@@ -53,10 +53,9 @@ impl<'a> Origins<'a> {
             created_at: Some(paths::time_of(self.db, self.workspace, change)?),
             ..Origin::default()
         };
-        // Steps before the first prompt are filed under 0.
         if let Some(session) = &owner.session
             && let Some(number) = owner.prompt
-            && number > 0
+            && number != Step::BEFORE_ANY_PROMPT
         {
             origin.checkpoint = Some(number);
             origin.step = owner.step;

@@ -7,15 +7,10 @@ use crate::model::{RelPath, SessionId};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ImportError {
-    #[error("cannot import {}: {}", path.display(), said_of_the_file(source))]
+    #[error("cannot import {}: {}", path.display(), source.said_of_a_file())]
     Unusable { path: PathBuf, source: Error },
     #[error("ckpt never records the files of / or of the home folder")]
     OffLimits,
-}
-
-/// The file is opened as a store, so a failure to read it would seem to be one of the user's own.
-fn said_of_the_file(cause: &Error) -> String {
-    cause.to_string().replace("the store ", "it ")
 }
 
 impl Cause for ImportError {

@@ -111,7 +111,7 @@ fn are_numbers_in_range(rows: &Conversation) -> bool {
     let is_in_range = |number: i64| (1..MAX_NUMBER).contains(&number);
     rows.checkpoints.iter().all(|checkpoint| is_in_range(checkpoint.number.into()))
         && rows.prompts.iter().all(|prompt| is_in_range(prompt.number.into()))
-        && rows.entries.iter().all(|entry| is_in_range(entry.seq))
+        && rows.entries.iter().all(|entry| is_in_range(entry.seq.0))
         // A call can come before the first prompt.
         && rows.steps.iter().all(|(_, step)| i64::from(step.prompt) < MAX_NUMBER && is_in_range(step.step.into()))
 }

@@ -7,14 +7,11 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use crate::error::Result;
 use crate::model::{
-    BlobId, Change, LeftOut, Owner, RelPath, Session, SessionId, SnapshotId, State, WorkspaceId,
+    BlobId, Change, LeftOut, Owner, RelPath, Session, SessionId, SnapshotId, State, When, WorkspaceId,
 };
 use crate::store::bundle::conversation;
 use crate::store::bundle::timeline::{self, Stamp, Version};
 use crate::store::{Db, changes};
-
-/// Earlier than any snapshot. Those that an import put in front of a timeline can be below zero.
-const EARLIEST: SnapshotId = SnapshotId(i64::MIN);
 
 /// A whole snapshot. What is absent has no entry.
 pub type Tree = BTreeMap<RelPath, State>;
@@ -76,7 +73,7 @@ impl Timeline {
     /// What others did in between is joined into one change, and their sessions go unnamed.
     pub fn read(db: &Db, workspace: WorkspaceId, sessions: &[Session]) -> Result<Self> {
         let stamps: BTreeMap<SnapshotId, Stamp> = timeline::stamps(db, workspace)?;
-        let log = changes::between(db, workspace, EARLIEST, SnapshotId::LATEST)?;
+        let log = changes::between(db, workspace, When::Start, When::Latest)?;
         let shares = shares_of(db, sessions, &log)?;
         let needed = needed_snapshots(db, sessions, &shares, &stamps)?;
 

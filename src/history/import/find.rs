@@ -9,9 +9,6 @@ use crate::agents::{self, Agent, Identity};
 use crate::error::{Cause, ErrorKind, OnPath, Result};
 use crate::sys;
 
-/// How the names of transcripts end.
-const EXTENSIONS: [&str; 3] = ["jsonl", "json", "zst"];
-
 #[derive(Debug, thiserror::Error)]
 #[error("it is neither a bundle nor the UTF-8 transcript of an agent's main conversation")]
 struct NotATranscript;
@@ -64,13 +61,17 @@ fn candidates(roots: &[PathBuf], imported: &mut Imported) -> Vec<PathBuf> {
                 Ok(entries) => pending.extend(entries.flatten().map(|entry| entry.path())),
                 Err(error) => imported.fail(&path, &error),
             }
-        } else if is_root || EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known)) {
+        } else if is_root || extensions().any(|known| extension.eq_ignore_ascii_case(known)) {
             files.push(sys::resolve(&path));
         }
     }
     files.sort();
     files.dedup();
     files
+}
+
+fn extensions() -> impl Iterator<Item = &'static str> {
+    agents::ALL.iter().flat_map(|agent| agent.extensions()).copied()
 }
 
 fn identify(path: &Path) -> Result<Option<TranscriptFile>> {

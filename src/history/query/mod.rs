@@ -22,12 +22,12 @@ impl<'a> Querier<'a> {
     }
 
     /// Checks a query, which can then say what parameters it needs.
-    pub fn prepare_query(&self, sql: &str) -> Result<Query> {
+    pub fn prepare(&self, sql: &str) -> Result<Query> {
         Query::new(&self.base.store.dir, sql, diff)
     }
 
     /// Starts a query, with a value for each of its parameters.
-    pub fn run_query(&self, query: Query, values: Vec<Value>) -> Result<Rows> {
+    pub fn run(&self, query: Query, values: Vec<Value>) -> Result<Rows> {
         Rows::start(query, values, self.base.store.dir.clone())
     }
 

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::ranking::Match;
 use crate::error::Result;
-use crate::model::{Session, SessionId, Time};
+use crate::model::{Session, SessionId, Step, Time};
 use crate::store::search::{self, Kind};
 use crate::store::{Db, prompts, sessions};
 
@@ -49,7 +49,12 @@ impl Hit {
         // A command's entry is the one before it, which may be before its prompt's.
         let entry = found.entries[&session.id].max(prompt.and_then(|prompt| prompt.entry));
         let checkpoint = match entry {
-            Some(entry) => search::checkpoint_holding(db, &session.id, entry, found.prompt.unwrap_or(0))?,
+            Some(entry) => search::checkpoint_holding(
+                db,
+                &session.id,
+                entry,
+                found.prompt.unwrap_or(Step::BEFORE_ANY_PROMPT),
+            )?,
             None => None,
         };
         let way_back = match checkpoint {

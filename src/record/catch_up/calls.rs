@@ -10,7 +10,7 @@ impl Growth<'_> {
     /// Records the calls of the line just added, which follows `before`.
     pub(super) fn add_calls(&self, line: &Line, before: Head, time: Time) -> Result<()> {
         let id = &self.session.id;
-        let prompt = self.tip.prompt.unwrap_or(0);
+        let prompt = self.tip.prompt.unwrap_or(Step::BEFORE_ANY_PROMPT);
         for call in &line.calls {
             let step = match steps::with_key(self.tx, id, &call.key)? {
                 Some(step) => Step { entry: before.seq, ..step },

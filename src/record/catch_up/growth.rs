@@ -13,7 +13,7 @@ const LONGEST_LAG: Duration = Duration::from_secs(60);
 
 /// One batch on its way into the tree.
 pub struct Growth<'a> {
-    pub(super) tx: &'a Tx,
+    pub(super) tx: &'a Tx<'a>,
     pub(super) session: Session,
     pub(super) transcript: &'a mut Transcript,
     /// Where the transcript's conversation ends, as far as it has been read.
@@ -31,7 +31,7 @@ pub struct Growth<'a> {
 }
 
 impl<'a> Growth<'a> {
-    pub fn new(tx: &'a Tx, transcript: &'a mut Transcript, now: Time) -> Result<Self> {
+    pub fn new(tx: &'a Tx<'a>, transcript: &'a mut Transcript, now: Time) -> Result<Self> {
         let session = sessions::get(tx, &transcript.session)?;
         Ok(Self {
             tx,
@@ -135,7 +135,7 @@ impl<'a> Growth<'a> {
         for key in keys {
             if let Some(seq) = self.entry_of(key)? {
                 self.tip = entries::copy(self.tx, &self.session.id, seq, self.tip)?;
-                self.next_seq += 1;
+                self.next_seq = self.next_seq.next();
                 self.name_tip(key)?;
             }
         }
@@ -203,7 +203,7 @@ impl<'a> Growth<'a> {
             entries::add(self.tx, &self.session.id, &entry)?
         };
         self.added += 1;
-        self.next_seq += 1;
+        self.next_seq = self.next_seq.next();
         Ok(())
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::error::Result;
-use crate::model::{Audience, RelPath, Session, SnapshotId, some_of};
+use crate::model::{Audience, RelPath, Session, When, some_of};
 use crate::store::{Db, Tx, changes, prompts, sessions, versions};
 
 /// Queues a notice about the turns from `newest` back to just after `kept`, which were dropped.
@@ -35,8 +35,8 @@ pub fn report(tx: &Tx, session: &Session, newest: Option<u32>, kept: Option<u32>
 /// Returns the files that are still as this turn left them.
 fn still_on_disk(db: &Db, session: &Session, turn: u32) -> Result<Vec<RelPath>> {
     let mut paths = Vec::new();
-    for change in changes::of_turns(db, session, turn, turn)? {
-        let now = versions::state_at(db, session.workspace.id, &change.path, SnapshotId::LATEST)?;
+    for change in changes::of_turns(db, session, turn..=turn)? {
+        let now = versions::state_at(db, session.workspace.id, &change.path, When::Latest)?;
         let is_file = change.old.blob().is_some() || now.blob().is_some();
         if is_file && now == change.new {
             paths.push(change.path);

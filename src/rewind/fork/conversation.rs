@@ -51,18 +51,18 @@ impl Original<'_> {
     }
 
     fn extent(&self, db: &Db) -> Result<Extent> {
-        let Some(at) = self.at else { return Ok(Extent::ALL) };
+        let Some(at) = self.at else { return Ok(Extent::All) };
         let mut last_entry = at.entry;
         for earlier in checkpoints::list(db, &self.parent.id)? {
             if earlier.number < at.number {
                 last_entry = last_entry.max(earlier.entry);
             }
         }
-        let step = match at.step {
-            Some(step) => (at.number, step - 1),
-            None if at.kind == CheckpointKind::TurnEnd => (at.number, u32::MAX),
-            None => (at.number - 1, u32::MAX),
+        let (prompt, step) = match at.step {
+            Some(step) => (at.number, Some(step - 1)),
+            None if at.kind == CheckpointKind::TurnEnd => (at.number, None),
+            None => (at.number - 1, None),
         };
-        Ok(Extent { checkpoint: at.number, step, entry: last_entry.unwrap_or(0) })
+        Ok(Extent::UpTo { checkpoint: at.number, prompt, step, entry: last_entry })
     }
 }

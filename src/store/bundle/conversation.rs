@@ -116,7 +116,7 @@ pub fn insert(tx: &Tx, session: &Session, conversation: &Conversation) -> Result
             ":agent": agent,
             ":workspace": workspace.id,
             ":parent": parent,
-            ":now": Time::now(),
+            ":now": tx.now(),
         },
     )?;
     sessions::save(tx, session)?;

@@ -81,7 +81,7 @@ pub fn reserve(tx: &Tx, workspace: WorkspaceId, end: SnapshotId) -> Result<()> {
     }
     tx.run(
         "INSERT INTO snapshots (workspace_id, id, complete, moved_head, created_at) VALUES (?, ?, 0, 0, ?)",
-        params![workspace, end, Time::now()],
+        params![workspace, end, tx.now()],
     )?;
     Ok(())
 }
@@ -121,7 +121,7 @@ pub fn insert_stamp(tx: &Tx, workspace: WorkspaceId, id: SnapshotId, stamp: &Sta
 pub fn own(
     tx: &Tx,
     workspace: WorkspaceId,
-    session: &str,
+    session: &SessionId,
     snapshot: SnapshotId,
     path: &RelPath,
 ) -> Result<()> {
@@ -137,7 +137,7 @@ pub fn own(
 pub fn inherit(
     tx: &Tx,
     workspace: WorkspaceId,
-    session: &str,
+    session: &SessionId,
     snapshot: SnapshotId,
     path: &RelPath,
     in_history: bool,

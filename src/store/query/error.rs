@@ -22,7 +22,7 @@ pub enum QueryError {
     /// In SQLite's words, and with the line of the query if that is known.
     #[error("{message}{}", place.as_deref().unwrap_or_default())]
     Mistake { message: String, place: Option<String> },
-    #[error("there is no blob {}", .0.0)]
+    #[error("there is no blob {0}")]
     NoBlob(BlobId),
     #[error("content() and diff() take the id of a blob, such as file_changes.new_blob")]
     NotABlobId,

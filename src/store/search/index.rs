@@ -13,7 +13,7 @@ use rusqlite::{named_params, params};
 use super::fold::{fold, is_wide};
 use super::texts::{self, Filter, Found};
 use crate::error::{OnPath, Result};
-use crate::model::SessionId;
+use crate::model::{SessionId, Step};
 use crate::store::error::StoreError;
 use crate::store::{Db, Statements, in_one_view};
 
@@ -125,7 +125,7 @@ impl Index {
         for (done, (session, last_active_at)) in (1..).zip(&sessions) {
             bytes += self.add_session(store, session)?;
             let sql = "INSERT OR REPLACE INTO sessions (id, last_active_at) VALUES (?, ?)";
-            self.db.run(sql, params![session, last_active_at])?;
+            self.run(sql, params![session, last_active_at])?;
             if bytes > BYTES_PER_TRANSACTION {
                 self.db.execute_batch("COMMIT; BEGIN")?;
                 bytes = 0;
@@ -133,7 +133,7 @@ impl Index {
             progress(done, sessions.len() as u64);
         }
         let sql = "UPDATE progress SET message_id = ?, fingerprint = ?";
-        self.db.run(sql, params![newest, fingerprint(store, newest)?])?;
+        self.run(sql, params![newest, fingerprint(store, newest)?])?;
         Ok(self.db.execute_batch("COMMIT")?)
     }
 
@@ -157,6 +157,12 @@ impl Index {
         Ok(sessions)
     }
 
+    /// The index is a database of its own, whose transactions are not the store's.
+    fn run(&self, sql: &str, params: impl rusqlite::Params) -> Result<()> {
+        self.db.prepare_cached(sql)?.execute(params)?;
+        Ok(())
+    }
+
     /// Adds a session's new texts as one run, and returns their bytes.
     fn add_session(&self, store: &Db, session: &SessionId) -> Result<usize> {
         let mut last_message = 0;
@@ -175,19 +181,19 @@ impl Index {
         let (Some(first), Some(last)) = (new.first(), new.last()) else { return Ok(0) };
         let first_text: i64 = self.db.value("SELECT coalesce(max(id), 0) + 1 FROM texts", [])?;
         for (id, text) in (first_text..).zip(&new) {
-            self.db.run(
+            self.run(
                 "INSERT INTO texts (id, message_id, prompt_number, step) VALUES (:id, :message, :prompt, :step)",
                 named_params! {
                     ":id": id,
                     ":message": text.message,
-                    ":prompt": text.prompt.unwrap_or(0),
+                    ":prompt": text.prompt.unwrap_or(Step::BEFORE_ANY_PROMPT),
                     ":step": text.step,
                 },
             )?;
             let sql = "INSERT INTO trigrams (rowid, text) VALUES (?, ?)";
-            self.db.run(sql, params![id, indexed_form(&fold(&text.text))])?;
+            self.run(sql, params![id, indexed_form(&fold(&text.text))])?;
         }
-        self.db.run(
+        self.run(
             "INSERT INTO runs (first_text, last_text, session_id, first_at, last_at)
              VALUES (:first_text, :last_text, :session, :first_at, :last_at)",
             named_params! {

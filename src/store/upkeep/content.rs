@@ -6,7 +6,7 @@
 use rusqlite::params;
 
 use crate::error::Result;
-use crate::model::{BlobId, SnapshotId, WorkspaceId};
+use crate::model::{BlobId, When, WorkspaceId};
 use crate::store::changes::Sides;
 use crate::store::columns::size;
 use crate::store::content::{FRAME_BYTES, insert_frame};
@@ -156,7 +156,7 @@ pub struct Succession {
 }
 
 /// Returns the versions, replaced after snapshot `since`, that could be deltas, oldest first.
-pub fn replaced_versions(db: &Db, workspace: WorkspaceId, since: SnapshotId) -> Result<Vec<Succession>> {
+pub fn replaced_versions(db: &Db, workspace: WorkspaceId, since: When) -> Result<Vec<Succession>> {
     db.all(
         "SELECT old.id AS old, new.id AS new, old.size + new.size AS bytes FROM changes
             CROSS JOIN blobs old ON old.id = old_blob CROSS JOIN blobs new ON new.id = new_blob

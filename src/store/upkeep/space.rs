@@ -7,7 +7,7 @@ use rusqlite::params;
 use super::removal;
 use super::timeline::{self, Held};
 use crate::error::Result;
-use crate::model::{BlobId, Workspace, WorkspaceId};
+use crate::model::{BlobId, SessionId, Workspace, WorkspaceId};
 use crate::store::{Db, Statements, Tx};
 
 /// About what a row takes with its index entries, apart from any long text.
@@ -23,7 +23,7 @@ fn bytes(db: &Db, sql: &str) -> Result<u64> {
 }
 
 /// Estimates what a cleanup frees if it deletes `sessions`, leaving aside what deltas save.
-pub fn freeable(db: &Db, sessions: &[&str]) -> Result<u64> {
+pub fn freeable(db: &Db, sessions: &[&SessionId]) -> Result<u64> {
     let going = serde_json::to_string(sessions)?;
     let mut used: HashSet<BlobId> = db.all(
         "SELECT blob FROM entries WHERE blob IS NOT NULL AND session_id NOT IN (SELECT value FROM json_each(?))",

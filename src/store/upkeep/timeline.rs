@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use rusqlite::{named_params, params};
 
 use crate::error::Result;
-use crate::model::{BlobId, Change, Owner, RelPath, SnapshotId, WorkspaceId};
+use crate::model::{BlobId, Change, Owner, RelPath, SessionId, SnapshotId, When, WorkspaceId};
 use crate::store::columns::{NEW_STATE, OLD_STATE};
 use crate::store::{Db, Statements, Tx, changes, snapshots};
 
@@ -32,7 +32,7 @@ impl Held {
     /// What the workspace's sessions hold, as if those in `without` were gone.
     ///
     /// Both sides of a change that has an owner are held, so only ownerless ones are ever joined.
-    pub fn of(db: &Db, workspace: WorkspaceId, without: &[&str]) -> Result<Self> {
+    pub fn of(db: &Db, workspace: WorkspaceId, without: &[&SessionId]) -> Result<Self> {
         let mut ids: BTreeSet<SnapshotId> = db.all(
             "WITH going (id) AS (SELECT value FROM json_each(:without)),
                 residents AS (
@@ -63,7 +63,7 @@ impl Held {
             named_params! { ":workspace": workspace, ":without": serde_json::to_string(without)? },
             |row| row.get(0),
         )?;
-        let latest = snapshots::at(db, workspace, SnapshotId::LATEST)?.map(|latest| latest.id);
+        let latest = snapshots::at(db, workspace, When::Latest)?.map(|latest| latest.id);
         let horizon = snapshots::last_complete(db, workspace)?.or(latest);
         ids.extend(horizon);
         Ok(Self { workspace, ids, horizon })

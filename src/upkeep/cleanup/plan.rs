@@ -137,7 +137,7 @@ pub fn count_over_limit(
 
 /// About how many bytes are freed once all these sessions are gone.
 fn freeable(db: &Db, lists: &[&[Session]]) -> Result<u64> {
-    let ids: Vec<_> = lists.iter().copied().flatten().map(|session| session.id.as_str()).collect();
+    let ids: Vec<_> = lists.iter().copied().flatten().map(|session| &session.id).collect();
     space::freeable(db, &ids)
 }
 

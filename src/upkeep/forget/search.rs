@@ -55,7 +55,7 @@ impl Search {
 
     /// Searches the blobs that have arrived since the last time. A big file is searched whole.
     pub(super) fn carry_on(&mut self, base: &Base) -> Result<()> {
-        let blobs = check::blobs_after(&base.store.db, self.last.unwrap_or(BlobId(0)), u32::MAX)?;
+        let blobs = check::blobs_after(&base.store.db, self.last, None)?;
         let mut done = 0;
         for round in blobs.chunks(BLOBS_PER_ROUND) {
             let findings = base.store.read(|db| self.look_into(db, round))?;

@@ -74,7 +74,8 @@ fn survey_content(db: &Db, search: &Search) -> Result<Forgotten> {
     }
     let mut plan = Forgotten { files: report::by_file(versions), ..Forgotten::default() };
     for file in &mut plan.files {
-        file.blocked = is_still_on_disk(search.secret(), file);
+        file.blocked =
+            !workspaces::is_retired(db, file.workspace.id)? && is_still_on_disk(search.secret(), file);
     }
     for blob in search.whole_or_cut() {
         if forget::is_line(db, blob)? {

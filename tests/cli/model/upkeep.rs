@@ -32,7 +32,7 @@ impl Game {
         } else {
             self.project.ckpt(&format!("forget {id} --yes")).ok();
         }
-        assert!(!self.project.column("SELECT id FROM sessions").contains(&id));
+        assert!(!self.project.column("SELECT id FROM sessions").contains(&id.to_string()));
         self.players.remove(&who);
         self.removed.insert(who);
         self.undoable.retain(|(_, owner)| *owner != who);
