@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::hook::TOOLS;
+use super::tools::TOOLS;
 use crate::agents::editor;
 use crate::agents::json::list;
 use crate::model::{Call, Line, Message, Role, Typed, excerpt};

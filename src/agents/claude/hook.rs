@@ -8,40 +8,12 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::describe::TASK_NOTIFICATION;
+use super::tools::TOOLS;
 use crate::agents::error::AgentError;
-use crate::agents::tools::Tools;
 use crate::agents::{Hook, editor, jsonl};
 use crate::error::Result;
 use crate::model::{Call, Caller, Event, Running};
 use crate::workspace::git;
-
-pub const TOOLS: Tools = Tools {
-    reading: &[
-        "Agent",
-        "AskUserQuestion",
-        "EnterPlanMode",
-        "ExitPlanMode",
-        "Glob",
-        "Grep",
-        "LS",
-        "LSP",
-        "Read",
-        "Task",
-        "TaskCreate",
-        "TaskGet",
-        "TaskList",
-        "TaskOutput",
-        "TaskUpdate",
-        "TodoWrite",
-        "ToolSearch",
-        "WebFetch",
-        "WebSearch",
-    ],
-    editing: &["Edit", "MultiEdit", "NotebookEdit", "Write"],
-    path: &["file_path", "notebook_path"],
-    subject: &["pattern", "url", "query", "description"],
-    background: "run_in_background",
-};
 
 #[derive(Deserialize)]
 struct Payload {

@@ -5,6 +5,7 @@ mod hook;
 mod install;
 mod large_results;
 mod read;
+mod tools;
 mod write;
 
 use std::path::{Path, PathBuf};

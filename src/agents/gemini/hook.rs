@@ -6,42 +6,14 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::message;
+use super::tools::TOOLS;
 use crate::agents::error::AgentError;
-use crate::agents::tools::Tools;
 use crate::agents::{Hook, jsonl};
 use crate::error::Result;
 use crate::model::{Call, Caller, Event, Running};
 use crate::sys;
 
 pub const PROMPT_EVENT: &str = "BeforeAgent";
-
-pub const TOOLS: Tools = Tools {
-    reading: &[
-        "activate_skill",
-        "ask_user",
-        "complete_task",
-        "enter_plan_mode",
-        "exit_plan_mode",
-        "get_internal_docs",
-        "glob",
-        "google_web_search",
-        "grep_search",
-        "invoke_agent",
-        "list_directory",
-        "list_mcp_resources",
-        "read_file",
-        "read_many_files",
-        "read_mcp_resource",
-        "search_file_content",
-        "update_topic",
-        "web_fetch",
-        "write_todos",
-    ],
-    editing: &["replace", "write_file"],
-    path: &["file_path", "absolute_path"],
-    subject: &["pattern", "query", "dir_path", "prompt"],
-    background: "is_background",
-};
 
 #[derive(Deserialize)]
 struct Payload {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::hook::TOOLS;
+use super::tools::TOOLS;
 use crate::agents::dialogue::SUMMARY_PREFACE;
 use crate::agents::json::list;
 use crate::model::{Call, Line, Role, Time, Typed, excerpt};

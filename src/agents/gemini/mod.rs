@@ -5,6 +5,7 @@ mod hook;
 mod install;
 mod message;
 mod read;
+mod tools;
 mod write;
 
 use std::fs;
