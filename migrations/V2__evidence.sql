@@ -36,6 +36,8 @@ CREATE TABLE workspace_kinds (
 
 -- How HEAD came to differ from the snapshot before: own, switch or merge. NULL if that is not known.
 ALTER TABLE snapshots ADD COLUMN head_move TEXT;
+-- 1 if it found the whole folder gone, and a rewind has made that again.
+ALTER TABLE snapshots ADD COLUMN is_wipe INTEGER NOT NULL DEFAULT 0;
 
 CREATE TABLE git_refs (
     -- Reserved: where a branch or a stash pointed during a run of snapshots.
@@ -230,7 +232,8 @@ ALTER TABLE chunks ADD CONSTRAINT valid_chunk CHECK (seq >= 0);
 ALTER TABLE workspaces ADD CONSTRAINT valid_workspace CHECK (
     displaced IN (0, 1) AND retired IN (0, 1) AND (mode IS NULL OR mode BETWEEN 0 AND 4095));
 ALTER TABLE snapshots ADD CONSTRAINT valid_snapshot CHECK (
-    complete IN (0, 1) AND moved_head IN (0, 1) AND (head_move IS NULL OR head_move IN ('own', 'switch', 'merge')));
+    complete IN (0, 1) AND moved_head IN (0, 1) AND is_wipe IN (0, 1)
+    AND (head_move IS NULL OR head_move IN ('own', 'switch', 'merge')));
 
 -- The reasons after `forgotten` are reserved. It is rebuildable; a swap, lock or pid file; a database
 -- server's folder; data while that is turned off, beyond its limits or beyond the hook's time; a

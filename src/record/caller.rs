@@ -54,7 +54,7 @@ impl Recorder<'_> {
             return Ok(None);
         }
         let workspace = Registry::new(self.base).ensure_workspace(&top)?;
-        self.base.store.write(|db| self.start_session(db, &workspace)).map(Some)
+        self.base.store.write(|tx| self.start_session(tx, &workspace)).map(Some)
     }
 
     fn start_session(&self, tx: &Tx, workspace: &Workspace) -> Result<Transcript> {
@@ -85,7 +85,7 @@ impl Recorder<'_> {
             return Ok(false);
         }
         transcript.held_back = true;
-        self.base.store.write(|db| transcripts::save(db, transcript))?;
+        self.base.store.write(|tx| transcripts::save(tx, transcript))?;
         Ok(true)
     }
 

@@ -93,8 +93,8 @@ impl<'a> TranscriptReader<'a> {
         deadline: Option<Instant>,
     ) -> Result<Option<usize>> {
         let _content = self.base.lock_content(Access::Shared, deadline)?;
-        self.base.store.write(|db| {
-            let stored = transcripts::get(db, transcript.id)?.ok_or(RecordError::SessionRemoved)?;
+        self.base.store.write(|tx| {
+            let stored = transcripts::get(tx, transcript.id)?.ok_or(RecordError::SessionRemoved)?;
             let lost_race = stored.cursor != transcript.cursor;
             *transcript = stored;
             if lost_race {
@@ -103,11 +103,11 @@ impl<'a> TranscriptReader<'a> {
             transcript.path = Some(path.to_owned());
             let added = match batch {
                 Some((batch, packed)) => {
-                    Growth::new(db, transcript, self.base.now())?.add_all(batch, packed.insert(db)?)?
+                    Growth::new(tx, transcript, self.base.now())?.add_all(batch, packed.insert(tx)?)?
                 }
                 None => 0,
             };
-            transcripts::save(db, transcript)?;
+            transcripts::save(tx, transcript)?;
             Ok(Some(added))
         })
     }
@@ -123,17 +123,17 @@ impl<'a> TranscriptReader<'a> {
         let original =
             transcripts::sharing_lines(&self.base.store.db, workspace, &transcript.agent, telling)?;
         let Some(original) = original else { return Ok(()) };
-        self.base.store.write(|db| {
-            let mut session = sessions::get(db, &transcript.session)?;
-            let parent = sessions::get(db, &original.session)?;
-            let has_own_history = checkpoints::next_number(db, &session.id)? > 2;
+        self.base.store.write(|tx| {
+            let mut session = sessions::get(tx, &transcript.session)?;
+            let parent = sessions::get(tx, &original.session)?;
+            let has_own_history = checkpoints::next_number(tx, &session.id)? > 2;
             if session.id == parent.id || session.parent.is_some() || has_own_history {
                 return Ok(());
             }
-            let head = fork::insert_parent(db, &mut session, &parent)?;
-            entries::move_head(db, &mut session, head)?;
-            transcripts::copy_keys(db, original.id, transcript.id)?;
-            sessions::save(db, &session)
+            let head = fork::insert_parent(tx, &mut session, &parent)?;
+            entries::move_head(tx, &mut session, head)?;
+            transcripts::copy_keys(tx, original.id, transcript.id)?;
+            sessions::save(tx, &session)
         })
     }
 }

@@ -127,8 +127,8 @@ impl<'a> Recorder<'a> {
         let mut lock = None;
         let snapshot =
             if needs.snapshot { Some(self.take_snapshot(&session, &needs, &mut lock)) } else { None };
-        base.store.write(|db| {
-            let mut turns = Turns::new(db, self, transcript.id, &session.id, snapshot.as_ref())?;
+        base.store.write(|tx| {
+            let mut turns = Turns::new(tx, self, transcript.id, &session.id, snapshot.as_ref())?;
             // A snapshot has seen to these itself.
             if !matches!(snapshot, Some(Ok(_))) {
                 turns.settle(&needs.happenings);
@@ -138,14 +138,14 @@ impl<'a> Recorder<'a> {
             }
             turns.finish()?;
             if let Some(id) = self.options.id {
-                sessions::remember_event(db, &session.id, id, recorded.checkpoint)?;
+                sessions::remember_event(tx, &session.id, id, recorded.checkpoint)?;
             }
             if self.has(can_show_notices) {
-                recorded.notices.extend(sessions::take_notices(db, &session.id, Audience::User)?);
+                recorded.notices.extend(sessions::take_notices(tx, &session.id, Audience::User)?);
             }
             if self.has_prompt() {
-                recorded.context = sessions::take_notices(db, &session.id, Audience::Model)?;
-                if lock.is_some() && rewinds::unfinished(db, session.workspace.id)?.is_some() {
+                recorded.context = sessions::take_notices(tx, &session.id, Audience::Model)?;
+                if lock.is_some() && rewinds::unfinished(tx, session.workspace.id)?.is_some() {
                     recorded.notices.push(UNFINISHED_REWIND.to_owned());
                 }
             }

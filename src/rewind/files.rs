@@ -8,7 +8,7 @@ use super::planner::Planner;
 use super::take_back::TakeBack;
 use super::warnings::check_moved_losses;
 use crate::error::Result;
-use crate::model::{Change, RelPath, Session, SnapshotId, Source, State, Step};
+use crate::model::{Change, RelPath, RewindKind, Session, SnapshotId, Source, State, Step};
 use crate::record::losses::LossFinder;
 use crate::store::changes;
 use crate::sys;
@@ -35,14 +35,20 @@ impl Planner<'_> {
         let paths = self.named_paths()?;
         let mut changes = self.view.changes_since(since)?;
         self.verify_owners(&session, since)?;
+        let inherited = changes::inherited(self.db, &session.id, since)?;
+        let owns = |change: &Change| is_owned(change, &session, &inherited);
+        let is_selected = |change: &Change| (selection.takes)(change, owns(change));
+        let mut wipes = HashSet::new();
+        if plan.kind == RewindKind::Rewind {
+            wipes = self.wipes_to_take_back(since, &changes, &is_selected)?;
+        }
         changes.retain(|change| change.path.is_selected_by(&paths));
         self.verify_states(&changes, since, selection.takes_others)?;
         self.check_named_paths(&paths, &changes, &plan.target)?;
 
-        let inherited = changes::inherited(self.db, &session.id, since)?;
-        let owns = |change: &Change| is_owned(change, &session, &inherited);
-        let takes = |change: &Change| (selection.takes)(change, owns(change));
-        let concerns = |change: &Change| (selection.concerns)(change, owns(change));
+        let is_wiped = |change: &Change| change.new == State::Absent && wipes.contains(&change.snapshot);
+        let takes = |change: &Change| is_selected(change) || is_wiped(change);
+        let concerns = |change: &Change| (selection.concerns)(change, owns(change)) || is_wiped(change);
         let outside = if paths.is_empty() { &selection.outside[..] } else { &[] };
         let loss_finder = LossFinder::new(self.db, &session.workspace)?;
         let losses = loss_finder.find(&changes, &concerns, outside);

@@ -11,7 +11,7 @@ use crate::model::{
 };
 use crate::record::save::add_checkpoint;
 use crate::store::rewinds::{self, NewRewind};
-use crate::store::{Db, Tx, checkpoints, entries, prompts, sessions};
+use crate::store::{Db, Tx, checkpoints, entries, prompts, sessions, snapshots};
 
 /// How many rewound files the model is told by name.
 const NAMED_FILES: usize = 50;
@@ -33,6 +33,9 @@ pub fn begin(tx: &Tx, plan: &mut Plan, now: Time) -> Result<RewindId> {
     let mut session = sessions::get(tx, &plan.session.id)?;
     let before = add_checkpoint(tx, &mut session, CheckpointKind::BeforeRewind, None, plan.snapshot, now)?;
     plan.undo = Some(before.number);
+    if let Some(wipe) = plan.wipe {
+        snapshots::mark_wipe(tx, session.workspace.id, wipe)?;
+    }
     let rewind = NewRewind {
         session: &session.id,
         kind: plan.kind,

@@ -207,6 +207,9 @@ pub struct Plan {
     /// The present, once it has been saved.
     #[serde(skip)]
     pub(crate) snapshot: Option<SnapshotId>,
+    /// The snapshot that found the folder gone, if this makes it again.
+    #[serde(skip)]
+    pub(crate) wipe: Option<SnapshotId>,
     /// The session has had a prompt since the rewind that this one reverses or continues.
     #[serde(skip)]
     pub(crate) prompt_has_followed: bool,
@@ -237,6 +240,7 @@ impl Plan {
             unsaved: Arc::default(),
             missing_room: None,
             snapshot: None,
+            wipe: None,
             prompt_has_followed: false,
             reverses: None,
             continues: None,

@@ -26,7 +26,7 @@ impl LockedRewinder<'_> {
             journal::move_only_head(self.base, plan)?;
             return Ok(HashSet::new());
         }
-        let mut stale = store.write(|db| give_stored_ids(db, plan, &mut writes))?;
+        let mut stale = store.write(|tx| give_stored_ids(tx, plan, &mut writes))?;
         if !stale.is_empty() {
             return Ok(stale);
         }
@@ -56,29 +56,32 @@ impl LockedRewinder<'_> {
     ) -> Result<()> {
         let store = &self.base.store;
         let workspace = &self.locked.workspace;
-        Applier::new(&workspace.path, &journal::unfinished_writes(&store.db, workspace)?)?.unstage();
+        // A rewind that crashed may have left content staged.
+        let crashed_writes = journal::unfinished_writes(&store.db, workspace)?;
+        Applier::new(&workspace.path, &crashed_writes)?.unstage();
         let read_only = applier.read_only_folders().map_err(nothing_changed)?;
-        let id = store.write_durably(|db| {
-            snapshot::note_folder(db, workspace)?;
-            let id = journal::begin(db, plan, self.base.now())?;
-            rewinds::journal(db, workspace.id, id, &read_only)?;
-            rewinds::journal(db, workspace.id, id, writes)?;
+        let id = store.write_durably(|tx| {
+            snapshot::note_folder(tx, workspace)?;
+            let id = journal::begin(tx, plan, self.base.now())?;
+            rewinds::journal(tx, workspace.id, id, &read_only)?;
+            rewinds::journal(tx, workspace.id, id, writes)?;
             Ok(id)
         })?;
 
-        let staged = applier.set_modes(&read_only, 0o700).and_then(|()| stage(store, applier, writes));
+        let staged = applier.open_up(&read_only).and_then(|()| stage(store, applier, writes));
         if let Err(error) = staged {
             applier.unstage();
-            applier.set_modes(&read_only, 0)?;
+            applier.close_again(&read_only)?;
             if plan.continues.is_none() {
                 // On a full disk this fails too. The rewind then counts as interrupted, which is safe.
-                let _ = store.write(|db| journal::withdraw(db, plan, id));
+                let _ = store.write(|tx| journal::withdraw(tx, plan, id));
             }
             return Err(nothing_changed(error));
         }
+        // A folder that the plan writes gets its mode from the commit.
         let mut only_opened = read_only;
         only_opened.retain(|folder| writes.binary_search_by(|write| write.path.cmp(&folder.path)).is_err());
-        if let Err(error) = applier.commit(found).and_then(|()| applier.set_modes(&only_opened, 0)) {
+        if let Err(error) = applier.commit(found).and_then(|()| applier.close_again(&only_opened)) {
             applier.unstage();
             return Err(self.roll_back(plan, error));
         }
@@ -87,7 +90,7 @@ impl LockedRewinder<'_> {
         let options =
             SnapshotOptions { reach: Reach::Written, wanted, for_rewind: true, ..Default::default() };
         self.locked.snapshot(&options).map_err(interrupted)?;
-        store.write(|db| journal::finish(db, plan, id)).map_err(interrupted)?;
+        store.write(|tx| journal::finish(tx, plan, id)).map_err(interrupted)?;
         let refused = store.read(|db| refused_modes(db, workspace, writes))?;
         if !refused.is_empty() {
             plan.warnings

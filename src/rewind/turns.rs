@@ -5,7 +5,6 @@ use std::collections::HashSet;
 use super::files::Selection;
 use super::plan::{Plan, Why};
 use super::planner::Planner;
-use super::wipes::Reach;
 use super::{Restore, RewindError};
 use crate::error::Result;
 use crate::locate::Locator;
@@ -63,10 +62,10 @@ impl Planner<'_> {
 
     fn rewind_files(&self, plan: &mut Plan, checkpoint: &Checkpoint, prompt: Option<&Prompt>) -> Result<()> {
         let request = self.request;
-        let Reach { since, wipes } = self.reach_of_rewind(&plan.session, checkpoint)?;
+        let since = self.snapshot_to_reach(&plan.session, checkpoint)?;
         let takes_edits = request.exact || checkpoint.kind == CheckpointKind::Saved;
         let takes_with = |takes_unsure: bool, change: &Change, own: bool| match change.owner.source {
-            _ if request.exact || wipes.contains(&change.snapshot) => true,
+            _ if request.exact => true,
             Source::User => takes_edits,
             // Whether it was the session's or the user's, a saved checkpoint takes it back.
             Source::Unsure => own && (takes_unsure || takes_edits),
@@ -83,7 +82,8 @@ impl Planner<'_> {
         };
         self.plan_files(plan, &selection)?;
 
-        if self.folder_is_gone && !plan.files.writes().is_empty() {
+        if self.folder_is_gone && !plan.files.writes_nothing() {
+            plan.wipe = self.present_wipe()?;
             plan.notes
                 .insert(0, format!("{} is gone, and is made again", plan.session.workspace.path.display()));
         }

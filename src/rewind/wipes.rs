@@ -1,94 +1,71 @@
 //! A wipe is the snapshot that found a workspace's whole folder gone.
 //!
-//! A rewind takes it back whoever deleted the folder. So must every later one: it takes back the
-//! earlier rewind, which brought the files back, and would otherwise delete them all again.
+//! A rewind takes its deletions back, whoever made them, and marks it. Every later rewind that takes
+//! back that one has to take them back too, or it would delete all the files again.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use super::planner::Planner;
 use crate::error::Result;
-use crate::model::{
-    Checkpoint, CheckpointKind, RelPath, Rewind, RewindKind, Session, SnapshotId, State, When,
-};
-use crate::store::{changes, checkpoints, rewinds, snapshots, versions};
-use crate::workspace::git;
-
-/// How far back a rewind goes.
-pub struct Reach {
-    pub since: SnapshotId,
-    /// The wipes after that.
-    pub wipes: Vec<SnapshotId>,
-}
+use crate::model::{Change, Checkpoint, CheckpointKind, RelPath, Session, SnapshotId, Source, State};
+use crate::store::snapshots;
 
 impl Planner<'_> {
-    /// A checkpoint that was taken while the folder was gone stands for the files just before.
-    pub(super) fn reach_of_rewind(&self, session: &Session, checkpoint: &Checkpoint) -> Result<Reach> {
-        if self.folder_is_gone
-            && checkpoint.snapshot.is_none()
-            && session.head.prompt == Some(checkpoint.number)
-            && let Some(wipe) = self.present_wipe()?
-            && let Some(before) = snapshots::at(self.db, self.view.workspace.id, wipe.previous())?
-        {
-            return Ok(Reach { since: before.id, wipes: vec![wipe] });
-        }
-        let mut since = checkpoint.files()?;
-        let mut wipes = Vec::new();
-        for rewind in rewinds::list(self.db, self.view.workspace.id)? {
-            // To go back to just before that rewind is to ask for the empty folder.
-            let is_target =
-                checkpoint.kind == CheckpointKind::BeforeRewind && checkpoint.number == rewind.before;
-            if rewind.session == session.id && rewind.kind == RewindKind::Rewind && !is_target {
-                wipes.extend(self.wipe_taken_back_by(&rewind, since)?);
-            }
-        }
-        if self.folder_is_gone {
-            wipes.extend(self.present_wipe()?);
-        }
-        if let Some(earliest) = wipes.iter().min()
-            && *earliest <= since
-            && let Some(before) = snapshots::at(self.db, self.view.workspace.id, earliest.previous())?
-        {
-            since = before.id;
-        }
-        Ok(Reach { since, wipes })
-    }
-
-    fn present_wipe(&self) -> Result<Option<SnapshotId>> {
-        match self.view.unsaved_changes().first() {
-            Some(change) => Ok(Some(change.snapshot)),
-            None => snapshots::last_complete(self.db, self.view.workspace.id),
-        }
-    }
-
-    /// Returns the snapshot that `rewind` started from, if that is a wipe and not older than `since`.
-    fn wipe_taken_back_by(&self, rewind: &Rewind, since: SnapshotId) -> Result<Option<SnapshotId>> {
-        let workspace = self.view.workspace.id;
-        let before = checkpoints::get(self.db, &rewind.session, rewind.before)?;
-        let start = match before.and_then(|checkpoint| checkpoint.snapshot) {
-            Some(start) if start >= since => start,
-            _ => return Ok(None),
-        };
-        let mut deleted = HashSet::new();
-        for change in changes::between(self.db, workspace, start.previous(), start)? {
-            if change.new == State::Absent && change.owner.rewind.is_none() {
-                deleted.insert(change.path);
-            }
-        }
-        if deleted.is_empty() {
+    /// Returns the wipe, if the folder is gone now.
+    pub(super) fn present_wipe(&self) -> Result<Option<SnapshotId>> {
+        if !self.folder_is_gone {
             return Ok(None);
         }
-        let later = changes::between(self.db, workspace, start, When::Latest)?;
-        let brought_some_back = later
-            .iter()
-            .any(|change| change.owner.rewind == Some(rewind.id) && deleted.contains(&change.path));
-        if brought_some_back && self.was_vacant(start)? { Ok(Some(start)) } else { Ok(None) }
+        match self.view.unsaved_changes().iter().find(|change| change.new == State::Absent) {
+            Some(deletion) => Ok(Some(deletion.snapshot)),
+            None => snapshots::last_with_deletion(self.db, self.view.workspace.id),
+        }
     }
 
-    /// Whether a snapshot holds no project. Agents and editors put hidden folders wherever they are opened.
-    fn was_vacant(&self, snapshot: SnapshotId) -> Result<bool> {
-        let paths = versions::below(self.db, self.view.workspace.id, &RelPath::ROOT, snapshot)?;
-        Ok(paths
-            .iter()
-            .all(|(path, _)| path.as_bytes().starts_with(b".") && !git::is_reserved(path.as_bytes())))
+    /// Returns the snapshot that a rewind to `checkpoint` goes back to. One that was taken while the
+    /// folder was gone stands for the files just before.
+    pub(super) fn snapshot_to_reach(&self, session: &Session, checkpoint: &Checkpoint) -> Result<SnapshotId> {
+        let workspace = self.view.workspace.id;
+        let wipe = match (checkpoint.snapshot, self.present_wipe()?) {
+            (Some(snapshot), Some(wipe)) if snapshot >= wipe => Some(wipe),
+            (None, Some(wipe)) if session.head.prompt == Some(checkpoint.number) => Some(wipe),
+            // To go back to just before the rewind that made it again is to ask for the empty folder.
+            (Some(snapshot), _) if checkpoint.kind != CheckpointKind::BeforeRewind => {
+                snapshots::wipes_from(self.db, workspace, snapshot)?
+                    .into_iter()
+                    .find(|wipe| *wipe == snapshot)
+            }
+            _ => None,
+        };
+        if let Some(wipe) = wipe
+            && let Some(before) = snapshots::at(self.db, workspace, wipe.previous())?
+        {
+            return Ok(before.id);
+        }
+        checkpoint.files()
+    }
+
+    /// Returns the present wipe, and those whose files were brought back by a rewind that `is_taken` back.
+    /// `changes` are all those after `since`, oldest first.
+    pub(super) fn wipes_to_take_back(
+        &self,
+        since: SnapshotId,
+        changes: &[Change],
+        is_taken: &dyn Fn(&Change) -> bool,
+    ) -> Result<HashSet<SnapshotId>> {
+        let marked = snapshots::wipes_from(self.db, self.view.workspace.id, since)?;
+        let mut wipes = HashSet::from_iter(self.present_wipe()?);
+        let mut deleted_in: HashMap<&RelPath, SnapshotId> = HashMap::new();
+        for change in changes {
+            if marked.contains(&change.snapshot) && change.new == State::Absent {
+                deleted_in.insert(&change.path, change.snapshot);
+            } else if let Some(wipe) = deleted_in.remove(&change.path)
+                && change.owner.source == Source::Rewind
+                && is_taken(change)
+            {
+                wipes.insert(wipe);
+            }
+        }
+        Ok(wipes)
     }
 }

@@ -42,16 +42,16 @@ impl Timeline<'_> {
         let ledger = ledger.filter(Ledger::has_news);
         let position = self.comparer.position;
         let batches = in_batches(changed);
-        let mut unchanged = position.last_if_complete();
-        if position.next.moved_head || !is_complete || batches.len() > 1 {
-            unchanged = None;
-        }
-        if let Some(last) = unchanged
+        // The last snapshot goes on serving, unless a path turns out to differ.
+        let is_news_in_itself = position.next.moved_head || !is_complete || batches.len() > 1;
+        let reusable = if is_news_in_itself { None } else { position.last_if_complete() };
+        if let Some(last) = reusable
             && changed.is_empty()
             && ledger.is_none()
         {
             return Ok(last);
         }
+        let mut some_path_differs = false;
         for (index, batch) in batches.iter().enumerate() {
             let is_last_batch = index + 1 == batches.len();
             self.store.write(|tx| {
@@ -59,11 +59,9 @@ impl Timeline<'_> {
                     self.mark_stale_checkpoints(tx)?;
                 }
                 for folder in *batch {
-                    if self.add_folder(tx, folder)? {
-                        unchanged = None;
-                    }
+                    some_path_differs |= self.add_folder(tx, folder)?;
                 }
-                if unchanged.is_none() {
+                if some_path_differs || reusable.is_none() {
                     let snapshot =
                         Snapshot { complete: is_complete && is_last_batch, ..position.next.clone() };
                     snapshots::save(tx, self.comparer.workspace.id, &snapshot)?;
@@ -74,7 +72,10 @@ impl Timeline<'_> {
                 }
             })?;
         }
-        Ok(unchanged.unwrap_or(position.next.id))
+        match reusable {
+            Some(last) if !some_path_differs => Ok(last),
+            _ => Ok(position.next.id),
+        }
     }
 
     fn mark_stale_checkpoints(&self, tx: &Tx) -> Result<()> {

@@ -214,9 +214,9 @@ pub fn copy_timeline(
     )?;
     // A plain folder has no HEAD, and a new worktree is on no branch.
     tx.run(
-        "INSERT INTO snapshots (workspace_id, id, complete, git_commit, moved_head, head_move, created_at)
+        "INSERT INTO snapshots (workspace_id, id, complete, git_commit, moved_head, head_move, is_wipe, created_at)
          SELECT :to, id, complete, iif(:is_worktree, git_commit, NULL), :is_worktree AND moved_head, head_move,
-            created_at
+            is_wipe, created_at
          FROM snapshots WHERE workspace_id = :from AND id BETWEEN :start AND :end",
         named_params! { ":from": from, ":to": to, ":start": start, ":end": end, ":is_worktree": is_worktree },
     )?;

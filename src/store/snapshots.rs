@@ -90,3 +90,26 @@ pub fn last_with_files(db: &Db, session: &Session) -> Result<Option<SnapshotId>>
         |row| row.get("id"),
     )
 }
+
+/// Notes that a snapshot found the whole folder gone.
+pub fn mark_wipe(tx: &Tx, workspace: WorkspaceId, id: SnapshotId) -> Result<()> {
+    tx.run("UPDATE snapshots SET is_wipe = 1 WHERE workspace_id = ? AND id = ?", params![workspace, id])?;
+    Ok(())
+}
+
+/// Returns those that [`mark_wipe`] has noted, from `first` on.
+pub fn wipes_from(db: &Db, workspace: WorkspaceId, first: SnapshotId) -> Result<Vec<SnapshotId>> {
+    let sql = "SELECT id FROM snapshots WHERE workspace_id = ? AND id >= ? AND is_wipe ORDER BY id";
+    db.all(sql, params![workspace, first], |row| row.get("id"))
+}
+
+/// Returns the last snapshot in which something that was captured was deleted.
+pub fn last_with_deletion(db: &Db, workspace: WorkspaceId) -> Result<Option<SnapshotId>> {
+    db.first(
+        "SELECT snapshot_id FROM changes
+         WHERE workspace_id = ? AND old_mode IS NOT NULL AND new_mode IS NULL AND new_left_out IS NULL
+         ORDER BY snapshot_id DESC LIMIT 1",
+        [workspace],
+        |row| row.get("snapshot_id"),
+    )
+}

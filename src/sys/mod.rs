@@ -34,6 +34,6 @@ pub use folder::{Folder, Obstacle, busy_error};
 pub use metadata::{FileId, FileKind, Metadata, ScanStart, identity, quick_hash};
 pub use process::{
     calling_process, exit_code, give_way, is_alive, kill_with_descendants, on_path, process_name,
-    replace_process, spawn_detached,
+    replace_process, shell_command, spawn_detached,
 };
 pub use volume::{check_store_volume, free_bytes};

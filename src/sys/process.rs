@@ -66,6 +66,13 @@ pub fn replace_process(command: &mut Command) -> io::Error {
     system::replace_process(command)
 }
 
+/// A command that has the system's shell run `line`.
+pub fn shell_command(line: impl AsRef<std::ffi::OsStr>) -> Command {
+    let mut shell = Command::new(system::SHELL);
+    shell.arg(system::SHELL_RUNS_NEXT_ARGUMENT).arg(line);
+    shell
+}
+
 /// The code that a shell would report, which for a process that a signal ended is 128 plus its number.
 pub fn exit_code(status: ExitStatus) -> u8 {
     system::exit_code(status).unwrap_or(1) as u8

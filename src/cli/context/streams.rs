@@ -2,11 +2,13 @@
 
 use std::cell::RefCell;
 use std::io::{self, Write};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Stdio};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
+
+use crate::sys;
 
 /// Work that is done sooner shows no progress bar.
 const QUIET_TIME: Duration = Duration::from_millis(400);
@@ -59,7 +61,7 @@ pub fn start_pager() -> Option<Child> {
         return None;
     }
     let less_options = std::env::var_os("LESS").unwrap_or_else(|| "FRX".into());
-    Command::new("/bin/sh").args(["-c", &pager]).env("LESS", less_options).stdin(Stdio::piped()).spawn().ok()
+    sys::shell_command(&pager).env("LESS", less_options).stdin(Stdio::piped()).spawn().ok()
 }
 
 /// Returns what a long job tells of its progress.

@@ -58,10 +58,10 @@ impl<'a> Resumer<'a> {
     /// Gets a session ready for `agent`, if there is one.
     pub fn resume(&self, session: &Session, agent: Option<&'static dyn Agent>) -> Result<Resumption> {
         let transcript = agent.map(|agent| self.transcript_for(session, agent)).transpose()?;
-        let session = self.base.store.write(|db| {
-            let mut session = sessions::get(db, &session.id)?;
+        let session = self.base.store.write(|tx| {
+            let mut session = sessions::get(tx, &session.id)?;
             session.touch(self.base.now());
-            sessions::save(db, &session)?;
+            sessions::save(tx, &session)?;
             Ok(session)
         })?;
         Ok(Resumption {

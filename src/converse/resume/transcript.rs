@@ -46,10 +46,10 @@ impl Resumer<'_> {
             Some(transcript) => transcript,
             None => self.write_transcript(&session, agent)?,
         };
-        self.base.store.write(|db| {
-            let latest = sessions::get(db, &session.id)?;
+        self.base.store.write(|tx| {
+            let latest = sessions::get(tx, &session.id)?;
             if latest.head == session.head {
-                sessions::save(db, &Session { transcript: Some(transcript.id), ..latest })?;
+                sessions::save(tx, &Session { transcript: Some(transcript.id), ..latest })?;
             }
             Ok(())
         })?;
@@ -113,18 +113,18 @@ impl Resumer<'_> {
             is_titled: given_title.is_some(),
             entries: &self.conversation_with_originals(session)?,
         })?;
-        self.base.store.write(|db| {
+        self.base.store.write(|tx| {
             let transcript = Transcript {
                 path: Some(written.path),
                 cursor: written.cursor,
                 tip: session.head.seq,
-                ..transcripts::create(db, &session.id, agent.name(), &written.key)?
+                ..transcripts::create(tx, &session.id, agent.name(), &written.key)?
             };
-            transcripts::save(db, &transcript)?;
+            transcripts::save(tx, &transcript)?;
             for (key, seq) in &written.keys {
-                transcripts::name_entry(db, transcript.id, key, *seq)?;
+                transcripts::name_entry(tx, transcript.id, key, *seq)?;
             }
-            sessions::set_title(db, &session.id, given_title.as_deref())?;
+            sessions::set_title(tx, &session.id, given_title.as_deref())?;
             Ok(transcript)
         })
     }

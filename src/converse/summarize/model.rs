@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::path::Path;
-use std::process::{Child, Command, ExitStatus};
+use std::process::{Child, ExitStatus};
 use std::time::{Duration, Instant};
 
 use super::error::{SummaryError, TRY_ANOTHER_WAY};
@@ -91,9 +91,7 @@ impl<'a> Model<'a> {
             }
             Program::Command(line) => {
                 fs::write(&input, format!("{}\n\n{text}", self.instructions))?;
-                let mut shell = Command::new("/bin/sh");
-                shell.args(["-c", line]);
-                shell
+                sys::shell_command(line)
             }
         };
         if command.get_current_dir().is_none() {

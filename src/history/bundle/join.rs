@@ -112,7 +112,7 @@ impl Timeline {
         for path in last_tree.into_keys() {
             updates.entry(path).or_insert(State::Absent);
         }
-        let stamp = Stamp { head: GitHead::default(), moved_head: false, created_at: now };
+        let stamp = Stamp { head: GitHead::default(), moved_head: false, is_wipe: false, created_at: now };
         Moment { stamp, updates, owners: HashMap::new() }
     }
 

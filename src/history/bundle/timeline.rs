@@ -224,5 +224,9 @@ fn needed_snapshots(
             needed.insert(*after);
         }
     }
+    // Joined with a later snapshot, a wipe would no longer be known for one.
+    if let (Some(&first), Some(&last)) = (needed.iter().min(), needed.iter().max()) {
+        needed.extend(stamps.range(first..=last).filter(|(_, stamp)| stamp.is_wipe).map(|(id, _)| *id));
+    }
     Ok(needed)
 }

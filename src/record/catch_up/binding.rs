@@ -65,16 +65,31 @@ impl Growth<'_> {
 
     /// Ties a prompt and its checkpoint to the line just added, which follows `before`.
     pub(super) fn bind(&mut self, prompt: Prompt, typed: &Typed, before: Head) -> Result<()> {
-        let tx = self.tx;
         self.place_checkpoint(&prompt, typed, before)?;
 
         // Its parent may change, so it leaves the active branch first and comes back by the new one.
-        let old_head = self.session.head;
-        let was_active =
-            prompts::get(tx, &self.session.id, prompt.number)?.is_some_and(|stored| stored.active);
-        if was_active {
-            entries::move_head(tx, &mut self.session, before)?;
+        let stored = prompts::get(self.tx, &self.session.id, prompt.number)?;
+        if stored.is_some_and(|stored| stored.active) {
+            let head_is_its_stand_in = self.session.head.seq == prompt.entry;
+            let head_afterwards = if head_is_its_stand_in { self.tip } else { self.session.head };
+            entries::move_head(self.tx, &mut self.session, before)?;
+            self.put_at_tip(&prompt, typed, before)?;
+            entries::move_head(self.tx, &mut self.session, head_afterwards)?;
+        } else {
+            self.put_at_tip(&prompt, typed, before)?;
         }
+
+        let hook_began_its_turn = prompt.hooked && !prompt.mid_turn;
+        if !hook_began_its_turn {
+            self.session.turn.prompt = self.session.turn.prompt.max(Some(prompt.number));
+        } else if prompt.parent != before.prompt && !self.was_sent_beside_its_parent(&prompt)? {
+            leftovers::report(self.tx, &self.session, prompt.parent, before.prompt)?;
+        }
+        Ok(())
+    }
+
+    /// Stores a prompt as the line just added, which takes the place of the entry that stood in for it.
+    fn put_at_tip(&self, prompt: &Prompt, typed: &Typed, before: Head) -> Result<()> {
         let bound = Prompt {
             parent: before.prompt,
             active: false,
@@ -83,19 +98,9 @@ impl Growth<'_> {
             entry: self.tip.seq,
             ..prompt.clone()
         };
-        prompts::save(tx, &self.session.id, &bound)?;
+        prompts::save(self.tx, &self.session.id, &bound)?;
         if let Some(stand_in) = prompt.entry {
-            entries::replace_stand_in(tx, &self.session.id, prompt.number, stand_in, self.tip.seq)?;
-        }
-        if was_active {
-            let new_head = if old_head.seq == prompt.entry { self.tip } else { old_head };
-            entries::move_head(tx, &mut self.session, new_head)?;
-        }
-        let hook_began_its_turn = prompt.hooked && !prompt.mid_turn;
-        if !hook_began_its_turn {
-            self.session.turn.prompt = self.session.turn.prompt.max(Some(prompt.number));
-        } else if prompt.parent != before.prompt && !self.was_sent_beside_its_parent(&prompt)? {
-            leftovers::report(tx, &self.session, prompt.parent, before.prompt)?;
+            entries::replace_stand_in(self.tx, &self.session.id, prompt.number, stand_in, self.tip.seq)?;
         }
         Ok(())
     }

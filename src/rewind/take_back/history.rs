@@ -100,6 +100,7 @@ fn command_behind(db: &Db, change: &Change) -> Result<Option<String>> {
 /// Returns a path's changes between known states. A time outside capture becomes one of them.
 fn edits(take_back: &TakeBack, changes: &[&Change], now: State) -> Vec<Edit> {
     let if_known = |state: State| if state.left_out().is_none() { Some(state) } else { None };
+    // A last change that changes nothing closes a time outside capture that lasted until now.
     let end = Change { old: now, new: now, ..changes[changes.len() - 1].clone() };
     let mut edits = Vec::new();
     // The last state that is known, with the last change that showed it.

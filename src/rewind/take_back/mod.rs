@@ -48,12 +48,17 @@ struct Draft {
 }
 
 impl Draft {
-    /// Lists a path that stays for not being captured, unless a folder above it stands for it.
-    fn keep_uncaptured(&mut self, path: &RelPath, why: Why, by: Vec<Author>, in_any_case: bool) {
-        if in_any_case || !path.ancestors().any(|folder| self.uncaptured.contains(&folder)) {
-            self.kept.push(Kept { path: path.clone(), why, by });
-        }
+    /// Lists a path that stays for not being captured.
+    fn keep_uncaptured(&mut self, path: &RelPath, why: Why, by: Vec<Author>) {
+        self.kept.push(Kept { path: path.clone(), why, by });
         self.uncaptured.insert(path.clone());
+    }
+
+    /// Likewise, unless a folder above it has been listed and stands for it.
+    fn keep_uncaptured_once(&mut self, path: &RelPath, why: Why, by: Vec<Author>) {
+        if !path.ancestors().any(|folder| self.uncaptured.contains(&folder)) {
+            self.keep_uncaptured(path, why, by);
+        }
     }
 
     /// Why what `path` has replaced, alone or with its folder, was left out.
@@ -108,8 +113,7 @@ impl TakeBack<'_> {
     }
 
     fn plan_path(&self, draft: &mut Draft, path: &RelPath, history: &History) -> Result<()> {
-        let (first, last, now) = (history.first(), history.last(), history.now);
-        let goal = history.goal();
+        let first = history.first();
         if let Some(folder) = history.last_folder() {
             draft.folders.insert(path.clone(), folder);
         }
@@ -117,45 +121,56 @@ impl TakeBack<'_> {
             draft.replaced.insert(path.clone(), reason);
         }
         let taken = history.authors(self, true)?;
+        if let Some(reason) = history.now.left_out() {
+            self.plan_left_out_path(draft, path, history, reason, taken);
+            return Ok(());
+        }
+        if let Some(reason) = why_past_is_unknown(draft, path, history) {
+            draft.keep_uncaptured_once(path, Why::NotCapturedThen(reason), taken);
+            return Ok(());
+        }
+
+        let goal = history.goal();
         let others =
             if history.others_changed_content() { history.authors(self, false)? } else { Vec::new() };
-
-        let was_taken_out =
-            first.old.left_out().is_none() && last.new.left_out().is_some() && (self.takes)(last);
-        if let Some(reason) = now.left_out() {
-            if reason == LeftOut::Ignored && (goal.is_some() || was_taken_out && first.old != State::Absent) {
-                draft.ignored.push(path.clone());
-            }
-            // Whoever hid a path that was captured then, the session may have changed it since.
-            if goal.is_some() || was_taken_out || first.old.mode().is_some() {
-                draft.keep_uncaptured(path, Why::NotCaptured(reason), taken, goal.is_some());
-            }
-            return Ok(());
-        }
-
-        let has_nothing_to_go_back_to = match goal {
-            None => first.old.mode().is_none(),
-            Some(goal) => goal == State::Absent && draft.replaced_by(path).is_some(),
-        };
-        let reason = if goal.is_some() { draft.replaced_by(path) } else { history.was_left_out() };
-        if now != State::Absent
-            && has_nothing_to_go_back_to
-            && let Some(reason) = reason
-        {
-            draft.keep_uncaptured(path, Why::NotCapturedThen(reason), taken, false);
-            return Ok(());
-        }
-
-        if !others.is_empty() && (goal.is_some() || first.old != now) {
+        if !others.is_empty() && (goal.is_some() || first.old != history.now) {
             let may_be_the_sessions = others.iter().any(|by| by.own && by.owner.source == Source::Unsure);
             let why = if may_be_the_sessions { Why::Unsure } else { Why::Others };
             draft.kept.push(Kept { path: path.clone(), why, by: others.clone() });
         }
         if let Some(goal) = goal {
-            let result = merge::without_taken(self.view, &history.spans, now)?;
-            self.decide(draft, Transition { path: path.clone(), old: now, new: goal }, result, taken, others);
+            let result = merge::without_taken(self.view, &history.spans, history.now)?;
+            let write = Transition { path: path.clone(), old: history.now, new: goal };
+            self.decide(draft, write, result, taken, others);
         }
         Ok(())
+    }
+
+    /// A path that is not captured now is never written, and only listed.
+    fn plan_left_out_path(
+        &self,
+        draft: &mut Draft,
+        path: &RelPath,
+        history: &History,
+        reason: LeftOut,
+        taken: Vec<Author>,
+    ) {
+        let at_start = history.first().old;
+        let last = history.last();
+        let would_be_restored = history.goal().is_some();
+        let was_hidden_by_a_taken_change =
+            at_start.left_out().is_none() && last.new.left_out().is_some() && (self.takes)(last);
+        if reason == LeftOut::Ignored
+            && (would_be_restored || was_hidden_by_a_taken_change && at_start != State::Absent)
+        {
+            draft.ignored.push(path.clone());
+        }
+        if would_be_restored {
+            draft.keep_uncaptured(path, Why::NotCaptured(reason), taken);
+        } else if was_hidden_by_a_taken_change || at_start.mode().is_some() {
+            // Whoever hid a path that was captured then, the session may have changed it since.
+            draft.keep_uncaptured_once(path, Why::NotCaptured(reason), taken);
+        }
     }
 
     /// Adds a write, or a conflict if there is no `result`. `write.new` is what overwriting gives.
@@ -185,5 +200,17 @@ impl TakeBack<'_> {
                 .writes
                 .insert(write.path.clone(), Restored { write: Transition { new, ..write }, by, merged });
         }
+    }
+}
+
+/// Returns why a path that exists now was left out at the start, if that leaves nothing to go back to.
+fn why_past_is_unknown(draft: &Draft, path: &RelPath, history: &History) -> Option<LeftOut> {
+    if history.now == State::Absent {
+        return None;
+    }
+    match history.goal() {
+        Some(State::Absent) => draft.replaced_by(path),
+        None if history.first().old.mode().is_none() => history.was_left_out(),
+        _ => None,
     }
 }

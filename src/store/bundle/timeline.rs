@@ -12,6 +12,7 @@ use crate::store::{Db, Statements, Tx, versions};
 pub struct Stamp {
     pub head: GitHead,
     pub moved_head: bool,
+    pub is_wipe: bool,
     pub created_at: Time,
 }
 
@@ -26,11 +27,18 @@ pub struct Version {
 /// Returns the complete snapshots.
 pub fn stamps<C: FromIterator<(SnapshotId, Stamp)>>(db: &Db, workspace: WorkspaceId) -> Result<C> {
     db.all(
-        "SELECT id, git_commit, git_branch, moved_head, created_at FROM snapshots WHERE workspace_id = ? AND complete",
+        "SELECT id, git_commit, git_branch, moved_head, is_wipe, created_at FROM snapshots
+         WHERE workspace_id = ? AND complete",
         [workspace],
         |row| {
             let head = GitHead { commit: row.get("git_commit")?, branch: row.get("git_branch")? };
-            Ok((row.get("id")?, Stamp { head, moved_head: row.get("moved_head")?, created_at: row.get("created_at")? }))
+            let stamp = Stamp {
+                head,
+                moved_head: row.get("moved_head")?,
+                is_wipe: row.get("is_wipe")?,
+                created_at: row.get("created_at")?,
+            };
+            Ok((row.get("id")?, stamp))
         },
     )
 }
@@ -101,16 +109,17 @@ pub fn insert_version(tx: &Tx, workspace: WorkspaceId, version: &Version) -> Res
 
 /// Adds a complete snapshot.
 pub fn insert_stamp(tx: &Tx, workspace: WorkspaceId, id: SnapshotId, stamp: &Stamp) -> Result<()> {
-    let Stamp { head, moved_head, created_at } = stamp;
+    let Stamp { head, moved_head, is_wipe, created_at } = stamp;
     tx.run(
-        "INSERT INTO snapshots (workspace_id, id, complete, git_commit, git_branch, moved_head, created_at)
-         VALUES (:workspace, :id, 1, :commit, :branch, :moved_head, :created_at)",
+        "INSERT INTO snapshots (workspace_id, id, complete, git_commit, git_branch, moved_head, is_wipe, created_at)
+         VALUES (:workspace, :id, 1, :commit, :branch, :moved_head, :is_wipe, :created_at)",
         named_params! {
             ":workspace": workspace,
             ":id": id,
             ":commit": head.commit,
             ":branch": head.branch,
             ":moved_head": moved_head,
+            ":is_wipe": is_wipe,
             ":created_at": created_at,
         },
     )?;

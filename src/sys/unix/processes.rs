@@ -14,6 +14,9 @@ use signal_hook::iterator::{Signals, SignalsInfo};
 
 use crate::sys::system::ignored_signals;
 
+pub const SHELL: &str = "/bin/sh";
+pub const SHELL_RUNS_NEXT_ARGUMENT: &str = "-c";
+
 pub const ROOT_USER: u32 = 0;
 
 pub fn current_user() -> u32 {

@@ -38,8 +38,18 @@ impl Applier<'_> {
         Ok(read_only)
     }
 
+    /// Lets the owner write in folders that are read-only.
+    pub fn open_up(&self, folders: &[Transition]) -> Result<()> {
+        self.set_modes(folders, 0o700)
+    }
+
+    /// Takes back [`Self::open_up`].
+    pub fn close_again(&self, folders: &[Transition]) -> Result<()> {
+        self.set_modes(folders, 0)
+    }
+
     /// Gives each of `folders` its old mode with `extra` bits added.
-    pub fn set_modes(&self, folders: &[Transition], extra: u32) -> Result<()> {
+    fn set_modes(&self, folders: &[Transition], extra: u32) -> Result<()> {
         for Transition { path, old, .. } in folders {
             let folder = self.open(path).cannot("change the mode of", path)?;
             folder.set_permissions(old.mode().unwrap_or(0) | extra).cannot("change the mode of", path)?;

@@ -194,3 +194,67 @@ fn a_moved_folder_keeps_its_files_after_a_rewind_at_its_old_path() {
     moved.ckpt("rewind 1 --yes").ok();
     assert!(tree.iter().all(|(path, what)| moved.tree().get(path) == Some(what)), "{:?}", moved.tree());
 }
+
+#[test]
+fn forks_and_bundles_keep_a_folder_that_their_session_brought_back() {
+    for way in ["in place", "into", "bundle"] {
+        let (project, tree) = with_files();
+        project.turn("s", "one", "touch one");
+        project.turn("s", "two", "touch two");
+        let outside = project.at("..");
+        outside.sh("rm -r project");
+        outside.ckpt("-C project rewind last --code --yes").ok();
+        let mut place = outside.at("other");
+        let session = match way {
+            "in place" => {
+                project.ckpt("fork-session --name f").ok();
+                place = project.clone();
+                "f".to_owned()
+            }
+            "into" => {
+                project.ckpt("fork-session --name f --into ../other").ok();
+                "f".to_owned()
+            }
+            _ => {
+                project.ckpt("export s -o ../s.ckpt").ok();
+                project.sh("cp -a . ../other");
+                place.home = project.beside("their-home");
+                place.ckpt("import ../s.ckpt --workspace .").ok();
+                place.column("SELECT id FROM sessions").remove(0)
+            }
+        };
+        place.ckpt(&format!("rewind {session}@1 --code --yes")).ok();
+        assert_eq!(place.tree(), tree, "{way}");
+    }
+}
+
+#[test]
+fn another_session_still_rewinds_in_a_folder_that_was_brought_back() {
+    let (project, _) = with_files();
+    project.turn("other", "edit", "echo changed > key");
+    project.turn("s", "one", "touch one");
+    let outside = project.at("..");
+    outside.sh("rm -r project");
+    outside.ckpt("rewind s@1 --yes").ok();
+    project.ckpt("rewind other@1 --yes").ok();
+    assert_eq!(project.sh("ls; cat key"), "key\nlink\nsrc\nkey\n");
+}
+
+#[test]
+fn a_folder_that_was_only_emptied_was_never_gone() {
+    let project = Project::new();
+    project.sh("echo old | tee .vimrc > .old");
+    project.turn("s", "one", "touch .one");
+    project.ckpt("save first").ok();
+    project.sh("echo mine | tee .vimrc > .mine; rm .old");
+    project.ckpt("rewind first --yes -- .old").ok();
+    project.ckpt("rewind 1 --yes").ok();
+    assert_eq!(project.sh("cat .vimrc .mine"), "mine\nmine\n");
+
+    let (project, _) = with_files();
+    project.turn("s", "one", "rm -r *");
+    project.turn("s", "two", "true");
+    project.ckpt("rewind 1 --code --yes").ok();
+    project.ckpt("rewind 2 --code --exact --yes").ok();
+    assert!(project.tree().is_empty());
+}
