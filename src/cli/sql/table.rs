@@ -1,6 +1,5 @@
 //! A query's rows as an aligned table. No value is cut short: on a terminal, long ones wrap.
 
-use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
 
 use super::formats::spell;
@@ -125,24 +124,7 @@ fn lay_out(columns: &[Column], mut cells: Vec<Cell>) -> Vec<String> {
 }
 
 /// Breaks a line between words, and inside those that are too long for that.
-///
-/// `textwrap` would start each such word on a new line, and leave the line before it short.
 fn wrap(line: &str, width: usize) -> Vec<String> {
-    let mut lines = Vec::new();
-    let mut current = String::new();
-    let mut used = 0;
-    for word in line.split_inclusive(' ') {
-        let pieces =
-            if word.trim_end().width() > width { word.graphemes(true).collect() } else { vec![word] };
-        for piece in pieces {
-            if used + piece.trim_end().width() > width {
-                lines.push(std::mem::take(&mut current).trim_end().to_owned());
-                used = 0;
-            }
-            current.push_str(piece);
-            used += piece.width();
-        }
-    }
-    lines.push(current.trim_end().to_owned());
-    lines
+    let options = textwrap::Options::new(width).word_splitter(textwrap::WordSplitter::NoHyphenation);
+    textwrap::wrap(line, options).into_iter().map(String::from).collect()
 }
