@@ -18,17 +18,17 @@ impl Original<'_> {
     pub fn copy_in_place(&self, tx: &Tx, now: Time) -> Result<Session> {
         let parent = sessions::get(tx, &self.parent.id)?;
         let extent = self.extent(tx)?;
-        let fork = self.copy_into(tx, &parent.workspace, now)?;
+        let fork = self.copy_into(tx, &parent.workspace, &extent, now)?;
         fork::inherit_changes(tx, &parent, &fork.id, &extent)?;
         Ok(fork)
     }
 
     /// Starts a session in `workspace` with the parent's conversation.
-    pub fn copy_into(&self, tx: &Tx, workspace: &Workspace, now: Time) -> Result<Session> {
+    pub fn copy_into(&self, tx: &Tx, workspace: &Workspace, extent: &Extent, now: Time) -> Result<Session> {
         // It may have gone on while files were written.
         let parent = sessions::get(tx, &self.parent.id)?;
         let id = sessions::create(tx, &parent.agent, workspace, now)?.id;
-        fork::copy_conversation(tx, &parent, &id, self.name, &self.extent(tx)?)?;
+        fork::copy_conversation(tx, &parent, &id, self.name, extent)?;
         let mut fork = sessions::get(tx, &id)?;
         fork.title = parent.title;
         match self.at {
@@ -50,7 +50,7 @@ impl Original<'_> {
         Ok(fork)
     }
 
-    fn extent(&self, db: &Db) -> Result<Extent> {
+    pub fn extent(&self, db: &Db) -> Result<Extent> {
         let Some(at) = self.at else { return Ok(Extent::All) };
         let mut last_entry = at.entry;
         for earlier in checkpoints::list(db, &self.parent.id)? {

@@ -126,7 +126,7 @@ impl<'a> Forker<'a> {
             }
             store.write(|tx| {
                 let workspace = new_workspace(tx, &folder)?;
-                let fork = original.copy_into(tx, &workspace, self.base.now())?;
+                let fork = original.copy_into(tx, &workspace, &original.extent(tx)?, self.base.now())?;
                 let parent = sessions::get(tx, &original.parent.id)?;
                 fork::copy_timeline(tx, &parent, &fork, snapshot, is_worktree)?;
                 Ok(fork)
@@ -142,7 +142,7 @@ impl<'a> Forker<'a> {
         let is_there =
             !locate::is_made_anew(db, workspace)? && locate::check_is_own_folder(db, workspace).is_ok();
         // The folder that a bundle was imported into may never have had the files.
-        let is_empty = fs::read_dir(&workspace.path).is_ok_and(|mut names| names.next().is_none());
+        let is_empty = is_empty_folder(&workspace.path);
         if (!is_there || is_empty)
             && let Some(known) = snapshots::last_with_files(db, session)?
         {
@@ -158,8 +158,7 @@ impl<'a> Forker<'a> {
     fn vacant_folder(&self, folder: &Path, is_worktree: bool) -> Result<PathBuf> {
         let folder = sys::resolve(folder);
         let exists = fs::symlink_metadata(&folder).is_ok();
-        let is_empty = fs::read_dir(&folder).is_ok_and(|mut names| names.next().is_none());
-        if exists && !is_empty {
+        if exists && !is_empty_folder(&folder) {
             return Err(ForkError::NotEmpty(folder).into());
         }
         let (top, known) = self.locator.find_workspace(nearest_above(&folder))?;
@@ -179,6 +178,10 @@ fn new_workspace(tx: &Tx, folder: &Path) -> Result<Workspace> {
         workspaces::displace(tx, &old, None)?;
     }
     workspaces::ensure(tx, folder, sys::identity(folder).as_deref())
+}
+
+fn is_empty_folder(folder: &Path) -> bool {
+    fs::read_dir(folder).is_ok_and(|mut names| names.next().is_none())
 }
 
 /// The nearest folder above `folder` that exists.

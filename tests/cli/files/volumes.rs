@@ -70,8 +70,8 @@ fn a_file_that_was_renamed_on_exfat_is_captured() {
 #[ignore = "needs root"]
 fn a_volume_that_refuses_chmod_gets_its_content_back() {
     let outer = Project::new();
-    let _mount = Mount::bindfs(&outer, "../shared", "--chmod-deny");
-    let project = outer.at("../shared");
+    let _mount = Mount::bindfs(&outer, "../mounted", "--chmod-deny");
+    let project = outer.at("../mounted");
     outer.sh("cd ../backing; mkdir d; echo old | tee a d/b script > open; chmod 755 script; chmod 666 open");
     project.turn("s", "change", "echo new | tee a open > added; rm -r d script");
     let contents = || project.sh("grep -r . . | sort");
@@ -87,14 +87,14 @@ fn a_volume_that_refuses_chmod_gets_its_content_back() {
 #[ignore = "needs root"]
 fn a_fork_and_an_export_can_go_to_a_volume_that_refuses_chmod() {
     let project = Project::new();
-    let _mount = Mount::bindfs(&project, "../shared", "--chmod-deny");
+    let _mount = Mount::bindfs(&project, "../mounted", "--chmod-deny");
     project.turn("s", "add", "mkdir d; echo one > d/a");
     for line in
-        ["fork-session s --into ../shared/copy", "export s -o ../shared/s.md", "backup ../shared/all.db"]
+        ["fork-session s --into ../mounted/copy", "export s -o ../mounted/s.md", "backup ../mounted/all.db"]
     {
         project.ckpt(line).ok();
     }
-    assert_eq!(project.sh("cd ../shared; ls -A; cat copy/d/a"), "all.db\ncopy\ns.md\none\n");
+    assert_eq!(project.sh("cd ../mounted; ls -A; cat copy/d/a"), "all.db\ncopy\ns.md\none\n");
 }
 
 #[test]
@@ -115,8 +115,8 @@ fn a_volume_that_cannot_sync_a_folder_gets_its_content_back() {
 #[ignore = "needs root"]
 fn a_store_on_fuse_is_refused() {
     let project = Project::new();
-    let _mount = Mount::bindfs(&project, "../shared", "");
-    run(project.command("save").env("CKPT_HOME", "../shared/store"), "").fails("FUSE").says("CKPT_HOME");
-    assert!(!project.exists("../shared/store/ckpt.db"));
+    let _mount = Mount::bindfs(&project, "../mounted", "");
+    run(project.command("save").env("CKPT_HOME", "../mounted/store"), "").fails("FUSE").says("CKPT_HOME");
+    assert!(!project.exists("../mounted/store/ckpt.db"));
     run(project.command("save").env("CKPT_HOME", "../local"), "").ok();
 }
