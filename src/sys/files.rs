@@ -51,6 +51,12 @@ pub fn copy_folder_mode(original: &Path, folder: &Path) -> Result<()> {
     system::try_to_set_mode(&opened.0, original.mode & 0o7777).cannot("change the mode of", folder)
 }
 
+/// Gives a new file with these `permissions` the owner, group and extended attributes of the one at
+/// `former`, whose place it will take, as far as this user may. That one is not opened.
+pub fn inherit_attributes(file: &File, former: &Path, permissions: u32) -> io::Result<()> {
+    system::inherit_attributes(file, former, permissions)
+}
+
 /// The absolute path of what exists at `path`, with no symlink in it, and in the form that programs use.
 pub fn real_path(path: &Path) -> io::Result<PathBuf> {
     system::real_path(path)

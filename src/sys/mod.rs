@@ -32,8 +32,8 @@ mod system;
 
 pub use files::{
     append_private, copy_folder_mode, create_private_folder, create_private_folder_once, give_name,
-    open_private, read_exact_at, real_path, rename, replace_file, resolve, set_permissions, sync,
-    temporary_folder, unnamed_file,
+    inherit_attributes, open_private, read_exact_at, real_path, rename, replace_file, resolve,
+    set_permissions, sync, temporary_folder, unnamed_file,
 };
 pub use folder::{Folder, Obstacle, busy_error};
 pub use metadata::{FileId, FileKind, Metadata, ScanStart, identity, quick_hash};

@@ -268,6 +268,11 @@ pub fn unnamed_file(_folder: &Path) -> Option<File> {
     None
 }
 
+/// A new file gets the rights of its folder.
+pub fn inherit_attributes(_file: &File, _former: &Path, _permissions: u32) -> io::Result<()> {
+    Ok(())
+}
+
 pub fn give_name(_file: &File, _path: &Path) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }

@@ -8,7 +8,7 @@ use crate::error::{OnPath, Result};
 use crate::fail_point;
 use crate::model::{RelPath, State, Transition};
 use crate::store::reader::Content;
-use crate::sys::{Folder, Obstacle};
+use crate::sys::{self, Folder, Obstacle};
 use crate::workspace::read::sqlite;
 
 impl Applier<'_> {
@@ -20,6 +20,10 @@ impl Applier<'_> {
             self.staged_databases.lock().unwrap_or_else(PoisonError::into_inner).insert(write.path.clone());
         }
         let staged = create(home, &temporary_name(write), write.new, content).cannot("write", &write.path)?;
+        if let (Some(file), State::File(..), State::File(permissions, _)) = (&staged, write.old, write.new) {
+            let former = self.root_path.join(&write.path);
+            sys::inherit_attributes(file, &former, permissions).cannot("write", &write.path)?;
+        }
         fail_point::reach();
         if let Some(file) = staged
             && !self.syncs_whole_volume()

@@ -14,6 +14,22 @@ fn modes_return_exactly() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+#[ignore = "needs root"]
+fn a_file_that_is_replaced_keeps_its_owner_group_and_attributes() {
+    let project = Project::new();
+    project.sh("echo old > a; chown 1234:5678 a; chmod 440 a");
+    let path = project.dir.join("a");
+    rustix::fs::setxattr(&path, "user.tag", b"blue", rustix::fs::XattrFlags::empty()).unwrap();
+    project.turn("s", "edit", "echo new > a");
+    project.ckpt("rewind 1 --yes").ok();
+    assert_eq!(project.sh("cat a; stat -c '%u:%g %a' a"), "old\n1234:5678 440\n");
+    let mut tag = [0; 4];
+    rustix::fs::getxattr(&path, "user.tag", &mut tag[..]).unwrap();
+    assert_eq!(&tag, b"blue");
+}
+
+#[test]
 fn a_folder_made_for_one_restored_path_gets_its_old_mode() {
     let project = Project::new();
     project.sh("mkdir -m 700 keys; touch keys/a keys/b");
