@@ -133,7 +133,8 @@ fn answer(agent: &'static dyn Agent, deadline: Instant) -> Result<Reply> {
     {
         return Ok(answer_command(agent, &hook.caller, command, deadline));
     }
-    let (_ckpt, recorded) = record(&hook.caller, &hook.events, deadline)?;
+    let options = RecordOptions { deadline: Some(deadline), ..RecordOptions::default() };
+    let (_ckpt, recorded) = record(&hook.caller, &hook.events, options)?;
     let mut notices = Vec::new();
     for notice in recorded.unprotected.iter().map(unprotected).chain(recorded.notices) {
         notices.push(format!("ckpt: {}", safe(&adapt_commands(&notice, Some(agent), None))));
@@ -159,7 +160,7 @@ fn read_payload() -> Result<Vec<u8>> {
     Ok(payload)
 }
 
-fn record(caller: &Caller, events: &[Event], deadline: Instant) -> Result<(Ckpt, Recorded)> {
+fn record(caller: &Caller, events: &[Event], options: RecordOptions) -> Result<(Ckpt, Recorded)> {
     enter_stage("opening the store");
     let ckpt = context::open()?;
     enter_stage(match events.last() {
@@ -169,7 +170,6 @@ fn record(caller: &Caller, events: &[Event], deadline: Instant) -> Result<(Ckpt,
         Some(Event::TurnEnd(_)) => "recording the end of a turn",
         _ => "recording an event",
     });
-    let options = RecordOptions { deadline: Some(deadline), ..RecordOptions::default() };
     let recorded = ckpt.record_all(caller, events, options)?;
     diagnostics::log_if_unprotected(&recorded);
     Ok((ckpt, recorded))
@@ -182,7 +182,10 @@ fn answer_command(
     command: Result<Cli>,
     deadline: Instant,
 ) -> Reply {
-    let (output, mut switch) = match record(caller, &[Event::Command], deadline) {
+    // A checkpoint that is saved before the first prompt has to be in the session that follows.
+    let needs_session = !caller.key.is_empty() && command.as_ref().is_ok_and(typed::saves_in_own_session);
+    let options = RecordOptions { deadline: Some(deadline), needs_session, ..RecordOptions::default() };
+    let (output, mut switch) = match record(caller, &[Event::Command], options) {
         Ok((ckpt, _)) => {
             claim_reply();
             match command {

@@ -159,7 +159,7 @@ fn record_line(
     }
     let id = input.id.as_ref().map(|id| format!("{} {id}", input.kind.label()));
     let event = input.kind.into_event(input.id)?;
-    let options = RecordOptions { id: id.as_deref(), deadline: None };
+    let options = RecordOptions { id: id.as_deref(), ..RecordOptions::default() };
     let recorded = cx.ckpt()?.record_all(&Caller::harness(&input.session, &cx.dir), &[event], options)?;
     if recorded.session.is_none() {
         return Err(Error::new(format!("session \"{}\" has not begun in this workspace", input.session))

@@ -4,7 +4,7 @@ use clap::Args;
 use serde_json::json;
 
 use super::Context;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::locate::Intent;
 use crate::render::text::{command, safe};
 
@@ -24,6 +24,10 @@ impl Save {
         let ckpt = cx.ckpt()?;
         let session = match cx.named_session(None)? {
             Some(session) => session,
+            None if cx.typed_in.is_some() => {
+                return Err(Error::new("nothing was saved, because this conversation has not begun")
+                    .with_hint("its first prompt gets a checkpoint of the files as they are then"));
+            }
             None if ckpt.sessions(&cx.dir)?.is_empty() => ckpt.shell_session(&cx.dir)?,
             None => cx.current_session(Intent::Change)?,
         };

@@ -39,7 +39,9 @@ impl Recorder<'_> {
         {
             return Ok(Some(latest));
         }
-        if !self.has(|event| matches!(event, Event::Prompt(_) | Event::ToolStart(_) | Event::Message(..))) {
+        let is_work =
+            |event: &Event| matches!(event, Event::Prompt(_) | Event::ToolStart(_) | Event::Message(..));
+        if !self.has(is_work) && !self.options.needs_session {
             return Ok(None);
         }
         let workspace = Registry::new(self.base).ensure_for_agent(&caller.dir)?;

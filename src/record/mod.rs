@@ -61,6 +61,8 @@ pub(crate) struct RecordOptions<'a> {
     /// Events that were recorded under this id before are not recorded again.
     pub id: Option<&'a str>,
     pub deadline: Option<Instant>,
+    /// The events start a session if the caller has none, whatever they are.
+    pub needs_session: bool,
 }
 
 /// Records events that happened at one moment, and so share a snapshot.

@@ -223,3 +223,14 @@ fn what_a_command_printed_of_a_private_file_is_not_exported_where_it_is_repeated
     let exported = crate::export::all_that_leaves(project, "");
     assert!(exported.contains("a greeting") && !exported.contains("the plan"), "{exported}");
 }
+
+#[test]
+fn a_save_on_its_empty_screen_goes_into_no_other_session() {
+    let opencode = OpenCode::new();
+    let project = &opencode.project;
+    opencode.hook("main", json!({"event": "prompt", "text": "one"}));
+    let typed = json!({"event": "prompt", "text": "/ckpt save start", "session": "", "dir": project.dir});
+    run(&mut project.command("hook opencode"), typed.to_string()).ok().says("has not begun");
+    assert_eq!(project.column("SELECT kind FROM checkpoints"), ["prompt"]);
+    assert_eq!(project.column("SELECT pinned FROM sessions"), ["0"]);
+}

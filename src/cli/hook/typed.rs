@@ -62,6 +62,11 @@ fn needs_terminal(cli: &Cli) -> bool {
     )
 }
 
+/// Whether the command takes a checkpoint in the conversation that it was typed in.
+pub fn saves_in_own_session(cli: &Cli) -> bool {
+    matches!(cli.command, Some(Command::Save(_))) && cli.global.session.is_none()
+}
+
 /// Runs the command. Returns what the agent should show, and the conversation that it should switch to.
 pub fn run(agent: &'static dyn Agent, ckpt: Ckpt, caller: &Caller, cli: Cli) -> (String, Option<Switch>) {
     // What such a command has done, and how to go on, comes last and cannot be asked for again.
