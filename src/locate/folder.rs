@@ -11,7 +11,7 @@ use super::{LocateError, Locator, is_off_limits};
 use crate::error::{Error, OnPath, Result};
 use crate::model::{BlobId, RelPath, Session, Time, When, Workspace};
 use crate::ownership::Ledger;
-use crate::store::{Db, reader, sessions, snapshots, versions, workspaces};
+use crate::store::{Db, changes, reader, sessions, snapshots, versions, workspaces};
 use crate::sys::{self, Folder};
 use crate::workspace::git::{self, Git};
 use crate::workspace::read;
@@ -183,7 +183,16 @@ fn moved_here(db: &Db, folder: &Path, identity: Option<&str>) -> Result<Option<W
     // Still at its old path too, it is mounted twice and has not moved.
     let old = sys::resolve(&twin.path);
     let is_still_there = old != folder && sys::identity(&old).as_deref() == Some(identity);
-    Ok(if is_still_there { None } else { Some(twin.clone()) })
+    Ok(if is_still_there || was_taken_away_by_a_visitor(db, twin)? { None } else { Some(twin.clone()) })
+}
+
+/// Whether a session of another workspace has moved this one. Its rewind puts the files back at the
+/// old path, so the history stays there.
+fn was_taken_away_by_a_visitor(db: &Db, workspace: &Workspace) -> Result<bool> {
+    match changes::that_emptied(db, workspace.id)?.pop().and_then(|deletion| deletion.owner.session) {
+        Some(session) => Ok(sessions::get(db, &session)?.workspace.id != workspace.id),
+        None => Ok(false),
+    }
 }
 
 /// Whether the new folder at a workspace's path is still that project.

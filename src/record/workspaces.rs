@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use crate::base::Base;
 use crate::error::Result;
 use crate::locate::{LocateError, Locator, Standing, find_top, find_top_for_agent};
-use crate::model::{Workspace, shell_path};
+use crate::model::{Change, Claim, ClaimKind, RelPath, Workspace, shell_path};
 use crate::snapshot::LockedWorkspace;
 use crate::store::upkeep::Memo;
-use crate::store::{Db, Tx, workspaces};
+use crate::store::{Db, Tx, changes, claims, listings, workspaces};
 use crate::sys;
 use crate::workspace::git;
 
@@ -59,6 +59,7 @@ impl<'a> Registry<'a> {
                     if let Some(former) = replaces {
                         displace(tx, &former, "was moved here with a history of its own")?;
                     }
+                    self.strike_deletions_that_were_a_move(tx, &workspace, &top)?;
                     workspaces::relocate(tx, workspace.id, &top, identity.as_deref())
                 }
             }?;
@@ -67,12 +68,28 @@ impl<'a> Registry<'a> {
         })
     }
 
+    /// A call that moves its own workspace seems to delete all of it, until the folder turns up at `top`.
+    fn strike_deletions_that_were_a_move(&self, tx: &Tx, workspace: &Workspace, top: &Path) -> Result<()> {
+        let mut moved = changes::that_emptied(tx, workspace.id)?;
+        moved.retain(|deletion| top.join(&deletion.path).symlink_metadata().is_ok());
+        let Some(Change { owner, .. }) = moved.first() else { return Ok(()) };
+        for deletion in &moved {
+            changes::strike_deletion(tx, workspace.id, deletion)?;
+        }
+        // What differs now may be that call's work too.
+        if let Some(session) = &owner.session {
+            let gap = Claim::starting_at(self.base.now(), session, ClaimKind::Gap, owner.prompt);
+            claims::insert(tx, workspace.id, &gap)?;
+        }
+        listings::remove_tree(tx, workspace.id, &RelPath::ROOT)
+    }
+
     /// Gives the history of a folder that was at `old` to the workspace that holds `dir`.
     /// Also returns whether that displaced sessions.
     pub fn relink(&self, dir: &Path, old: &Path) -> Result<(Workspace, bool)> {
         let old = sys::resolve(&dir.join(old));
         let (top, here) = Locator::new(self.base).find_workspace(dir)?;
-        let Some((workspace, _)) = workspaces::at(&self.base.store.db, &old)? else {
+        let Some((workspace, former_identity)) = workspaces::at(&self.base.store.db, &old)? else {
             return Err(LocateError::NoHistoryAt(old).into());
         };
         let _lock = LockedWorkspace::new(self.base, &workspace, None)?;
@@ -91,7 +108,11 @@ impl<'a> Registry<'a> {
             {
                 workspaces::displace(tx, &stranger, identity.as_deref())?;
             }
-            let moved = workspaces::relocate(tx, workspace.id, &top, sys::identity(&top).as_deref())?;
+            let identity = sys::identity(&top);
+            if identity.is_some() && identity == former_identity && top != old {
+                self.strike_deletions_that_were_a_move(tx, &workspace, &top)?;
+            }
+            let moved = workspaces::relocate(tx, workspace.id, &top, identity.as_deref())?;
             Ok((moved, displaced))
         })
     }

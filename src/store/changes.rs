@@ -6,7 +6,7 @@ use std::ops::RangeBounds;
 use rusqlite::{Row, named_params, params};
 
 use super::columns::{self, NEW_STATE, OLD_STATE};
-use super::{Db, Statements, Tx};
+use super::{Db, Statements, Tx, snapshots};
 use crate::error::Result;
 use crate::model::{
     BlobId, Change, Claim, Correction, Owner, RelPath, Session, SnapshotId, Source, When, WorkspaceId,
@@ -93,6 +93,31 @@ pub fn between(
         params![workspace, from.into(), to.into()],
         change,
     )
+}
+
+/// Returns the deletions that have left a workspace with nothing in it, if it is so now.
+pub fn that_emptied(db: &Db, workspace: WorkspaceId) -> Result<Vec<Change>> {
+    let sql = "SELECT EXISTS (SELECT 1 FROM versions WHERE workspace_id = ? AND to_snapshot IS NULL)";
+    let has_something: bool = db.value(sql, [workspace])?;
+    if has_something {
+        return Ok(Vec::new());
+    }
+    match snapshots::last_with_deletion(db, workspace)? {
+        Some(last) => between(db, workspace, last.previous(), last),
+        None => Ok(Vec::new()),
+    }
+}
+
+/// Strikes out a path's last change, a deletion, so that its version goes on.
+pub fn strike_deletion(tx: &Tx, workspace: WorkspaceId, deletion: &Change) -> Result<()> {
+    for sql in [
+        "UPDATE versions SET to_snapshot = NULL WHERE workspace_id = ? AND path = ? AND to_snapshot = ?",
+        "DELETE FROM changes WHERE workspace_id = ? AND path = ? AND snapshot_id = ?",
+        "DELETE FROM inherited_changes WHERE workspace_id = ? AND path = ? AND snapshot_id = ?",
+    ] {
+        tx.run(sql, params![workspace, deletion.path, deletion.snapshot])?;
+    }
+    Ok(())
 }
 
 /// Returns the paths that change between two snapshots.

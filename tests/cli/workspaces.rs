@@ -317,6 +317,38 @@ fn a_project_that_the_user_has_moved_is_not_made_again() {
 }
 
 #[test]
+fn a_project_that_the_agent_has_moved_and_worked_in_is_back_in_its_place() {
+    let (project, other) = two_repositories();
+    other.write("more", "old\n");
+    let agent = Agent::start(&project);
+    agent.turn("echo new > ../other/file");
+    agent.turn("mv ../other ../moved");
+    agent.turn("echo new > ../moved/more");
+    project.ckpt("rewind 1 --yes").ok();
+    assert_eq!(other.sh("cat file more; git log --format=%s"), "old\nold\nstart\n");
+    assert_eq!(project.sh("cat ../moved/file ../moved/more"), "new\nold\n");
+    project.ckpt("check").ok();
+}
+
+#[test]
+#[cfg_attr(windows, ignore = "a folder that is in use cannot be moved")]
+fn a_command_that_renames_its_own_project_has_deleted_only_what_is_missing() {
+    let (project, _) = two_repositories();
+    project.sh("mkdir src node_modules; echo node_modules > .gitignore; echo old | tee src/stays > goes");
+    project.ckpt("run -- sh -c 'echo new > file'").ok();
+    project.ckpt("run -- sh -c 'rm goes; mv ../project ../renamed'").ok();
+    let mut renamed = project.clone();
+    renamed.dir = project.beside("renamed");
+    let report = renamed.json("rewind 1 --yes");
+    assert_eq!(paths(&report["changes"]), ["file", "goes"]);
+    assert_eq!((&report["warnings"], &report["notes"]), (&json!([]), &json!([])));
+    assert_eq!(renamed.sh("cat file goes src/stays; git log --format=%s"), "old\nold\nold\nstart\n");
+    renamed.ckpt("undo --yes").ok();
+    assert_eq!((renamed.read("file").as_str(), renamed.exists("goes")), ("new\n", false));
+    renamed.ckpt("check").ok();
+}
+
+#[test]
 fn to_remove_a_worktree_is_not_to_delete_its_files() {
     let (project, _) = two_repositories();
     let agent = Agent::start(&project);
@@ -372,4 +404,16 @@ fn a_preview_says_where_its_paths_are_once_the_agent_has_moved() {
     agent.moved_to(&other).turn("echo o1 > o");
     other.ckpt("rewind 1 --dry-run").ok().says("relative paths are in");
     assert!(!project.ckpt("rewind 1 --dry-run").ok().stdout.contains("relative paths"));
+}
+
+#[test]
+fn a_save_at_the_prompt_of_a_new_conversation_belongs_to_that_one() {
+    let (project, _) = two_folders();
+    project.turn("earlier", "edit", "echo p1 > p");
+    let agent = Agent::start(&project);
+    agent.prompt("/ckpt save start").says("Saved checkpoint 1");
+    agent.turn("echo p2 > p");
+    agent.prompt("/ckpt rewind start --code").says("Done");
+    assert_eq!(project.read("p"), "p1\n");
+    assert_eq!(project.column("SELECT agent FROM sessions WHERE pinned"), ["claude"]);
 }
