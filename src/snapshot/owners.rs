@@ -7,11 +7,11 @@ use std::rc::Rc;
 
 use crate::error::Result;
 use crate::model::{
-    Claim, ClaimKind, Evidence, LeftOut, Named, Owner, RelPath, Rewind, SessionId, SnapshotId, Source, State,
-    Time, Workspace,
+    Claim, ClaimKind, Evidence, LeftOut, Named, Owner, Reason, RelPath, Rewind, SessionId, SnapshotId,
+    Source, State, Time, Workspace,
 };
 use crate::ownership::{self, Facts};
-use crate::store::{Db, changes, rewinds, versions};
+use crate::store::{Db, changes, rewinds, steps, versions};
 use crate::sys::Metadata;
 use crate::sys::spelling::Speller;
 use crate::workspace::apply;
@@ -81,7 +81,39 @@ impl<'a> Owners<'a> {
             changed_at,
             evidence: self.evidence_for(path),
         };
-        Ok(ownership::owner_of(facts, &self.claims))
+        let owner = ownership::owner_of(facts, &self.claims);
+        if owner == Owner::USER && self.workspace.is_outside() {
+            return Ok(self.suspect_for_outside_file(path, new)?.unwrap_or(owner));
+        }
+        Ok(owner)
+    }
+
+    /// An outside file is looked at only when it is named, so a script may have changed it unseen.
+    /// Returns the call that may have, of the session that changed it last.
+    fn suspect_for_outside_file(&self, path: &RelPath, new: State) -> Result<Option<Owner>> {
+        let history = changes::of_path_since(self.db, self.workspace.id, path, SnapshotId(0))?;
+        let Some(Owner { session: Some(session), prompt, step, .. }) =
+            history.into_iter().map(|change| change.owner).rfind(|owner| owner.step.is_some())
+        else {
+            return Ok(None);
+        };
+        // Nothing tells when a file was deleted.
+        let changed_at = if new == State::Absent { None } else { self.changed_at(path)? };
+        let call = match changed_at {
+            Some(time) => steps::under_way_at(self.db, &session, time)?,
+            None => steps::latest(self.db, &session)?,
+        };
+        let Some(call) = call.filter(|call| (Some(call.prompt), Some(call.step)) > (prompt, step)) else {
+            return Ok(None);
+        };
+        Ok(Some(Owner {
+            source: Source::Unsure,
+            session: Some(session),
+            prompt: Some(call.prompt),
+            step: Some(call.step),
+            reason: Some(Reason::Unobserved),
+            ..Owner::USER
+        }))
     }
 
     fn evidence_for(&self, path: &RelPath) -> Option<&Evidence> {

@@ -6,7 +6,7 @@ use rusqlite::{Row, named_params, params};
 
 use super::{Db, Statements, Tx, columns};
 use crate::error::Result;
-use crate::model::{Claim, EntrySeq, OutsideFile, SessionId, Step};
+use crate::model::{Claim, EntrySeq, OutsideFile, SessionId, Step, Time};
 
 macro_rules! select_steps {
     ($clauses:literal) => {
@@ -91,6 +91,31 @@ pub fn with_key(db: &Db, session: &SessionId, key: &str) -> Result<Option<Step>>
     let sql = select_steps!("INDEXED BY steps_by_key WHERE session_id = ? AND key = ?");
     let steps: Vec<Step> = db.all(sql, params![session, key], step)?;
     Ok(steps.into_iter().max_by_key(|step| (step.failed.is_none(), step.prompt, step.step)))
+}
+
+/// Returns a session's last step.
+pub fn latest(db: &Db, session: &SessionId) -> Result<Option<Step>> {
+    db.first(
+        select_steps!("WHERE session_id = ? ORDER BY prompt_number DESC, step DESC LIMIT 1"),
+        [session],
+        step,
+    )
+}
+
+/// Returns the last step that had begun at `time`, unless its turn is known to have been over by then.
+pub fn under_way_at(db: &Db, session: &SessionId, time: Time) -> Result<Option<Step>> {
+    let sql = select_steps!(
+        "WHERE session_id = ? AND created_at <= ? ORDER BY prompt_number DESC, step DESC LIMIT 1"
+    );
+    let Some(begun) = db.first(sql, params![session, time], step)? else { return Ok(None) };
+    let was_over: bool = db.value(
+        "SELECT (NOT turn_running AND last_active_at < :time) OR coalesce((
+            SELECT max(created_at) BETWEEN :begun AND :time FROM messages
+            WHERE session_id = :session AND prompt_number = :prompt), 0)
+         FROM sessions WHERE id = :session",
+        named_params! { ":session": session, ":prompt": begun.prompt, ":begun": begun.created_at, ":time": time },
+    )?;
+    Ok(if was_over { None } else { Some(begun) })
 }
 
 /// Returns a turn's steps in order.

@@ -99,6 +99,45 @@ fn a_program_that_has_a_database_open_sees_the_restored_rows() {
 }
 
 #[test]
+fn going_back_twice_does_not_write_an_open_database_again() {
+    for (mode, ignored) in [("delete", ""), ("wal", ""), ("wal", "app.db*")] {
+        let project = Project::new();
+        project.write(".gitignore", ignored);
+        let server = create(&project, mode, 300);
+        turn(&project, || server.execute_batch("UPDATE t SET body = zeroblob(1000) WHERE id = 300").unwrap());
+        project.ckpt("rewind 1 --code --yes").ok();
+        for again in ["rewind 1 --code --yes", "revert 1 --yes"] {
+            assert_eq!(project.json(again)["undo"], json!(null), "{mode}: {again}");
+        }
+        assert_eq!(changes_to_the_database(&project), ["agent", "rewind"]);
+
+        // These two versions differ in one row, and in nothing that their headers show.
+        project.ckpt("rewind 1.end --code --yes").ok();
+        let zeroed = "SELECT count(*) FROM t WHERE body = zeroblob(1000)";
+        assert_eq!(server.query_row(zeroed, [], |row| row.get::<_, u32>(0)).unwrap(), 1);
+    }
+}
+
+#[test]
+#[cfg(unix)]
+fn a_change_to_data_that_nobody_observed_is_listed_with_a_way_back() {
+    let project = Project::new();
+    project.configure("capture.watcher = false");
+    project.write(".gitignore", "app.db*\nstate\n");
+    drop(create(&project, "delete", 3));
+    project.sh("mv app.db ../flushed.db; echo old > state; echo 'cat ../flushed.db > app.db; echo new > state' > flush.sh");
+    drop(create(&project, "delete", 300));
+    project.ckpt("run -- sh flush.sh").ok();
+
+    let refused = project.ckpt("rewind 1 --yes").fails("--unsure").says("app.db").says("state");
+    assert_eq!(rows(&open(&project)), 3);
+    project.ckpt("rewind 1 --yes --unsure").ok();
+    assert_eq!((rows(&open(&project)), project.read("state").as_str()), (300, "new\n"));
+    project.sh(&refused.stdout.split('`').nth(1).unwrap().replace(" -- ", " --yes -- "));
+    assert_eq!(project.read("state"), "old\n");
+}
+
+#[test]
 fn an_ignored_database_goes_back_too_and_stays_data() {
     for mode in MODES {
         let project = Project::new();

@@ -203,3 +203,25 @@ fn data_that_is_moved_out_of_its_ignored_folder_stays_private() {
         assert!(!text.contains("knee"), "{command}: {text}");
     }
 }
+
+#[test]
+fn what_a_script_may_have_done_to_one_is_not_called_the_users() {
+    let project = with_dotfiles();
+    project.write("setup.sh", "echo scripted > ~/.bashrc");
+    project.turn("s", "edit", "echo named > ~/.bashrc; echo named > ~/diary");
+    project.turn("s", "set up", "sh setup.sh");
+    project.sh("sleep 0.1; echo mine > ~/diary");
+
+    let preview = project.ckpt("rewind 2 --dry-run").ok().says("changed by you or step 2.1").stdout;
+    assert!(!preview.contains("diary"), "{preview}");
+    project.sh(&preview.split('`').nth(1).unwrap().replace(" -- ", " --yes -- "));
+    assert_eq!(project.sh("cat ~/.bashrc ~/diary"), "named\nmine\n");
+    project.turn("s", "edit", "echo again > ~/diary");
+    let owners_of = |name| {
+        project.column(&format!(
+            "SELECT source FROM file_changes WHERE path LIKE '%{name}' ORDER BY snapshot_id"
+        ))
+    };
+    assert_eq!(owners_of(".bashrc"), ["agent", "unsure", "rewind"]);
+    assert_eq!(owners_of("diary"), ["agent", "user", "agent"]);
+}

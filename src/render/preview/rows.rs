@@ -142,7 +142,7 @@ fn kept_row(plan: &Plan, kept: &Kept, options: &Options) -> Row {
         row.notes.extend(authors::evidence(&kept.by));
     }
     if kept.why == Why::ChangedData || kept.is_data && kept.why == Why::Others {
-        row.notes.extend(how_to_restore(plan, &kept.path, options));
+        row.notes.extend(how_to_restore(plan, kept, options));
     }
     row
 }
@@ -204,14 +204,15 @@ fn written_since(plan: &Plan, kept: &Kept) -> String {
 }
 
 /// Names the command that restores data which stays.
-fn how_to_restore(plan: &Plan, path: &RelPath, options: &Options) -> Option<String> {
-    let absolute = plan.session.workspace.path.join(path);
+fn how_to_restore(plan: &Plan, kept: &Kept, options: &Options) -> Option<String> {
+    let absolute = plan.session.workspace.path.join(&kept.path);
     let typed = match absolute.strip_prefix(options.dir) {
         Ok(relative) if relative != Path::new("") => relative,
         _ => &absolute,
     };
     let session = &plan.session.id;
-    let target = format!("{session}@{}", plan.target);
+    let is_unsure = kept.by.iter().any(|by| by.own && by.owner.source == Source::Unsure);
+    let target = format!("{session}@{}{}", plan.target, if is_unsure { " --unsure" } else { "" });
     let path = shell_path(typed);
     let words = match plan.kind {
         RewindKind::Rewind => format!("`ckpt rewind {target} -- {path}` restores it"),

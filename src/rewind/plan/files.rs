@@ -253,6 +253,7 @@ impl Files {
     pub(crate) fn keeps_unsure(&self) -> bool {
         self.kept
             .iter()
+            .filter(|kept| !kept.is_data || kept.why != Why::Others)
             .chain(&self.conflicts)
             .flat_map(|kept| &kept.by)
             .any(|by| by.own && by.owner.source == Source::Unsure)

@@ -27,7 +27,7 @@ impl TakeBack<'_> {
     }
 
     pub(super) fn plan_data_path(&self, draft: &mut Draft, path: &RelPath, history: &History) -> Result<()> {
-        let Some(at_start) = history.goal() else { return Ok(()) };
+        let Some(at_start) = history.goal() else { return self.list_unsure_data(draft, path, history) };
         let edits = &history.edits[history.edits.iter().take_while(|edit| !edit.taken).count()..];
         let by = History::authors_among(edits, self, true)?;
         let others = History::authors_among(edits, self, false)?;
@@ -69,9 +69,33 @@ impl TakeBack<'_> {
         if others.is_empty() || harm.is_none() && edits.last().is_some_and(|last| last.taken) {
             draft.keep_data(path, Why::ChangedData, by);
         } else {
-            draft.keep_data(path, Why::of_others(&others), [others, by].concat());
+            draft.keep_data(path, self.why_data_stays(edits)?, [others, by].concat());
         }
         Ok(())
+    }
+
+    /// Lists a file of which nothing is taken back, if the session may have changed it.
+    fn list_unsure_data(&self, draft: &mut Draft, path: &RelPath, history: &History) -> Result<()> {
+        let Some(first) = history.edits.iter().find(|edit| self.may_be_own(&edit.change)) else {
+            return Ok(());
+        };
+        if first.change.old.blob().is_some() && first.change.old != history.now {
+            draft.keep_data(path, self.why_data_stays(&history.edits)?, history.authors(self, false)?);
+        }
+        Ok(())
+    }
+
+    fn may_be_own(&self, change: &Change) -> bool {
+        change.owner.source == Source::Unsure && (self.owns)(change)
+    }
+
+    /// Data is offered as unsure only where `--unsure` is enough to bring it back.
+    fn why_data_stays(&self, edits: &[Edit]) -> Result<Why> {
+        let Some(Edit { change, .. }) = edits.iter().rfind(|edit| !edit.taken) else {
+            return Ok(Why::Others);
+        };
+        let would_go_back = self.may_be_own(change) && change.old != State::Absent && self.is_harm(change)?;
+        Ok(if would_go_back { Why::Unsure } else { Why::Others })
     }
 
     /// Returns the position of the edit from which the session deleted a path or overwrote it on purpose,

@@ -6,6 +6,7 @@
 mod carry;
 mod chosen;
 mod data;
+mod database;
 mod evicted;
 mod fit;
 mod history;
@@ -183,6 +184,9 @@ impl TakeBack<'_> {
             return Ok(());
         }
 
+        if self.spares_data && self.is_database_back_already(history)? {
+            return Ok(());
+        }
         if history.is_data {
             return self.plan_data_path(draft, path, history);
         }
