@@ -103,7 +103,12 @@ impl Uninstall {
 fn uninstall(cx: &mut Context, agent: &dyn Agent) -> Result<Value> {
     let path = agent.uninstall()?;
     match &path {
-        Some(path) => cx.note(format!("Removed {}'s hooks from {}", agent.title(), folder(path)))?,
+        Some(path) => {
+            cx.note(format!("Removed {}'s hooks from {}", agent.title(), folder(path)))?;
+            cx.note(
+                "  Restart the sessions that are open now. Until then they may go on running the hooks.",
+            )?;
+        }
         None => cx.note(format!("{} had no hooks of ckpt", agent.title()))?,
     }
     Ok(json!({"agent": agent.name(), "path": path.as_deref().map(path_to_text)}))

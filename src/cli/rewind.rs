@@ -79,7 +79,7 @@ pub struct Revert {
     paths: Vec<PathBuf>,
 }
 
-/// Reverse the latest rewind, revert or summary, keeping later changes
+/// Reverse the latest rewind, revert, pick or summary, keeping later changes
 #[derive(Args)]
 #[command(after_help = "Example:\n  ckpt undo    again, it reverses the one before")]
 pub struct Undo {

@@ -52,6 +52,7 @@ impl<'a> Planner<'a> {
             (Way::Redo, None) => return Err(RewindError::NothingToRedo.into()),
         };
         plan.on_conflict = self.request.on_conflict;
+        self.note_respelled_folders(&mut plan);
         self.check_running_turn(&mut plan)?;
         if !self.view.workspace.is_outside() {
             self.check_other_sessions(&mut plan)?;

@@ -2,6 +2,8 @@
 
 mod moves;
 
+use std::collections::HashMap;
+
 use super::plan::{Kept, Plan, Why};
 use super::planner::Planner;
 use crate::error::Result;
@@ -10,6 +12,7 @@ use crate::record::losses::LossFinder;
 use crate::store::versions::Version;
 use crate::store::{Db, claims, sessions, steps, workspaces};
 use crate::sys;
+use crate::sys::spelling::{self, Folding};
 use crate::workspace::rebuildable;
 use crate::workspace::rules::{Patterns, outermost};
 use crate::workspace::whole;
@@ -80,6 +83,25 @@ impl Planner<'_> {
         };
         let is_held = self.view.then(&kept.path, snapshot)?.is_folder();
         Ok(if is_held { Some(format!("{id}@{prompt}.{step}")) } else { None })
+    }
+
+    /// Where two spellings are one name, a folder that goes and comes back is renamed, which moves kept files too.
+    pub(super) fn note_respelled_folders(&self, plan: &mut Plan) {
+        let folded = |write: &Transition| Folding::ALL.apply(write.path.as_bytes()).into_owned();
+        let writes = || plan.files.folders.iter().map(|folder| &folder.write);
+        let arriving: HashMap<Vec<u8>, &RelPath> = writes()
+            .filter(|write| write.old == State::Absent)
+            .map(|write| (folded(write), &write.path))
+            .collect();
+        for leaving in writes().filter(|write| write.new == State::Absent) {
+            if let Some(path) = arriving.get(&folded(leaving))
+                && path.name() != leaving.path.name()
+                && spelling::ignores_case(&self.view.workspace.path.join(path.parent()))
+            {
+                let [from, to] = [&leaving.path, path].map(|path| plan.session.shown_path(path));
+                plan.notes.push(format!("{from} is renamed to {to}, with all that stays in it"));
+            }
+        }
     }
 
     /// "No file changed" holds only for what ckpt looks at.

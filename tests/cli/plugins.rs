@@ -34,7 +34,7 @@ fn install_leaves_the_settings_alone_and_uninstall_leaves_no_trace() {
         project.ckpt(&format!("install {agent}")).ok();
         assert_eq!(agents_files(), installed);
 
-        project.ckpt("uninstall").ok().says("Removed");
+        project.ckpt("uninstall").ok().says("Removed").says("Restart");
         assert_eq!(agents_files(), before);
     }
 }

@@ -122,7 +122,7 @@ fn the_morning_is_found_by_the_clock_and_its_hint_shows_only_the_agents_changes(
 
     let log =
         at_three("log --since 6:00 --until 12:00", "UTC0").says("Tuesday 2031-03-04").says("09:00").stdout;
-    let hint = log.split('`').nth(1).unwrap().strip_prefix("ckpt ").unwrap();
+    let hint = log.lines().last().unwrap().split('`').nth(1).unwrap().strip_prefix("ckpt ").unwrap();
     let shown = project.ckpt(hint).ok().says("+early").says("+late").stdout;
     assert!(["mine", "night", "afternoon"].iter().all(|other| !shown.contains(other)), "{shown}");
 }

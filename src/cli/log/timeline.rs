@@ -29,9 +29,6 @@ pub fn print(cx: &mut Context, sessions: &[Session], window: &Window) -> Result<
     }
     cx.page();
     let width = row_width(cx);
-    if window.since.is_some() {
-        say_how_to_see_changes(cx, &events)?;
-    }
     let has_tokens = events
         .iter()
         .any(|event| matches!(event, Happened::Checkpoint(found) if found.entry.tokens.is_some()));
@@ -52,6 +49,9 @@ pub fn print(cx: &mut Context, sessions: &[Session], window: &Window) -> Result<
     }
     if earlier > 0 {
         cx.say(paint(DIM, format!("{} not shown; --limit shows more", count(earlier, "earlier event"))))?;
+    }
+    if window.since.is_some() {
+        say_how_to_see_changes(cx, &events)?;
     }
     Ok(())
 }

@@ -49,10 +49,8 @@ fn a_folder_gets_its_spelling_back_with_all_that_stays_in_it() {
             files(&project),
             format!("{old}/a:1 {old}/lib/node_modules/m:1 {old}/lib/x.key:1{later}\n")
         );
-        assert_eq!(
-            (&report["lost"], &report["notes"], &report["conflicts"]),
-            (&json!([]), &json!([]), &json!([]))
-        );
+        assert_eq!((&report["lost"], &report["conflicts"]), (&json!([]), &json!([])));
+        assert_eq!(report["notes"], json!([format!("{new} is renamed to {old}, with all that stays in it")]));
         assert!(paths(&report["kept"]).iter().all(|path| path.ends_with("mine")), "{report}");
         project.ckpt("undo --yes").ok();
         assert_eq!(project.tree(), before);
