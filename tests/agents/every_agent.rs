@@ -39,6 +39,7 @@ for_every_agent! {
     a_session_resumes_after_the_agent_deleted_its_transcript,
     a_prompt_into_a_rewound_conversation_is_held_back_once,
     a_command_at_the_prompt_asks_no_model,
+    a_save_before_the_first_prompt_starts_a_session,
     the_agent_writes_its_own_summaries,
     earlier_history_is_imported_once_and_resumes,
     a_session_moves_to_each_other_agent_and_back,
@@ -277,6 +278,16 @@ fn a_command_at_the_prompt_asks_no_model(agent: Agent) {
         rig.resume("", "ckpt is slow, why?").dialogue(),
         ["one", "reply to one", "ckpt is slow, why?"]
     );
+}
+
+fn a_save_before_the_first_prompt_starts_a_session(agent: Agent) {
+    let rig = Rig::with(agent);
+    rig.ask(&[agent.name()], "earlier");
+    rig.try_to_ask(&[agent.name()], &format!("{} save start", agent.command_word()));
+    assert_eq!(rig.resume("", "one ;; RUN: touch a").dialogue()[0], "one");
+    rig.json("rewind start --yes");
+    assert!(!rig.exists("a"));
+    assert_eq!(rig.resume("", "two").dialogue(), ["two"]);
 }
 
 fn the_agent_writes_its_own_summaries(agent: Agent) {
