@@ -66,6 +66,34 @@ impl Position {
     }
 }
 
+/// Where reading goes on in a conversation that is one file, and what its reader has to remember.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Cursor<M> {
+    pub position: Position,
+    /// The agent may refuse the file as it is, or load another conversation from it.
+    pub needs_copy: bool,
+    #[serde(flatten)]
+    pub memory: M,
+}
+
+impl<M: Default> Cursor<M> {
+    /// The end of a new file.
+    pub fn end_of(content: &[u8]) -> Self {
+        Self { position: Position::end_of(content), ..Self::default() }
+    }
+
+    /// Whether the agent would load just what was read from the file.
+    pub fn resumes_whole(&self, path: &Path) -> bool {
+        !self.needs_copy && self.position.holds(path)
+    }
+}
+
+/// Reads any agent's stored cursor. One that is missing or unreadable stands at the start.
+pub fn parse_cursor<C: Default + DeserializeOwned>(text: Option<&str>) -> C {
+    text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+}
+
 /// Not blake3, which takes longer to start than a hook with no new lines can spare.
 fn digest(bytes: &[u8]) -> String {
     format!("{:016x}", siphasher::sip::SipHasher13::new().hash(bytes))

@@ -68,9 +68,11 @@ pub enum Item {
     /// Empties what the model is shown, as a compaction does. Earlier prompts stay active.
     Compact,
     /// Carries the lines with these keys over a compaction, to the end.
-    Keep(Vec<String>),
-    /// Likewise, but the keys go on meaning the lines before the compaction.
-    Copy(Vec<String>),
+    Keep {
+        keys: Vec<String>,
+        /// The keys mean the copies from then on, and no longer the lines before the compaction.
+        moves_keys: bool,
+    },
     /// Makes this key mean the present end.
     Name(String),
     /// Counts a request for the turn that the conversation ends in.

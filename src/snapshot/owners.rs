@@ -13,7 +13,7 @@ use crate::model::{
 use crate::ownership::{self, Facts};
 use crate::store::{Db, changes, rewinds, steps, versions};
 use crate::sys::Metadata;
-use crate::sys::spelling::Speller;
+use crate::sys::spelling::{Folding, Speller};
 use crate::workspace::apply;
 use crate::workspace::watcher::Watcher;
 
@@ -23,6 +23,8 @@ pub struct Owners<'a> {
     workspace: &'a Workspace,
     baseline: Option<SnapshotId>,
     claims: Vec<Claim>,
+    /// The same with the present spellings of what they name, which are looked up only if a change needs them.
+    respelled: OnceCell<Vec<Claim>>,
     /// The rewind that is being applied.
     rewind: Option<Rewind>,
     watcher: Option<Rc<RefCell<Watcher>>>,
@@ -44,16 +46,26 @@ impl<'a> Owners<'a> {
         for claim in claims.iter_mut().filter(|claim| claim.kind == ClaimKind::Afterwards) {
             claim.paths = Some(changes::paths_of(db, workspace.id, claim)?);
         }
-        add_present_spellings(&workspace.path, &mut claims);
         let rewind = rewinds::unfinished(db, workspace.id)?;
         let device = Metadata::at(&workspace.path).ok().map(|root| root.id.device);
-        Ok(Self { db, workspace, baseline, claims, rewind, watcher, evidence: OnceCell::new(), device })
+        Ok(Self {
+            db,
+            workspace,
+            baseline,
+            claims,
+            respelled: OnceCell::new(),
+            rewind,
+            watcher,
+            evidence: OnceCell::new(),
+            device,
+        })
     }
 
     /// Notes that nobody saw who wrote `path` at about `time`.
     pub fn doubt(&mut self, path: &RelPath, time: Time, session: &SessionId) {
         let gap = Claim::starting_at(time, session, ClaimKind::Gap, None);
         self.claims.push(Claim { paths: Some(BTreeSet::from([path.clone()])), ..gap });
+        self.respelled.take();
     }
 
     /// Returns who changed `path` from what it was to `new`.
@@ -81,7 +93,7 @@ impl<'a> Owners<'a> {
             changed_at,
             evidence: self.evidence_for(path),
         };
-        let owner = ownership::owner_of(facts, &self.claims);
+        let owner = ownership::owner_of(facts, self.claims_for(path));
         if owner == Owner::USER && self.workspace.is_outside() {
             return Ok(self.suspect_for_outside_file(path, new)?.unwrap_or(owner));
         }
@@ -114,6 +126,15 @@ impl<'a> Owners<'a> {
             reason: Some(Reason::Unobserved),
             ..Owner::USER
         }))
+    }
+
+    fn claims_for(&self, path: &RelPath) -> &[Claim] {
+        let mut named = self.claims.iter().flat_map(Claim::paths_written);
+        if named.any(|named| part_in_spelling(named, path)) {
+            self.respelled.get_or_init(|| with_present_spellings(&self.workspace.path, self.claims.clone()))
+        } else {
+            &self.claims
+        }
     }
 
     fn evidence_for(&self, path: &RelPath) -> Option<&Evidence> {
@@ -153,8 +174,14 @@ impl<'a> Owners<'a> {
     }
 }
 
+/// Whether the first names in which two paths differ could be spellings of one name.
+fn part_in_spelling(one: &RelPath, other: &RelPath) -> bool {
+    let differing = one.names().zip(other.names()).find(|(one, other)| one != other);
+    differing.is_some_and(|(one, other)| Folding::ALL.apply(one) == Folding::ALL.apply(other))
+}
+
 /// A call that changes the spelling of a path that it has named, as `mv src Src` does, has named both.
-fn add_present_spellings(root: &Path, claims: &mut [Claim]) {
+fn with_present_spellings(root: &Path, mut claims: Vec<Claim>) -> Vec<Claim> {
     let mut speller = Speller::default();
     let mut respelled = |path: &RelPath| {
         RelPath::within(root, &speller.join(root, path.as_ref())).filter(|present| present != path)
@@ -168,4 +195,5 @@ fn add_present_spellings(root: &Path, claims: &mut [Claim]) {
             paths.extend(present);
         }
     }
+    claims
 }

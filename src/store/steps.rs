@@ -6,7 +6,7 @@ use rusqlite::{Row, named_params, params};
 
 use super::{Db, Statements, Tx, columns};
 use crate::error::Result;
-use crate::model::{Claim, EntrySeq, OutsideFile, SessionId, Step, Time};
+use crate::model::{Claim, OutsideFile, SessionId, Step, Time};
 
 macro_rules! select_steps {
     ($clauses:literal) => {
@@ -70,11 +70,10 @@ pub fn save(tx: &Tx, session: &SessionId, key: &str, step: &Step) -> Result<()> 
     Ok(())
 }
 
-/// Changes the entry that a step follows.
-pub fn set_entry(tx: &Tx, session: &SessionId, step: &Step, entry: Option<EntrySeq>) -> Result<()> {
-    let sql = "UPDATE steps SET entry_seq = ? WHERE session_id = ? AND prompt_number = ? AND step = ?";
-    tx.run(sql, params![entry, session, step.prompt, step.step])?;
-    Ok(())
+/// Returns what the agent calls a step.
+pub fn key_of(db: &Db, session: &SessionId, step: &Step) -> Result<String> {
+    let sql = "SELECT key FROM steps WHERE session_id = ? AND prompt_number = ? AND step = ?";
+    db.value(sql, params![session, step.prompt, step.step])
 }
 
 /// Returns one step.

@@ -167,11 +167,11 @@ impl Transcripts for Claude {
             path.ancestors().nth(2).map(sys::resolve) == Some(sys::resolve(&home.join("projects")));
         is_in_a_project
             && path.file_stem() == Some(transcript.key.as_ref())
-            && read::Cursor::parse(transcript.cursor.as_deref()).resumes_whole(path)
+            && jsonl::parse_cursor::<read::Cursor>(transcript.cursor.as_deref()).resumes_whole(path)
     }
 
     fn chosen_line(&self, transcript: &Transcript) -> Option<String> {
-        read::Cursor::parse(transcript.cursor.as_deref()).leaf
+        jsonl::parse_cursor::<read::Cursor>(transcript.cursor.as_deref()).leaf
     }
 
     fn write_transcript(&self, seed: &Seed) -> Result<Written> {

@@ -68,10 +68,6 @@ impl Group {
 }
 
 impl Cursor {
-    pub fn parse(text: Option<&str>) -> Self {
-        text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
-    }
-
     /// The end of a new transcript.
     pub fn end_of(content: &[u8], large_results: References) -> Self {
         Self { position: Position::end_of(content), large_results, ..Self::default() }
@@ -175,7 +171,7 @@ fn session_key(path: &Path, first: &Fields) -> String {
 }
 
 pub fn batch(path: &Path, cursor: Option<&str>) -> Result<Option<Batch>> {
-    let mut cursor = Cursor::parse(cursor);
+    let mut cursor: Cursor = jsonl::parse_cursor(cursor);
     let Some(mut read) = jsonl::read(path, &cursor.position)? else { return Ok(None) };
     if read.restarted {
         cursor = Cursor { needs_copy: true, ..Cursor::default() };
@@ -308,7 +304,7 @@ impl Cursor {
         items.extend(node.usage.map(Item::Usage));
         if let Some((anchor, kept)) = self.kept.take_if(|(anchor, _)| *anchor == node.uuid) {
             let keys = kept.into_iter().flat_map(|uuid| [large_results::key_for(&uuid), uuid]);
-            items.push(Item::Keep(keys.collect()));
+            items.push(Item::Keep { keys: keys.collect(), moves_keys: true });
             items.push(Item::Name(anchor));
         }
         // Only a reply's lines can have children that are out of order.

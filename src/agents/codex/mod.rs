@@ -22,7 +22,7 @@ use super::abilities::Abilities;
 use super::editor::{EditorContext, Heading};
 use super::lines::LineFormat;
 use super::usage::SubagentFile;
-use super::{Agent, Batch, Hook, Identity, Reply, Seed, ShellPart, Summaries, Transcripts, Written};
+use super::{Agent, Batch, Hook, Identity, Reply, Seed, ShellPart, Summaries, Transcripts, Written, jsonl};
 use crate::error::{OnPath, Result};
 use crate::model::Transcript;
 use crate::sys;
@@ -176,14 +176,14 @@ impl Transcripts for Codex {
             header.cwd.as_ref().is_some_and(|cwd| sys::real_path(cwd).is_ok_and(|cwd| cwd == dir));
         is_newest
             && is_in_dir
-            && read::Cursor::parse(transcript.cursor.as_deref()).resumes_whole(path, &header)
+            && jsonl::parse_cursor::<read::Cursor>(transcript.cursor.as_deref()).resumes_whole(path, &header)
     }
 
     fn bytes_to_load(&self, transcript: &Transcript) -> u64 {
         let Some(path) = &transcript.path else { return 0 };
         let bases = rollout::bases(path).map(|bases| bases.found).unwrap_or_default();
         // The file may be compressed, so its length says too little.
-        let own = read::Cursor::parse(transcript.cursor.as_deref()).bytes_read();
+        let own = jsonl::parse_cursor::<read::Cursor>(transcript.cursor.as_deref()).bytes_read();
         bases.iter().fold(own, |sum, base| sum.saturating_add(base.end))
     }
 

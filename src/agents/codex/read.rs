@@ -13,7 +13,7 @@ use super::describe::{ABOUT, describe, describe_shown, is_context, is_typed, sum
 use super::rollout::{self, Header, Prefix};
 use super::usage::Meter;
 use crate::agents::dialogue::SUMMARY_PREFACE;
-use crate::agents::jsonl::{Position, Record};
+use crate::agents::jsonl::{self, Position, Record};
 use crate::agents::{Batch, editor};
 use crate::error::Result;
 use crate::model::{Hashed, Item, Line, Message, Role, Time, Typed};
@@ -50,10 +50,6 @@ enum Side {
 }
 
 impl Cursor {
-    pub fn parse(text: Option<&str>) -> Self {
-        text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
-    }
-
     /// The end of a new rollout.
     pub fn end_of(path: &Path, content: &[u8], prompts: usize) -> Self {
         Self { file: rollout::name(path), position: Position::end_of(content), prompts, ..Self::default() }
@@ -87,7 +83,7 @@ pub fn batch(path: &Path, cursor: Option<&str>) -> Result<Option<Batch>> {
     if !path.is_file() {
         return Ok(None);
     }
-    let mut cursor = Cursor::parse(cursor);
+    let mut cursor: Cursor = jsonl::parse_cursor(cursor);
     let mut batch = Batch::default();
     let file = rollout::name(path);
     if cursor.file != file {

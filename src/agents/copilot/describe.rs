@@ -112,9 +112,6 @@ pub fn usage(event: &Value) -> Option<Usage> {
         cache_read: count(&counts["cacheReadTokens"]),
         cache_write: count(&counts["cacheWriteTokens"]),
     };
-    if tokens.total() == 0 {
-        return None;
-    }
     Some(Usage {
         key: string(&event["id"])?,
         model: string(&counts["model"]),

@@ -135,7 +135,7 @@ impl Transcripts for Copilot {
         let named = self.identify(path).ok().flatten().and_then(|identity| identity.dir);
         sys::resolve(path) == sys::resolve(&expected)
             && named.is_some_and(|named| named.is_dir() && sys::resolve(&named).starts_with(dir))
-            && read::Cursor::parse(transcript.cursor.as_deref()).resumes_whole(path)
+            && jsonl::parse_cursor::<read::Cursor>(transcript.cursor.as_deref()).resumes_whole(path)
     }
 
     fn write_transcript(&self, seed: &Seed) -> Result<Written> {

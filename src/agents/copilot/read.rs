@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::describe::{describe, time_of, usage};
 use crate::agents::Batch;
 use crate::agents::json::{string, title_in};
-use crate::agents::jsonl::{self, Position, Record};
+use crate::agents::jsonl::{self, Record};
 use crate::error::Result;
 use crate::model::{Hashed, Item, Line};
 
@@ -37,32 +37,16 @@ const PASSED_OVER: [&str; 17] = [
     "system.message",
 ];
 
-/// Where reading goes on, and what it has to remember.
+pub type Cursor = jsonl::Cursor<Memory>;
+
+/// What reading has to remember.
 #[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Cursor {
-    position: Position,
+pub struct Memory {
     /// While a compaction is under way, the ids of the events since its start. It keeps those.
     since_compaction_began: Option<Vec<String>>,
-    /// The file is torn, so Copilot CLI may refuse it.
-    needs_copy: bool,
 }
 
-impl Cursor {
-    pub fn parse(text: Option<&str>) -> Self {
-        text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
-    }
-
-    /// The end of a new session.
-    pub fn end_of(content: &[u8]) -> Self {
-        Self { position: Position::end_of(content), ..Self::default() }
-    }
-
-    /// Whether Copilot CLI would load just what was read from the file.
-    pub fn resumes_whole(&self, path: &Path) -> bool {
-        !self.needs_copy && self.position.holds(path)
-    }
-
+impl Memory {
     fn add(&mut self, record: Record, items: &mut Vec<Item>) {
         let Record { bytes, value: event, .. } = record;
         let kind = event["type"].as_str().unwrap_or_default();
@@ -98,13 +82,13 @@ impl Cursor {
         let line = Line { key: Some(key.clone()), original, time: time_of(&event), ..describe(&event) };
         items.push(Item::Line(Box::new(line)));
         if let Some(kept) = kept {
-            items.extend([Item::Copy(kept), Item::Name(key)]);
+            items.extend([Item::Keep { keys: kept, moves_keys: false }, Item::Name(key)]);
         }
     }
 }
 
 pub fn batch(path: &Path, cursor: Option<&str>) -> Result<Option<Batch>> {
-    let mut cursor = Cursor::parse(cursor);
+    let mut cursor: Cursor = jsonl::parse_cursor(cursor);
     let Some(mut read) = jsonl::read(path, &cursor.position)? else { return Ok(None) };
     let mut items = Vec::new();
     if read.restarted {
@@ -112,7 +96,7 @@ pub fn batch(path: &Path, cursor: Option<&str>) -> Result<Option<Batch>> {
         items.push(Item::Root);
     }
     for record in read.take_records::<Value>(&["{\"type\""]) {
-        cursor.add(record, &mut items);
+        cursor.memory.add(record, &mut items);
     }
     cursor.position = read.end;
     cursor.needs_copy |= read.skipped > 0;

@@ -125,7 +125,7 @@ impl Transcripts for Gemini {
         // It looks only among the chats of the very folder that it starts in.
         let (Some(path), Some(chats)) = (&transcript.path, chat::folder_of(dir)) else { return false };
         path.parent().map(sys::resolve) == Some(sys::resolve(&chats))
-            && read::Cursor::parse(transcript.cursor.as_deref()).resumes_whole(path)
+            && jsonl::parse_cursor::<read::Cursor>(transcript.cursor.as_deref()).resumes_whole(path)
     }
 
     fn write_transcript(&self, seed: &Seed) -> Result<Written> {

@@ -14,7 +14,7 @@ use super::chat::Chat;
 use super::message;
 use crate::agents::Batch;
 use crate::agents::json::{list, title_in};
-use crate::agents::jsonl::{Lines, Position, Record};
+use crate::agents::jsonl::{self, Lines, Position, Record};
 use crate::error::{OnPath, Result};
 use crate::model::{Hashed, Item, Line};
 
@@ -45,10 +45,6 @@ fn file_name(path: &Path) -> String {
 }
 
 impl Cursor {
-    pub fn parse(text: Option<&str>) -> Self {
-        text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
-    }
-
     /// The end of a new chat with these messages.
     pub fn end_of(path: &Path, content: &[u8], ids: impl Iterator<Item = String>) -> Self {
         let mut cursor =
@@ -82,7 +78,7 @@ pub fn batch(path: &Path, cursor: Option<&str>) -> Result<Option<Batch>> {
     if !path.is_file() {
         return Ok(None);
     }
-    let mut cursor = Cursor::parse(cursor);
+    let mut cursor: Cursor = jsonl::parse_cursor(cursor);
     let file = file_name(path);
     if cursor.file != file {
         cursor = Cursor { file: file.clone(), ..Cursor::default() };

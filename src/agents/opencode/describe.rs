@@ -118,9 +118,6 @@ pub fn usage(message: &Value) -> Option<Usage> {
         cache_read: count(&counts["cache"]["read"]),
         cache_write: count(&counts["cache"]["write"]),
     };
-    if tokens.total() == 0 {
-        return None;
-    }
     let time = Time::of_millis(created_at(message));
     Some(Usage { key: keys_of(message).pop()?, model: string(&message["model"]["id"]), time, tokens })
 }

@@ -191,7 +191,7 @@ impl Transcripts for OpenCode {
             let Some(session) = database.session(&transcript.key)? else { return Ok(false) };
             // It goes to the folder that the session names, wherever it is started.
             let is_here = session.dir.is_dir() && sys::resolve(&session.dir).starts_with(dir);
-            let cursor = read::Cursor::parse(transcript.cursor.as_deref());
+            let cursor = jsonl::parse_cursor::<read::Cursor>(transcript.cursor.as_deref());
             Ok(is_here && !session.has_undo_pending && cursor.holds_in(&database)?)
         };
         resumes_whole().unwrap_or(false)

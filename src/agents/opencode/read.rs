@@ -10,7 +10,7 @@ use super::database::{Database, Row};
 use super::describe::{created_at, is_compaction, is_unfinished, keys_of, lines_of, usage};
 use crate::agents::Batch;
 use crate::agents::json::string;
-use crate::agents::jsonl::BATCH_BYTES;
+use crate::agents::jsonl::{self, BATCH_BYTES};
 use crate::error::Result;
 use crate::model::Item;
 
@@ -35,10 +35,6 @@ pub fn open(path: &Path) -> Result<Option<(Database, &str)>> {
 }
 
 impl Cursor {
-    pub fn parse(text: Option<&str>) -> Self {
-        text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
-    }
-
     /// The end of a new session.
     pub fn after(last: Option<Row>) -> Self {
         Self { last: last.as_ref().map(place_of), ..Self::default() }
@@ -65,7 +61,8 @@ impl Cursor {
         {
             let mut kept = database.messages_from(session, first, row.seq)?;
             kept.retain(|kept| kept.message["type"] != "compaction");
-            items.push(Item::Copy(kept.iter().flat_map(|kept| keys_of(&kept.message)).collect()));
+            let keys = kept.iter().flat_map(|kept| keys_of(&kept.message)).collect();
+            items.push(Item::Keep { keys, moves_keys: false });
             items.extend(keys_of(message).into_iter().map(Item::Name));
         }
         match message["type"].as_str() {
@@ -91,7 +88,7 @@ fn place_of(row: &Row) -> (i64, String) {
 pub fn batch(path: &Path, cursor: Option<&str>) -> Result<Option<Batch>> {
     let Some((database, id)) = open(path)? else { return Ok(None) };
     let Some(session) = database.session(id)? else { return Ok(None) };
-    let mut cursor = Cursor::parse(cursor);
+    let mut cursor: Cursor = jsonl::parse_cursor(cursor);
     let mut items = Vec::new();
     if !cursor.holds_in(&database)? {
         let last_left = database.message_up_to(id, cursor.seq())?;

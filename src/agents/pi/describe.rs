@@ -67,9 +67,6 @@ pub fn usage(line: &Value) -> Option<Usage> {
         cache_read: count(&counts["cacheRead"]),
         cache_write: count(&counts["cacheWrite"]),
     };
-    if tokens.total() == 0 {
-        return None;
-    }
     let key = format!("{} {}", line["id"], line["timestamp"]);
     Some(Usage { key, model: string(&about["model"]), time: time_of(line), tokens })
 }

@@ -140,7 +140,7 @@ impl Transcripts for Pi {
         // It goes to the folder that the file names, wherever it is started.
         let named = self.identify(path).ok().flatten().and_then(|identity| identity.dir);
         named.is_some_and(|named| named.is_dir() && sys::resolve(&named).starts_with(dir))
-            && read::Cursor::parse(transcript.cursor.as_deref()).resumes_whole(path)
+            && jsonl::parse_cursor::<read::Cursor>(transcript.cursor.as_deref()).resumes_whole(path)
     }
 
     fn write_transcript(&self, seed: &Seed) -> Result<Written> {

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::describe::{describe, time_of, usage};
 use crate::agents::Batch;
 use crate::agents::json::{string, title_in};
-use crate::agents::jsonl::{self, Position, Record};
+use crate::agents::jsonl::{self, Record};
 use crate::error::{OnPath, Result};
 use crate::model::{Hashed, Item, Line};
 use crate::sys;
@@ -19,31 +19,13 @@ use crate::sys;
 /// How far back from a compaction its first kept line is looked for at first.
 const NEARBY_BYTES: u64 = 1 << 20;
 
-/// Where reading goes on, and what it has to remember.
+pub type Cursor = jsonl::Cursor<Memory>;
+
+/// What reading has to remember.
 #[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Cursor {
-    position: Position,
+pub struct Memory {
     /// The id of the last line, if that is a tool's result. A prompt that follows it joins the running turn.
     open_result: Option<String>,
-    /// The file was rewritten or torn, so pi may load another conversation from it.
-    needs_copy: bool,
-}
-
-impl Cursor {
-    pub fn parse(text: Option<&str>) -> Self {
-        text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
-    }
-
-    /// The end of a new session.
-    pub fn end_of(content: &[u8]) -> Self {
-        Self { position: Position::end_of(content), ..Self::default() }
-    }
-
-    /// Whether pi would load just what was read from the file.
-    pub fn resumes_whole(&self, path: &Path) -> bool {
-        !self.needs_copy && self.position.holds(path)
-    }
 }
 
 /// The key of a line. Its id alone is so short that another session's line could have it.
@@ -52,7 +34,7 @@ pub fn line_key(line: &Value) -> String {
 }
 
 pub fn batch(path: &Path, cursor: Option<&str>) -> Result<Option<Batch>> {
-    let mut cursor = Cursor::parse(cursor);
+    let mut cursor: Cursor = jsonl::parse_cursor(cursor);
     let Some(mut read) = jsonl::read(path, &cursor.position)? else { return Ok(None) };
     if read.restarted {
         cursor = Cursor { needs_copy: true, ..Cursor::default() };
@@ -63,7 +45,7 @@ pub fn batch(path: &Path, cursor: Option<&str>) -> Result<Option<Batch>> {
             batch.title = title_in(&record.value["name"]).or(batch.title);
         }
         if record.value["type"] != "session" {
-            cursor.add(record, path, &mut batch.items)?;
+            cursor.memory.add(record, path, &mut batch.items)?;
         }
     }
     cursor.position = read.end;
@@ -76,7 +58,7 @@ pub fn batch(path: &Path, cursor: Option<&str>) -> Result<Option<Batch>> {
     }))
 }
 
-impl Cursor {
+impl Memory {
     fn add(&mut self, record: Record, path: &Path, items: &mut Vec<Item>) -> Result<()> {
         let Record { offset, bytes, value: line } = record;
         let id = string(&line["id"]);
@@ -105,7 +87,11 @@ impl Cursor {
             let kept =
                 File::open(path).and_then(|file| kept_by(&line, &file, offset)).cannot("read", path)?;
             // Where the compaction is known already, only the last of these does anything.
-            items.extend([Item::Copy(kept), Item::Name(id.clone()), Item::After(id)]);
+            items.extend([
+                Item::Keep { keys: kept, moves_keys: false },
+                Item::Name(id.clone()),
+                Item::After(id),
+            ]);
         } else {
             items.push(Item::Name(id));
         }

@@ -17,7 +17,8 @@ impl Growth<'_> {
                 Some(step) => Step { entry: before.seq, ..step },
                 None if self.hooks_report_calls_by_other_ids(prompt)? => {
                     if let Some(step) = self.step_that_came_early(call, prompt, time)? {
-                        steps::set_entry(self.tx, id, &step, before.seq)?;
+                        let hooks_key = steps::key_of(self.tx, id, &step)?;
+                        steps::save(self.tx, id, &hooks_key, &Step { entry: before.seq, ..step })?;
                     }
                     continue;
                 }

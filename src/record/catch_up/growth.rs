@@ -127,20 +127,15 @@ impl<'a> Growth<'a> {
             }
             Item::Root => self.tip = Head::default(),
             Item::Compact => self.tip.seq = None,
-            Item::Keep(keys) if !self.replaying => {
+            Item::Keep { keys, moves_keys } if !self.replaying => {
                 for key in &keys {
-                    if self.copy_to_tip(key)? {
+                    if self.copy_to_tip(key)? && moves_keys {
                         self.name_tip(key)?;
                     }
                 }
             }
-            Item::Copy(keys) if !self.replaying => {
-                for key in &keys {
-                    self.copy_to_tip(key)?;
-                }
-            }
             Item::Name(key) if !self.replaying => self.name_tip(&key)?,
-            Item::Keep(_) | Item::Copy(_) | Item::Name(_) | Item::Line(_) => {}
+            Item::Keep { .. } | Item::Name(_) | Item::Line(_) => {}
         }
         self.tip_key = None;
         Ok(())
