@@ -26,8 +26,8 @@
 //! ```
 
 #![warn(missing_docs)]
-#![cfg_attr(not(windows), forbid(unsafe_code))]
-#![cfg_attr(windows, deny(unsafe_code))]
+#![cfg_attr(target_os = "linux", forbid(unsafe_code))]
+#![cfg_attr(not(target_os = "linux"), deny(unsafe_code))]
 
 mod agents;
 mod base;

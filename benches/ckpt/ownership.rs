@@ -1,6 +1,7 @@
 //! How often ckpt gives a change the wrong owner, with real editors and real commands, and what observing costs.
 //!
-//! CKPT_BENCH_CASES sets how many cases each figure has. Linux only.
+//! CKPT_BENCH_CASES sets how many cases each figure has. Linux only. A debug build imitates macOS, with
+//! `CKPT_PRETEND=macos cargo test --bench ckpt -- ownership`.
 
 #[path = "../../tests/cli/writers/players.rs"]
 mod players;
@@ -29,6 +30,14 @@ const COMMANDS: [&str; 5] = [
 /// A model takes longer than this to answer.
 const THINKING: Duration = Duration::from_millis(400);
 
+/// What the user does during each call.
+#[derive(Clone, Copy, PartialEq)]
+enum Doing {
+    Nothing,
+    Typing,
+    Saving,
+}
+
 struct Bench {
     user: User,
     agent: Agent,
@@ -56,19 +65,20 @@ pub fn run(scratch: &Path) {
         "| The user | Beside a steady writer | Calls | With an unsure file | Agent's files | Called the user's |"
     );
     println!("|---|---|--:|--:|--:|--:|");
-    bench.round(cases, false, false);
-    bench.round(cases, false, true);
+    bench.round(cases, Doing::Nothing, false);
+    bench.round(cases, Doing::Typing, false);
+    bench.round(cases, Doing::Typing, true);
     // Three saves in four are an editor's.
     let half = (cases * 2).div_ceil(3);
-    bench.round(half, true, false);
-    bench.round(half, true, true);
+    bench.round(half, Doing::Saving, false);
+    bench.round(half, Doing::Saving, true);
     bench.print_saves();
     bench.print_costs(cases);
 }
 
 impl Bench {
-    /// One turn of `calls` calls. In each, the user `saves` or only types.
-    fn round(&mut self, calls: usize, saves: bool, has_neighbour: bool) {
+    /// One turn of `calls` calls.
+    fn round(&mut self, calls: usize, doing: Doing, has_neighbour: bool) {
         let _neighbour = has_neighbour.then(|| self.user.neighbour());
         for _ in 0..3 {
             self.agent.hook("Stop", json!({}));
@@ -76,13 +86,17 @@ impl Bench {
             self.agent.prompt();
         }
         let start = self.user.count("SELECT max(id) FROM snapshots");
-        (0..calls).for_each(|_| self.call(saves));
+        (0..calls).for_each(|_| self.call(doing));
         self.agent.hook("Stop", json!({}));
 
         let agents = format!("FROM file_changes WHERE snapshot_id > {start} AND path NOT LIKE 'mine/%'");
         println!(
             "| {} | {} | {calls} | {} | {} | {} |",
-            if saves { "saves" } else { "only types" },
+            match doing {
+                Doing::Nothing => "waits",
+                Doing::Typing => "only types",
+                Doing::Saving => "saves",
+            },
             if has_neighbour { "yes" } else { "no" },
             self.user.count(&format!("SELECT count(DISTINCT step) {agents} AND source = 'unsure'")),
             self.user.count(&format!("SELECT count(*) {agents}")),
@@ -91,19 +105,19 @@ impl Bench {
     }
 
     /// The user acts at a random point in the command.
-    fn call(&mut self, saves: bool) {
+    fn call(&mut self, doing: Doing) {
         self.calls += 1;
         let kind = self.calls % COMMANDS.len();
         let call = self.agent.begin(&COMMANDS[kind].replace("NUMBER", &self.calls.to_string()));
         let started = Instant::now();
         sleep(self.lengths[kind].mul_f64(self.random.f64() * 0.9));
-        if saves {
-            self.user.save(&mut self.editors[self.calls % 4], self.calls);
-        } else {
-            self.editors[1].terminal.press("x\r");
+        match doing {
+            Doing::Nothing => {}
+            Doing::Typing => self.editors[1].terminal.press("x\r"),
+            Doing::Saving => self.user.save(&mut self.editors[self.calls % 4], self.calls),
         }
         self.agent.wait();
-        if !saves {
+        if doing != Doing::Saving {
             self.lengths[kind] = started.elapsed();
         }
         self.agent.hook("PostToolUse", call);
@@ -125,7 +139,7 @@ impl Bench {
         println!("\n| Cost | |\n|---|--:|");
         self.agent.prompt();
         self.print_share("while commands write", |bench| {
-            (0..COMMANDS.len() * 2).for_each(|_| bench.call(false))
+            (0..COMMANDS.len() * 2).for_each(|_| bench.call(Doing::Typing))
         });
         self.print_share("while a command waits", |bench| bench.agent.call("sleep 3"));
         self.agent.hook("Stop", json!({"background_tasks": [{"type": "shell"}]}));

@@ -66,7 +66,10 @@ impl Base {
     pub fn ensure_watcher(&self, workspace: &Workspace, deadline: Option<Instant>) -> bool {
         let Some(program) = &self.program else { return false };
         let address = self.watcher_address(workspace);
-        if !self.settings.capture.watcher || address.is_listening() || !watcher::can_watch(&workspace.path) {
+        if !self.settings.capture.watcher
+            || address.is_listening()
+            || !watcher::can_observe(&workspace.path, &address)
+        {
             return false;
         }
         let Some(job) = Job::Observe.start(program, &workspace.path) else { return false };

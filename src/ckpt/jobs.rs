@@ -7,6 +7,7 @@ use crate::base::jobs::Job;
 use crate::error::Result;
 use crate::locate;
 use crate::snapshot::{LockedWorkspace, Reach, SnapshotOptions};
+use crate::sys::watch;
 use crate::upkeep::sweep;
 use crate::workspace::watcher::{self, Hinting};
 
@@ -41,7 +42,7 @@ impl Ckpt {
         locked.snapshot(&options)?;
         drop(locked);
         // A new watcher counts each folder as dirty until it has been scanned once more.
-        if self.base.is_watched(&workspace) {
+        if watch::is_supported() && self.base.is_watched(&workspace) {
             LockedWorkspace::new(&self.base, &workspace, None)?.snapshot(&options)?;
         }
         Ok(())
@@ -54,6 +55,9 @@ impl Ckpt {
         let program = self.base.program.clone();
         // A watcher lives for hours, and must not keep the store open.
         drop(self);
+        if !watch::is_supported() {
+            return watcher::observe(&address, &workspace.path, &cookie);
+        }
         let start_scan = || {
             if let Some(program) = &program {
                 Job::Scan.start(program, &workspace.path);

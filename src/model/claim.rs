@@ -91,6 +91,11 @@ impl Claim {
         matches!(self.kind, ClaimKind::Call | ClaimKind::Turn) && !self.lost
     }
 
+    /// Whether it stands for a call that is still at work and may write anywhere.
+    pub fn is_running_command(&self) -> bool {
+        self.is_running() && self.paths.is_none()
+    }
+
     /// Whether it stands for a command that never reported its end, and so may or may not still run.
     pub fn is_only_suspected(&self) -> bool {
         self.kind == ClaimKind::Background && !self.detached

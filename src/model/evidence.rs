@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::RelPath;
+use super::{RelPath, Time};
 
 /// What one process did in a short stretch of time.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -56,4 +56,51 @@ pub struct Evidence {
     pub paths: BTreeMap<RelPath, Touches>,
     /// All that time as one moment, for a change of which no event told.
     pub throughout: Moment,
+    /// What stands for all of the above on a system without file events.
+    pub readings: Option<Readings>,
+}
+
+/// Who was at work when. A change finds its moment among them by its file's times.
+///
+/// Times are in milliseconds since 1970.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Readings {
+    /// The agents' processes that were told from the others.
+    pub agents: BTreeSet<String>,
+    /// When the last snapshot began to look.
+    pub since: i64,
+    /// Each with the times at which it was at work, oldest first.
+    pub actors: Vec<(Actor, Vec<Stint>)>,
+    /// For the paths that a command names, when each was last seen to be as in that snapshot.
+    pub untouched_at: BTreeMap<RelPath, i64>,
+}
+
+/// A time at work, from the start of one reading to the end of a later one.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Stint {
+    pub from: i64,
+    pub until: i64,
+}
+
+/// What the file system says about when a path became what it is.
+#[derive(Clone, Copy, Debug)]
+pub struct FileTimes {
+    /// Its last change of any kind.
+    pub changed: Time,
+    /// The last write to its content.
+    pub modified: Time,
+}
+
+impl Readings {
+    /// How far a file's time may be from the instant at which its write was counted.
+    pub const SLACK: i64 = 25;
+
+    /// Returns who may have been at work at some point between two file times.
+    pub fn actors_between(&self, from: i64, until: i64) -> Vec<&Actor> {
+        let reaches_in = |stints: &[Stint]| {
+            let first = stints.partition_point(|stint| stint.until + Self::SLACK < from);
+            stints.get(first).is_some_and(|stint| stint.from - Self::SLACK <= until)
+        };
+        self.actors.iter().filter(|(_, stints)| reaches_in(stints)).map(|(actor, _)| actor).collect()
+    }
 }

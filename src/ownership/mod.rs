@@ -1,6 +1,7 @@
 //! Keeps a workspace's claims. The [`rule`] decides, and a [`Ledger`] carries its decisions to the store.
 
 mod claims;
+mod file_times;
 mod moments;
 mod rule;
 #[cfg(test)]
@@ -9,6 +10,7 @@ mod tests;
 use std::collections::HashMap;
 
 pub use claims::{CallNumber, CallReach, Happening, Reporter};
+pub use moments::DATABASE_SUFFIXES;
 pub use rule::{Facts, owner_of};
 
 use crate::error::Result;

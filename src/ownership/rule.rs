@@ -1,7 +1,10 @@
 //! Whose change is it, while some claims stand. Nothing here reads the store, the disk or the clock.
 
+use super::file_times::Timing;
 use super::moments::{Observation, Writer};
-use crate::model::{Claim, ClaimKind, Evidence, Harm, Named, Owner, Reason, RelPath, Source, Time};
+use crate::model::{
+    Claim, ClaimKind, Evidence, FileTimes, Harm, Named, Owner, Reason, RelPath, Source, Time,
+};
 use crate::workspace::rebuildable;
 
 /// What is known about one change.
@@ -12,6 +15,8 @@ pub struct Facts<'a> {
     pub is_new_folder: bool,
     /// When the file system says that it happened. It matters only if a call began late.
     pub changed_at: Option<Time>,
+    /// They matter only if the evidence is readings.
+    pub times: Option<FileTimes>,
     /// `None` if nobody observed the path.
     pub evidence: Option<&'a Evidence>,
 }
@@ -54,7 +59,7 @@ pub fn owner_of(facts: Facts, claims: &[Claim]) -> Owner {
         _ if spans_a_gap => Verdict::new(Source::Unsure, Reason::Unobserved),
         _ if goes_by_time(winner) => by_time(winner, facts),
         Some(observation) if is_observed(winner, facts) => by_evidence(winner, facts, observation),
-        _ => without_evidence(winner, facts),
+        _ => by_file_times(winner, facts).unwrap_or_else(|| without_evidence(winner, facts)),
     };
     if verdict.source == Source::Agent && is_named(winner, facts.path) {
         verdict.reason = Reason::Named;
@@ -167,6 +172,26 @@ fn by_evidence(claim: &Claim, facts: Facts, observation: &Observation) -> Verdic
             Verdict::new(if is_named_deletion { Source::Agent } else { Source::Unsure }, Reason::Time)
         }
     }
+}
+
+/// Returns `None` if readings have no say. They can show that only a command wrote, and never that it did not.
+fn by_file_times(claim: &Claim, facts: Facts) -> Option<Verdict> {
+    if !claim.is_running_command() || facts.is_deletion {
+        return None;
+    }
+    let readings = facts.evidence?.readings.as_ref()?;
+    let timing = Timing::new(readings, claim.process.as_ref()?, facts.path, facts.times?)?;
+    let has_named_it =
+        (is_named(claim, facts.path) || leads_to_named(claim, facts)) && !came_before_the_call(claim, facts);
+    let (source, reason) = match timing.suspect {
+        Some(_) if has_named_it && timing.may_be_chance => (Source::Agent, Reason::Named),
+        Some(_) => (Source::Unsure, Reason::BothWrote),
+        // A file manager moves and clones files without writing them.
+        None if timing.has_old_content && !has_named_it => (Source::Unsure, Reason::Unobserved),
+        None if timing.was_call_at_work => (Source::Agent, Reason::OnlyCallWrote),
+        None => (Source::Unsure, Reason::Unobserved),
+    };
+    Some(Verdict { source, reason, writer: timing.suspect.map(|actor| actor.program.clone()) })
 }
 
 fn without_evidence(claim: &Claim, facts: Facts) -> Verdict {

@@ -70,6 +70,7 @@ fn owner(claims: &[Claim], changed_at: Option<Time>) -> String {
         is_deletion: false,
         is_new_folder: false,
         changed_at,
+        times: None,
         evidence: Some(&evidence),
     };
     let owner = owner_of(facts, claims);

@@ -42,7 +42,7 @@ fn evidence_for(author: &Author) -> Option<String> {
     let writer = owner.writer.as_ref().map_or("another program".into(), name);
     match (owner.source, owner.reason?) {
         (Source::User, Reason::OnlyOtherWrote) => Some(format!("saved by {writer} while a command ran")),
-        (Source::Unsure, Reason::BothWrote) => Some(format!("{writer} wrote at the same moment")),
+        (Source::Unsure, Reason::BothWrote) => Some(format!("{writer} was writing too")),
         (Source::Unsure, Reason::Unobserved) => Some("nobody saw which program wrote it".into()),
         _ => None,
     }

@@ -7,8 +7,8 @@ use std::rc::Rc;
 
 use crate::error::Result;
 use crate::model::{
-    Claim, ClaimKind, Evidence, LeftOut, Named, Owner, Reason, RelPath, Rewind, SessionId, SnapshotId,
-    Source, State, Time, Workspace,
+    Claim, ClaimKind, Evidence, FileTimes, LeftOut, Named, Owner, Reason, RelPath, Rewind, SessionId,
+    SnapshotId, Source, State, Time, Workspace,
 };
 use crate::ownership::{self, Facts};
 use crate::store::{Db, changes, rewinds, steps, versions};
@@ -70,6 +70,9 @@ impl<'a> Owners<'a> {
 
     /// Returns who changed `path` from what it was to `new`.
     pub fn of(&self, path: &RelPath, old: State, new: State) -> Result<Owner> {
+        if let (Some(watcher), State::File(..)) = (&self.watcher, new) {
+            watcher.borrow_mut().note_written(path);
+        }
         if let Some(rewind) = &self.rewind
             && let Some(write) = rewinds::journaled_at(self.db, self.workspace.id, rewind.id, path)?
         {
@@ -86,12 +89,15 @@ impl<'a> Owners<'a> {
         }
         let some_call_began_late = self.claims.iter().any(|claim| claim.began_at.is_some());
         let changed_at = if some_call_began_late { self.changed_at(path)? } else { None };
+        let evidence = self.evidence_for(path);
+        let has_readings = evidence.is_some_and(|evidence| evidence.readings.is_some());
         let facts = Facts {
             path,
             is_deletion: new == State::Absent,
             is_new_folder: new.is_folder() && !old.is_folder(),
             changed_at,
-            evidence: self.evidence_for(path),
+            times: if has_readings { self.times(path)? } else { None },
+            evidence,
         };
         let owner = ownership::owner_of(facts, self.claims_for(path));
         if owner == Owner::USER && self.workspace.is_outside() {
@@ -146,6 +152,17 @@ impl<'a> Owners<'a> {
         let folder = Metadata::at(&self.workspace.path.join(path.parent()));
         let is_on_another_volume = folder.is_ok_and(|folder| Some(folder.id.device) != self.device);
         if is_on_another_volume { None } else { Some(evidence) }
+    }
+
+    fn times(&self, path: &RelPath) -> Result<Option<FileTimes>> {
+        let folder = self.workspace.path.join(path.parent());
+        let names =
+            ownership::DATABASE_SUFFIXES.map(|suffix| RelPath::ROOT.join(&[path.name(), suffix].concat()));
+        let parts: Vec<Metadata> =
+            names.iter().filter_map(|name| Metadata::at_link(&folder.join(name)).ok()).collect();
+        let changed = parts.iter().map(Metadata::changed_at).chain(self.changed_at(path)?).max();
+        let modified = parts.iter().map(Metadata::modified_at).max();
+        Ok(changed.zip(modified).map(|(changed, modified)| FileTimes { changed, modified }))
     }
 
     /// Returns when `path` became what it is, by the file system's own times.

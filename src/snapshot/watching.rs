@@ -9,7 +9,7 @@ use super::{LockedWorkspace, SnapshotOptions};
 use crate::base::Base;
 use crate::base::jobs::Job;
 use crate::error::Result;
-use crate::model::{Claim, RelPath, SnapshotId, Workspace};
+use crate::model::{Claim, Harm, RelPath, SnapshotId, Workspace};
 use crate::store::claims;
 use crate::sys::Folder;
 use crate::workspace::watcher::{self, Claimants, Watcher};
@@ -95,7 +95,11 @@ impl Drop for LockedWorkspace<'_> {
 fn claimants(base: &Base, workspace: &Workspace) -> Result<Claimants> {
     let mut claimants = Claimants::default();
     for claim in claims::on(&base.store.db, workspace.id)? {
-        let is_command = claim.is_running() && claim.paths.is_none();
+        let is_command = claim.is_running_command();
+        // What is moved to a path brings along writes that no look at that path can show.
+        if is_command && claim.named.iter().all(|named| named.harm != Harm::Deletes) {
+            claimants.named.extend(claim.paths_written().cloned());
+        }
         if let Some(process) = claim.process {
             claimants.agents.insert(process);
             claimants.is_command_running |= is_command;

@@ -4,6 +4,16 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use super::system;
+use crate::fail_point;
+
+/// Whether a process's counters are as on macOS, where they tell less:
+///
+/// - It inherits none from its children.
+/// - [`Counters::to_disk`] falls when it throws away pages that still waited for the disk.
+/// - [`Counters::written`] is a time, and grows whenever it has run at all.
+pub fn are_partial() -> bool {
+    system::HAS_PARTIAL_COUNTERS || fail_point::pretend("macos")
+}
 
 /// How many bytes a process has moved, with those of the children that it has waited for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -55,7 +65,7 @@ pub struct Description {
 pub struct Process(system::Process);
 
 impl Process {
-    /// Returns the ids of everybody's processes.
+    /// Returns the ids of this user's processes, and on some systems everybody's.
     pub fn all_ids() -> Vec<u32> {
         system::process_ids()
     }

@@ -101,6 +101,11 @@ impl Metadata {
         chrono::DateTime::from_timestamp_nanos(self.changed as i64).into()
     }
 
+    /// When its content was last written, unless a program has set that.
+    pub fn modified_at(&self) -> Time {
+        chrono::DateTime::from_timestamp_nanos(self.modified as i64).into()
+    }
+
     /// Changes whenever the file does, unless both happen within one tick of the clock.
     pub fn fingerprint(&self) -> u64 {
         let times = [self.modified as u64, self.changed as u64];

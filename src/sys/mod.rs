@@ -1,9 +1,9 @@
 //! Everything that ckpt asks of the operating system. No other folder names a system's own calls or types.
 //!
 //! The files named for a subject are the interface, and are the same everywhere. They get what
-//! they need from `system`, which is one file chosen below. A port to another system adds a file
-//! with the functions of the `windows` folder, or builds on `unix` as `macos.rs` does. It can start
-//! without a watcher, as both of those do.
+//! they need from `system`, which is one folder chosen below. A port to another system adds one
+//! with the functions of the `windows` folder, or builds on `unix` as `macos` does. It can start
+//! without file events, as both of those do.
 
 pub mod counters;
 mod files;
@@ -26,7 +26,7 @@ mod no_watch;
 mod unix;
 
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
-#[cfg_attr(target_os = "macos", path = "macos.rs")]
+#[cfg_attr(target_os = "macos", path = "macos/mod.rs")]
 #[cfg_attr(windows, path = "windows/mod.rs")]
 mod system;
 

@@ -1,10 +1,9 @@
-//! What a system without a watcher uses. Every scan then looks everywhere, and no command is observed.
+//! What a system without file events uses. Every scan then looks everywhere.
 
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::counters::{Counters, Description};
 use super::system::Listener;
 use super::watch::{Event, Interest, Mount, WatchId};
 
@@ -47,35 +46,3 @@ impl MountTable {
 pub fn mount_namespace() -> Option<PathBuf> {
     None
 }
-
-pub enum Process {}
-
-impl Process {
-    pub fn open_if_ours(_: u32) -> Option<Self> {
-        None
-    }
-
-    pub fn counters(&self) -> Option<Counters> {
-        match *self {}
-    }
-
-    pub fn describe(&self) -> Option<Description> {
-        match *self {}
-    }
-
-    pub fn folder(&self) -> Option<PathBuf> {
-        match *self {}
-    }
-}
-
-pub fn newest_process_id() -> Option<u32> {
-    None
-}
-
-pub fn process_ids() -> Vec<u32> {
-    Vec::new()
-}
-
-pub fn start_writeback(_: &Path) {}
-
-pub fn allow_many_open_files() {}

@@ -14,6 +14,11 @@ pub struct Listener {
 }
 
 impl Listener {
+    /// Whether there can be one at that place. On macOS its path can have only about 100 bytes.
+    pub fn is_possible(folder: &Path, name: &str) -> bool {
+        system::open_folder(folder).is_ok_and(|folder| system::can_listen(&folder, name))
+    }
+
     /// Listens at `name` in `folder`, in the place of any earlier listener, and for the owner only.
     pub fn bind(folder: &Path, name: &str) -> io::Result<Self> {
         let folder = Folder(system::open_folder(folder)?);

@@ -6,9 +6,12 @@ use std::time::Duration;
 
 use super::socket::Listener;
 use super::system;
+use crate::fail_point;
 
 /// Whether this system can watch at all. If not, nothing in this file can be made.
-pub const IS_SUPPORTED: bool = system::CAN_WATCH;
+pub fn is_supported() -> bool {
+    system::CAN_WATCH && !fail_point::pretend("macos")
+}
 
 /// One watched file or folder.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

@@ -1,6 +1,7 @@
 //! Whose change it is, when the agent's process is known and other programs write too.
 #![cfg(target_os = "linux")]
 
+mod file_times;
 pub mod players;
 
 use std::process::Command;

@@ -83,6 +83,7 @@ impl User {
         let path =
             [self.scratch.join("bin"), self.scratch.join("rust/bin"), "/usr/bin".into(), "/bin".into(), node];
         command.arg(program).args(args).env("PATH", std::env::join_paths(path).unwrap());
+        command.envs(std::env::var_os("CKPT_PRETEND").map(|condition| ("CKPT_PRETEND", condition)));
         command
     }
 

@@ -1,7 +1,10 @@
 //! The rule over evidence, case by case.
 
 use crate::model::Touch::{MovedIn, Other, Written};
-use crate::model::{Actor, Claim, ClaimKind, Evidence, Harm, Moment, Named, RelPath, Time, Touch, Touches};
+use crate::model::{
+    Actor, Claim, ClaimKind, Evidence, FileTimes, Harm, Moment, Named, Readings, RelPath, Stint, Time, Touch,
+    Touches,
+};
 use crate::ownership::rule::{Facts, owner_of};
 
 /// How a path was touched, each time with who was at work.
@@ -37,10 +40,15 @@ fn owner(claim: Claim, is_deletion: bool, touches: Moments) -> String {
         agents: ["1".to_owned()].into(),
         moments: touches.iter().map(|(_, actors)| moment(actors)).collect(),
         paths: [(path.clone(), Touches { all, are_one_burst: touches.len() == 1 })].into(),
-        throughout: Moment::new(),
+        ..Evidence::default()
     };
+    verdict(claim, is_deletion, None, &evidence)
+}
+
+fn verdict(claim: Claim, is_deletion: bool, times: Option<FileTimes>, evidence: &Evidence) -> String {
+    let path = &RelPath::from_text("src/f");
     let facts =
-        Facts { path: &path, is_deletion, is_new_folder: false, changed_at: None, evidence: Some(&evidence) };
+        Facts { path, is_deletion, is_new_folder: false, changed_at: None, times, evidence: Some(evidence) };
     let owner = owner_of(facts, &[claim]);
     let words = [Some(owner.source.to_string()), owner.reason.map(|reason| reason.to_string()), owner.writer];
     words.into_iter().flatten().collect::<Vec<_>>().join(" ")
@@ -97,5 +105,49 @@ fn a_command_in_the_background_owns_only_what_it_was_seen_to_do() {
         (true, (Other, "sh:ran,hand"), "user only_other_wrote sh"),
     ] {
         assert_eq!(owner(claim(ClaimKind::Background, None), is_deletion, &[touch]), expected, "{touch:?}");
+    }
+}
+
+#[test]
+fn by_file_times_whoever_wrote_before_the_last_change_is_a_suspect() {
+    // The snapshot was at second 1, and the file last changed at second 5.
+    let call = (5, "call:disk");
+    let (new, old) = (5_000, 0);
+    let (unnamed, named) = (None, Some(Harm::Writes));
+    let (burst, long_ago) = (4_900, 2_000);
+    let cases: [(&[(i64, &str)], _, _, _, _); 15] = [
+        (&[call], unnamed, new, long_ago, "agent only_call_wrote"),
+        (&[(5, "call:bytes")], unnamed, new, long_ago, "agent only_call_wrote"),
+        (&[call, (6, "vim:disk,hand")], unnamed, new, long_ago, "agent only_call_wrote"),
+        (&[(3, "code:disk"), call], unnamed, new, long_ago, "unsure both_wrote code"),
+        (&[(3, "sh:bytes,hand"), call], unnamed, new, long_ago, "unsure both_wrote sh"),
+        (&[(3, "slack:disk"), (5, "code:disk")], unnamed, new, long_ago, "unsure both_wrote code"),
+        (&[(3, "call:disk")], unnamed, new, long_ago, "unsure unobserved"),
+        (&[(3, "call:disk")], named, new, burst, "unsure unobserved"),
+        (&[call], unnamed, old, long_ago, "unsure unobserved"),
+        (&[call], named, old, long_ago, "agent named"),
+        (&[(3, "code:disk"), call], named, old, long_ago, "agent named code"),
+        (&[(3, "code:disk"), call], named, new, burst, "agent named code"),
+        (&[(3, "code:disk"), call], named, new, long_ago, "unsure both_wrote code"),
+        (&[(5, "vim:disk,hand"), call], named, new, burst, "unsure both_wrote vim"),
+        (&[(5, "code:disk call:bytes")], named, new, burst, "unsure both_wrote code"),
+    ];
+    for (seconds, harm, modified, untouched_at, expected) in cases {
+        let at_work = |(second, actors): &(i64, &str)| {
+            let stint = Stint { from: second * 1000 - 10, until: second * 1000 + 10 };
+            moment(actors).into_iter().map(move |actor| (actor, vec![stint]))
+        };
+        let readings = Readings {
+            agents: ["1".to_owned()].into(),
+            since: 1_000,
+            actors: seconds.iter().flat_map(at_work).collect(),
+            untouched_at: [(RelPath::from_text("src/f"), untouched_at)].into(),
+        };
+        let evidence = Evidence { readings: Some(readings), ..Evidence::default() };
+        let [changed, modified] = [5_000, modified].map(|millis| Time::of_millis(millis).unwrap());
+        let owner =
+            |kind| verdict(claim(kind, harm), false, Some(FileTimes { changed, modified }), &evidence);
+        assert_eq!(owner(ClaimKind::Call), expected, "{seconds:?} {harm:?}");
+        assert_eq!(owner(ClaimKind::Background), "unsure unobserved");
     }
 }

@@ -3,14 +3,17 @@
 use std::fs::{self, File};
 use std::io::Read;
 use std::os::unix::fs::{FileExt, MetadataExt};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use bstr::ByteSlice;
-use rustix::fs::{Advice, Mode, OFlags};
+use rustix::fs::Advice;
 use rustix::process::{Resource, Rlimit};
 
+use crate::fail_point;
 use crate::sys::counters::{Counters, Description};
 use crate::sys::unix::current_user;
+
+pub const HAS_PARTIAL_COUNTERS: bool = false;
 
 /// The flag of a kernel thread.
 const PF_KTHREAD: u64 = 0x0020_0000;
@@ -68,15 +71,31 @@ impl Process {
     }
 
     pub fn counters(&self) -> Option<Counters> {
+        if fail_point::pretend("macos") {
+            return self.counters_as_on_macos();
+        }
         let mut buffer = [0; 512];
         let length = self.io.as_ref()?.read_at(&mut buffer, 0).ok()?;
         let text = str::from_utf8(&buffer[..length]).ok()?;
-        let value = |name: &str| text.lines().find_map(|line| line.strip_prefix(name))?.parse().ok();
         Some(Counters {
-            read: value("rchar: ")?,
-            written: value("wchar: ")?,
-            to_disk: value("write_bytes: ")?,
+            read: value_in(text, "rchar: ")?,
+            written: value_in(text, "wchar: ")?,
+            to_disk: value_in(text, "write_bytes: ")?,
         })
+    }
+
+    /// For tests. The counters of a thread hold nothing from children.
+    fn counters_as_on_macos(&self) -> Option<Counters> {
+        let mut sum = Counters::default();
+        let mut cancelled = 0;
+        for thread in fs::read_dir(format!("/proc/{}/task", self.pid)).ok()?.flatten() {
+            let io = fs::read_to_string(thread.path().join("io")).ok()?;
+            let times = fs::read_to_string(thread.path().join("schedstat")).ok()?;
+            sum.written += times.split(' ').next()?.parse::<u64>().ok()?;
+            sum.to_disk += value_in(&io, "write_bytes: ")?;
+            cancelled += value_in(&io, "cancelled_write_bytes: ")?;
+        }
+        Some(Counters { to_disk: sum.to_disk.saturating_sub(cancelled), ..sum })
     }
 
     pub fn describe(&self) -> Option<Description> {
@@ -88,16 +107,13 @@ impl Process {
     }
 }
 
-pub fn start_writeback(path: &Path) {
-    let Ok(about) = path.symlink_metadata() else { return };
-    if !about.is_file() || about.len() == 0 {
-        return;
-    }
-    let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    if let Ok(file) = rustix::fs::open(path, flags, Mode::empty()) {
-        // Before it drops a page from the cache, the kernel starts to write it, and does not wait.
-        let _ = rustix::fs::fadvise(file, about.len() - 1, None, Advice::DontNeed);
-    }
+fn value_in(io: &str, name: &str) -> Option<u64> {
+    io.lines().find_map(|line| line.strip_prefix(name))?.parse().ok()
+}
+
+pub fn write_back(file: &File, length: u64) {
+    // Before it drops a page from the cache, the kernel starts to write it, and does not wait.
+    let _ = rustix::fs::fadvise(file, length - 1, None, Advice::DontNeed);
 }
 
 pub fn allow_many_open_files() {

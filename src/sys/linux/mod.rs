@@ -11,7 +11,9 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, Stat, StatFs, StatxAttributes, StatxFlags};
 
 use counters::describe;
-pub use counters::{Process, allow_many_open_files, newest_process_id, process_ids, start_writeback};
+pub use counters::{
+    HAS_PARTIAL_COUNTERS, Process, allow_many_open_files, newest_process_id, process_ids, write_back,
+};
 pub use watch::*;
 
 use super::counters::Description;

@@ -5,9 +5,11 @@ mod files;
 mod processes;
 mod programs;
 mod sockets;
+mod writeback;
 
 pub use attributes::*;
 pub use files::*;
 pub use processes::*;
 pub use programs::*;
 pub use sockets::*;
+pub use writeback::*;

@@ -4,12 +4,17 @@ use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::SocketAddr;
 pub use std::os::unix::net::{UnixListener as Listener, UnixStream as Connection};
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec};
 
 use crate::sys::system::socket_path;
+
+pub fn can_listen(folder: &File, name: &str) -> bool {
+    socket_path(folder, name).and_then(SocketAddr::from_pathname).is_ok()
+}
 
 pub fn listen(folder: &File, name: &str) -> io::Result<Listener> {
     let path = socket_path(folder, name)?;
@@ -31,8 +36,11 @@ pub fn connect(folder: &File, name: &str) -> io::Result<Connection> {
 }
 
 pub fn set_timeout(connection: &Connection, time: Duration) -> io::Result<()> {
-    connection.set_read_timeout(Some(time))?;
-    connection.set_write_timeout(Some(time))
+    match connection.set_read_timeout(Some(time)).and_then(|()| connection.set_write_timeout(Some(time))) {
+        // macOS refuses once the other end has hung up. What that sent can still be read, and nothing can wait.
+        Err(cause) if cause.kind() == io::ErrorKind::InvalidInput => Ok(()),
+        outcome => outcome,
+    }
 }
 
 /// Waits at most `time` for any of `sources` to have something to read.

@@ -1,4 +1,4 @@
-//! The only unsafe code in ckpt: a safe function around each call of Windows that std lacks.
+//! The only unsafe code for Windows: a safe function around each call of Windows that std lacks.
 
 pub mod console;
 pub mod files;

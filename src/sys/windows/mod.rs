@@ -4,6 +4,7 @@
 
 #[expect(unsafe_code, reason = "std has no safe form of these calls")]
 mod calls;
+mod counters;
 mod files;
 mod folders;
 mod links;
@@ -11,6 +12,7 @@ mod processes;
 mod sockets;
 
 pub use super::no_watch::*;
+pub use counters::*;
 pub use files::*;
 pub use folders::*;
 pub use links::*;

@@ -8,6 +8,10 @@ pub enum Listener {}
 
 pub type Connection = io::Empty;
 
+pub fn can_listen(_folder: &File, _name: &str) -> bool {
+    false
+}
+
 pub fn listen(_folder: &File, _name: &str) -> io::Result<Listener> {
     Err(io::ErrorKind::Unsupported.into())
 }

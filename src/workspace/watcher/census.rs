@@ -8,14 +8,17 @@ use std::time::{Duration, Instant};
 use super::pace::Pace;
 use crate::model::{Actor, Moment};
 use crate::sys;
-use crate::sys::counters::{Counters, Description, Process};
+use crate::sys::counters::{self, Counters, Description, Process};
 
 /// Programs that write all the time and never save a file in a workspace: browsers, and those that
 /// adopt orphans and so inherit their counters. The system cuts a name at 15 bytes.
 #[rustfmt::skip]
-const NO_SUSPECTS: [&str; 14] = [
+const NO_SUSPECTS: [&str; 26] = [
     "brave", "chrome", "chromium", "chromium-browse", "firefox", "firefox-bin", "firefox-esr", "msedge", "opera",
     "vivaldi-bin", "docker-init", "init", "systemd", "tini",
+    // As macOS names them, and the two services that keep its settings and its search index.
+    "Brave Browser", "Brave Browser H", "Google Chrome", "Google Chrome H", "Microsoft Edge", "Microsoft Edge ",
+    "Safari", "com.apple.WebKi", "plugin-containe", "cfprefsd", "mdworker", "mdworker_shared",
 ];
 
 /// For this long, whatever a process does counts as a program having been run.
@@ -71,6 +74,7 @@ pub struct Census<'a> {
     members: HashMap<u32, Member>,
     strangers: HashMap<u32, Stranger>,
     own_program: Option<String>,
+    are_counters_partial: bool,
     /// Tests run side by side as one user, so a debug build can be told to suspect only the
     /// processes that work below one folder.
     neighbourhood: Option<PathBuf>,
@@ -93,6 +97,7 @@ impl<'a> Census<'a> {
             members: HashMap::new(),
             strangers: HashMap::new(),
             own_program: Process::open(std::process::id()).map(|(_, about)| about.program),
+            are_counters_partial: counters::are_partial(),
             neighbourhood: neighbourhood.map(PathBuf::from),
             read_at: Instant::now(),
             last_stretch: Duration::ZERO,
@@ -231,7 +236,7 @@ impl<'a> Census<'a> {
 
     fn read_member(&mut self, pid: u32) {
         let Some(member) = self.members.get_mut(&pid) else { return };
-        member.read();
+        member.read(self.are_counters_partial);
         if member.news.has_reaped {
             member.reaped_at = Some(self.read_at);
         }
@@ -256,6 +261,10 @@ impl<'a> Census<'a> {
 
     /// Finds the agent of a new process whose parent has ended already, as after `nohup server &`.
     fn agent_of_orphan(&self, pid: u32, born_after: Instant) -> Option<String> {
+        // On macOS every program of the desktop is a child of the first process.
+        if self.are_counters_partial {
+            return None;
+        }
         let orphan = &self.members[&pid].about;
         let adopter = self.members.get(&orphan.parent);
         let was_adopted =
@@ -290,7 +299,8 @@ impl<'a> Census<'a> {
         let ran_a_program =
             news.has_reaped || !member.is_agent && (news.is_new || news.is_gone || is_young_and_busy);
         let is_of_agent = member.agent.is_some();
-        let may_have_written = news.may_have_written && (is_of_agent || about.has_terminal);
+        let may_have_written =
+            news.may_have_written && (is_of_agent || about.has_terminal || self.are_counters_partial);
         let wrote_to_disk = news.moved.to_disk > 0 || may_have_written;
         // An agent draws its screen all the time. What its children wrote shows when it has waited for one.
         let wrote = news.moved.written > 0 && (!member.is_agent || news.has_reaped);
@@ -353,16 +363,29 @@ impl Member {
         }
     }
 
-    fn read(&mut self) {
+    fn read(&mut self, are_counters_partial: bool) {
+        let (before, had_ended) = (self.counters, self.about.has_ended);
+        let are_counters_known = self.read_counters();
+        if are_counters_partial {
+            // What a process wrote last is gone with it, and starting another program may reset its counters.
+            let News { is_new, is_gone, has_reaped, .. } = self.news;
+            let is_hidden = !are_counters_known && !had_ended;
+            self.news.may_have_written =
+                is_new || is_gone || has_reaped || is_hidden || self.counters.to_disk < before.to_disk;
+        }
+    }
+
+    /// Returns whether they could be read.
+    fn read_counters(&mut self) -> bool {
         let counters = self.process.counters();
         // Most processes sleep, and cost no more than this.
         if counters == Some(self.counters) && !self.is_agent {
             self.inherited = Counters::default();
-            return;
+            return true;
         }
         let Some(about) = self.process.describe().filter(|about| about.started == self.about.started) else {
             self.news.is_gone = true;
-            return;
+            return false;
         };
         self.news.has_reaped = about.children_mark != self.about.children_mark;
         let inherited = std::mem::take(&mut self.inherited);
@@ -377,5 +400,6 @@ impl Member {
             self.news.may_have_written = has_just_ended || self.news.has_reaped;
         }
         self.about = about;
+        counters.is_some()
     }
 }

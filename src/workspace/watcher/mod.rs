@@ -11,12 +11,15 @@
 //! A connection of the other kind says which agents have a claim, and so are to be observed.
 
 mod census;
+mod logbook;
 mod mounts;
 mod observer;
 mod pace;
 mod server;
 mod trail;
+mod trial;
 mod watches;
+mod without_events;
 
 use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader, Write};
@@ -26,20 +29,26 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 pub use server::{Hinting, serve};
+pub use without_events::observe;
 
 use crate::model::{Evidence, RelPath, SnapshotId, WorkspaceId};
-use crate::sys::socket::Connection;
+use crate::sys::socket::{Connection, Listener};
 use crate::sys::volume::Volume;
-use crate::sys::watch;
+use crate::sys::{counters, watch};
 
 /// Below this many files, a full scan is about as quick as asking.
 pub const WORTHWHILE_FILES: u64 = 2_000;
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// A watcher that takes longer to answer is passed over.
 const ANSWER_TIME: Duration = Duration::from_millis(500);
 
 /// Evidence cannot be had in another way, so one that observes is given longer.
 const OBSERVER_TIME: Duration = Duration::from_secs(3);
+
+/// No more files than this are sent to the disk at once.
+const MAX_WRITEBACKS: usize = 256;
 
 /// What a connection begins with. It has no tag, so that any version of a watcher can read a question.
 #[derive(Serialize, Deserialize)]
@@ -82,6 +91,8 @@ struct Confirmation {
     full: bool,
     /// It found so many files that hints pay.
     is_large: bool,
+    /// The files that it found changed, for a watcher that hears no events.
+    written: Vec<RelPath>,
 }
 
 /// Who has a claim on the workspace.
@@ -91,6 +102,8 @@ pub struct Claimants {
     pub agents: BTreeSet<String>,
     /// One of them runs a call that may write anywhere.
     pub is_command_running: bool,
+    /// The paths at which a watcher that hears no events is to see when they first change.
+    pub named: BTreeSet<RelPath>,
 }
 
 impl Claimants {
@@ -165,6 +178,7 @@ pub struct Watcher {
     pub dirty: Option<Vec<RelPath>>,
     /// Scans go by its word whenever it is certain.
     pub gives_hints: bool,
+    written: Vec<RelPath>,
 }
 
 impl Watcher {
@@ -190,7 +204,7 @@ impl Watcher {
             return None;
         };
         let dirty = dirty.map(|folders| folders.iter().map(|path| RelPath::from_text(path)).collect());
-        Some(Self { channel, dirty, gives_hints })
+        Some(Self { channel, dirty, gives_hints, written: Vec::new() })
     }
 
     /// Returns what it has seen since the last snapshot and until now, unless it has missed something.
@@ -199,14 +213,30 @@ impl Watcher {
         self.channel.receive()?
     }
 
+    /// Notes that the scan found new content in a file.
+    pub fn note_written(&mut self, file: &RelPath) {
+        if !watch::is_supported() && self.written.len() < MAX_WRITEBACKS {
+            self.written.push(file.clone());
+        }
+    }
+
     /// Says that `snapshot` holds all that was reported. If this is lost, the next scan is full.
     pub fn confirm(&mut self, snapshot: SnapshotId, visited: &[RelPath], full: bool, is_large: bool) {
         let visited = visited.iter().map(RelPath::to_string).collect();
-        self.channel.send(&FollowUp::Confirm(Confirmation { snapshot: snapshot.0, visited, full, is_large }));
+        let written = std::mem::take(&mut self.written);
+        let confirmation = Confirmation { snapshot: snapshot.0, visited, full, is_large, written };
+        self.channel.send(&FollowUp::Confirm(confirmation));
     }
 }
 
 /// Whether every write in `folder` would be reported on this system.
 pub fn can_watch(folder: &Path) -> bool {
-    watch::IS_SUPPORTED && Volume::at(folder) == Volume::Reliable
+    watch::is_supported() && Volume::at(folder) == Volume::Reliable
+}
+
+/// Whether a watcher at `address` could observe who writes in `folder`, with or without events.
+pub fn can_observe(folder: &Path, address: &Address) -> bool {
+    (watch::is_supported() || counters::are_partial())
+        && Volume::at(folder) == Volume::Reliable
+        && Listener::is_possible(&address.folder, &address.socket_name())
 }

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use super::Claimants;
 use super::census::Census;
 use super::trail::{Sighting, Trail};
+use super::{Claimants, MAX_WRITEBACKS};
 use crate::fail_point;
 use crate::model::{Evidence, Moment, RelPath, Touch};
 use crate::sys::counters;
@@ -19,7 +19,7 @@ const AFTER_EVENT: Duration = Duration::from_millis(5);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
 
 /// The time between readings while a command runs and no event comes.
-const TICK: Duration = Duration::from_millis(20);
+pub const TICK: Duration = Duration::from_millis(20);
 
 /// With no command running, a claim can stand for hours, so pauses are this many times longer.
 const SLOWER_AFTER_EVENT: u32 = 5;
@@ -29,9 +29,6 @@ const SLOWER_TICK: u32 = 25;
 const MOMENT_REACH: Duration = Duration::from_millis(25);
 /// A file that is moved in from elsewhere is taken to have been written within this time.
 const ARRIVAL_REACH: Duration = Duration::from_secs(1);
-
-/// No more files than this are sent to the disk at once.
-const MAX_WRITEBACKS: usize = 256;
 
 /// Who was at work between two readings.
 struct Stretch {

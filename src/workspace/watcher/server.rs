@@ -1,6 +1,7 @@
 //! The watcher's main loop.
 
 use std::collections::HashSet;
+use std::fs::File;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -15,7 +16,7 @@ use crate::sys::socket::Listener;
 use crate::sys::{Metadata, watch};
 
 /// It exits after this long without a scan, unless it observes an agent.
-const IDLE: Duration = Duration::from_secs(60 * 60);
+pub const IDLE: Duration = Duration::from_secs(60 * 60);
 
 /// Its answers are checked by a full scan once scans have paused this long,
 const PAUSE: Duration = Duration::from_secs(30);
@@ -23,7 +24,7 @@ const PAUSE: Duration = Duration::from_secs(30);
 const UNCHECKED: Duration = Duration::from_secs(10 * 60);
 
 /// How long a scan may take before it confirms.
-const SCAN_TIME: Duration = Duration::from_secs(120);
+pub const SCAN_TIME: Duration = Duration::from_secs(120);
 
 /// After events it rests this long, so that the kernel can merge a flood of them.
 const MERGE_TIME: Duration = Duration::from_millis(25);
@@ -76,13 +77,7 @@ pub fn serve(
     hinting: Hinting,
     check: impl Fn(),
 ) -> Result<()> {
-    if !watch::IS_SUPPORTED {
-        return Ok(());
-    }
-    let Some(_lock) = lock::acquire(&address.lock(), Access::Exclusive, Some(Instant::now() + LOCK_TIME))?
-    else {
-        return Ok(());
-    };
+    let Some(_lock) = become_the_watcher(address)? else { return Ok(()) };
     let mut server = Server::new(root, cookie, hinting)?;
     let listener =
         Listener::bind(&address.folder, &address.socket_name()).cannot("listen in", &address.folder)?;
@@ -248,7 +243,7 @@ impl<'a> Server<'a> {
     }
 
     fn confirm(&mut self, confirmation: &Confirmation, was_certain: bool) -> Result<Served> {
-        let Confirmation { snapshot, visited, full, is_large } = confirmation;
+        let Confirmation { snapshot, visited, full, is_large, .. } = confirmation;
         // Those that still exist were visited, and so are added again.
         self.watches.unwatched.clear();
         self.confirmed = None;
@@ -289,10 +284,15 @@ impl<'a> Server<'a> {
     }
 }
 
-fn time_until(time: Instant) -> Duration {
+/// Returns the lock that makes this process the workspace's watcher, unless another has it.
+pub fn become_the_watcher(address: &Address) -> Result<Option<File>> {
+    lock::acquire(&address.lock(), Access::Exclusive, Some(Instant::now() + LOCK_TIME))
+}
+
+pub fn time_until(time: Instant) -> Duration {
     time.saturating_duration_since(Instant::now())
 }
 
-fn inode_at(path: &Path) -> Option<u64> {
+pub fn inode_at(path: &Path) -> Option<u64> {
     Some(Metadata::at(path).ok()?.id.inode)
 }

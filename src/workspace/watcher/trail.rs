@@ -77,7 +77,7 @@ impl Trail {
             let are_one_burst = history.last - history.first <= BURST;
             paths.insert(path.clone(), Touches { all: history.touches.clone(), are_one_burst });
         }
-        Evidence { agents, moments, paths, throughout }
+        Evidence { agents, moments, paths, throughout, readings: None }
     }
 
     fn number_of(&mut self, moment: Moment) -> usize {

@@ -47,14 +47,20 @@ impl Agent {
         assert_eq!(code, "0\n", "the agent's command failed");
     }
 
+    /// Has the process itself run `line`, and waits for that.
+    #[track_caller]
+    pub fn run_itself(&mut self, line: &str) {
+        self.send(line);
+        self.wait();
+    }
+
     pub fn hook(&mut self, event: &str, mut payload: Value) {
         payload["hook_event_name"] = json!(event);
         payload["session_id"] = json!(format!("session-{}", self.shell.id()));
         payload["cwd"] = json!(self.dir);
         let input = payload.to_string();
         let input = shlex::try_quote(&input).unwrap();
-        self.send(&format!("printf %s {input} | CLAUDE_PID=$$ ckpt hook {}", self.name));
-        self.wait();
+        self.run_itself(&format!("printf %s {input} | CLAUDE_PID=$$ ckpt hook {}", self.name));
     }
 
     pub fn prompt(&mut self) {

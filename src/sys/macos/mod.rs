@@ -1,11 +1,22 @@
 //! What macOS does in its own way.
 
+#[expect(
+    unsafe_code,
+    reason = "the crates with a safe form of these calls lack the counters, or need bindgen"
+)]
+mod calls;
+mod counters;
+
+use std::ffi::OsString;
 use std::fs::File;
 use std::io;
+use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, Stat, StatFs};
 use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System};
+
+pub use counters::*;
 
 pub use super::no_watch::*;
 use super::process::Ancestor;
@@ -75,9 +86,8 @@ pub fn give_name(_file: &File, _path: &Path) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
-/// Only the watcher has a socket.
-pub fn socket_path(_folder: &File, _name: &str) -> io::Result<PathBuf> {
-    Err(io::ErrorKind::Unsupported.into())
+pub fn socket_path(folder: &File, name: &str) -> io::Result<PathBuf> {
+    Ok(PathBuf::from(OsString::from_vec(rustix::fs::getpath(folder)?.into_bytes())).join(name))
 }
 
 pub fn volume_kind(about: &StatFs) -> Volume {
