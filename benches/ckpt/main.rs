@@ -23,8 +23,8 @@ use std::path::PathBuf;
 
 const USUAL: [&str; 8] =
     ["flask", "django", "linux", "transcripts", "hooks", "history", "storage", "checkpoints"];
-const ON_REQUEST: [&str; 8] =
-    ["ignored", "wide", "huge", "ownership", "data", "databases", "timeline", "choosing"];
+const ON_REQUEST: [&str; 9] =
+    ["forget", "ignored", "wide", "huge", "ownership", "data", "databases", "timeline", "choosing"];
 
 fn main() {
     let mut suites: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
@@ -55,6 +55,7 @@ fn main() {
             "databases" => databases::run(scratch),
             "timeline" => timeline::run(scratch),
             "choosing" => choosing::run(&downloaded("django"), scratch),
+            "forget" => storage::run_forget(scratch),
             "storage" => storage::run(&downloaded("django"), scratch),
             _ => panic!("there is no suite {suite}; choose from {USUAL:?} and {ON_REQUEST:?}"),
         }

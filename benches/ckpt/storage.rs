@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Stdio;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::commands::replace_lines;
 use crate::contenders::{Contender, Git};
@@ -16,6 +16,13 @@ pub fn run(django: &Path, scratch: &Path) {
     small_edits(django, &scratch.join("edits"));
     big_file(&scratch.join("big"));
     expiry(&scratch.join("expiry"));
+    forget_rows(&scratch.join("forget"));
+}
+
+/// Only the rows about `forget`.
+pub fn run_forget(scratch: &Path) {
+    println!("| | |\n|---|---|");
+    forget_rows(scratch);
 }
 
 fn event(desk: &Desk, event: &str) -> f64 {
@@ -89,25 +96,71 @@ fn expiry(root: &Path) {
     let expired = db.execute(long_ago, ["2000-01-01T00:00:00.000Z"]).unwrap();
     let count = || db.query_row("SELECT count(*) FROM sessions", [], |row| row.get::<_, i64>(0)).unwrap();
     event(&desk, "prompt");
-    let (all, mut slowest) = (count(), 0.0f64);
-    settle();
-    let took = time(|| {
-        let mut cleanup = desk
-            .command(&*CKPT, ["cleanup", "--yes"])
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .spawn()
-            .unwrap();
-        while cleanup.try_wait().unwrap().is_none() {
-            slowest = slowest.max(event(&desk, "prompt"));
-            std::thread::sleep(std::time::Duration::from_millis(50));
-        }
-        assert!(cleanup.wait().unwrap().success());
-    });
+    let all = count();
+    let Meanwhile { took, slowest, .. } = beside_prompts(&desk, "cleanup --yes");
     assert_eq!(all - count(), expired as i64);
     println!(
         "| Deleting {expired} of {all} sessions, with half a million messages | {} |\n| The slowest prompt meanwhile | {} |",
         duration(took),
         duration(slowest)
     );
+}
+
+/// Forgets a text, a path and a session in a store of 1 GB: a long history, and files that do not compress.
+fn forget_rows(root: &Path) {
+    const SECRET: &str = "zq7-Xv93kfPw2mRt8bLc";
+    let (desk, mut random) = (Desk::new(root, None), fastrand::Rng::with_seed(1));
+    history::build(&CKPT, &desk.home, &desk.dir);
+    let database = desk.store().join("ckpt.db");
+    let mut bytes = vec![0; 1_000_000];
+    for index in disk_megabytes(&database) as usize..1_020 {
+        random.fill(&mut bytes);
+        fs::write(desk.dir.join(format!("{index}.bin")), &bytes).unwrap();
+    }
+    fs::write(desk.dir.join("key.pem"), "a key").unwrap();
+    desk.ckpt("record", json!({"event": "prompt", "session": "leak", "text": SECRET}).to_string());
+    desk.ckpt("cleanup --yes", "");
+    event(&desk, "prompt");
+    for (what, subject) in
+        [("a text", &*format!("--text {SECRET}")), ("a path", "--path key.pem"), ("a session", "leak")]
+    {
+        let size = disk_megabytes(&database);
+        let Meanwhile { took, slowest, prompts, unprotected } =
+            beside_prompts(&desk, &format!("forget {subject} --yes"));
+        println!(
+            "| `forget` of {what} in a store of {size:.0} MB | {}; the slowest of {prompts} prompts took {}, and {unprotected} were unprotected |",
+            duration(took),
+            duration(slowest)
+        );
+    }
+}
+
+#[derive(Default)]
+struct Meanwhile {
+    took: f64,
+    slowest: f64,
+    prompts: usize,
+    unprotected: usize,
+}
+
+/// Runs a command while a prompt comes every 50 ms, each after an edit.
+fn beside_prompts(desk: &Desk, line: &str) -> Meanwhile {
+    let prompt = json!({"event": "prompt", "session": "bench", "text": "Make the change"}).to_string();
+    let mut seen = Meanwhile::default();
+    settle();
+    seen.took = time(|| {
+        let mut command = desk.command(&*CKPT, line.split(' '));
+        let mut child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        while child.try_wait().unwrap().is_none() {
+            seen.prompts += 1;
+            fs::write(desk.dir.join("count"), seen.prompts.to_string()).unwrap();
+            let mut answer = String::new();
+            seen.slowest = seen.slowest.max(time(|| answer = desk.ckpt("record", &prompt)));
+            let answer: Value = serde_json::from_str(&answer).unwrap();
+            seen.unprotected += usize::from(!answer["unprotected"].is_null());
+            std::thread::sleep(std::time::Duration::from_millis(50));
+        }
+        assert!(child.wait().unwrap().success());
+    });
+    seen
 }

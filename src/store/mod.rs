@@ -86,6 +86,7 @@ impl Store {
             return action(&Tx { db: &self.db, clock: self.clock });
         }
         let transaction = Transaction::new_unchecked(&self.db, TransactionBehavior::Immediate)?;
+        upkeep::rewrite::heed(&transaction)?;
         let value = action(&Tx { db: &transaction, clock: self.clock })?;
         fail_point::reach();
         transaction.commit()?;

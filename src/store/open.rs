@@ -151,6 +151,8 @@ pub(super) fn migrate(db: &mut Db) -> Result<()> {
         "PRAGMA page_size = 4096; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;
          PRAGMA foreign_keys = OFF",
     )?;
+    // `forget` does not write the schema's own pages anew, so they must not inherit bytes of old rows.
+    db.execute_batch("PRAGMA secure_delete = ON")?;
     fail_point::reach();
     migrations::runner().set_grouped(true).run(db).map_err(StoreError::Migration)?;
     fail_point::reach();

@@ -12,8 +12,9 @@ use crate::history::search;
 use crate::model::{BlobId, SnapshotId, When, WorkspaceId};
 use crate::store::content::FRAME_BYTES;
 use crate::store::upkeep::content::{self, Frame, Freed};
+use crate::store::upkeep::rewrite::Rewrite;
 use crate::store::upkeep::{Memo, removal, space};
-use crate::store::{reader, snapshots};
+use crate::store::{Tx, reader, snapshots};
 use crate::sys;
 
 /// How many plain bytes are compressed between two writes, which bounds the memory.
@@ -38,6 +39,9 @@ impl<'a> Compactor<'a> {
         let store = &self.base.store;
         Bundler::new(self.base).remove_stale_scratch()?;
         let is_forgetting = Memo::Forgetting.is_set(&store.db)?;
+        if is_forgetting {
+            self.rewrite(Rewrite::of_no_table)?;
+        }
 
         // One busy workspace is no reason to leave the others as they are.
         let mut trimmed = Ok(());
@@ -199,15 +203,24 @@ impl<'a> Compactor<'a> {
     /// Leaves no trace of deleted rows in the database's pages or in its log.
     fn wipe(&self) -> Result<()> {
         let store = &self.base.store;
-        let needed = 2 * space::size(&store.db)?;
+        let size = space::size(&store.db)?;
+        let needed = size + size.min(ROOM_TO_PACK);
         if sys::free_bytes(&store.dir)? < needed {
             return Err(UpkeepError::NoRoomToWipe { needed }.into());
         }
-        store.as_long_write(|| space::rewrite(&store.db))?;
+        self.rewrite(Rewrite::of_all_tables)?;
         if !store.truncate_wal()? {
             return Err(UpkeepError::HeldByReader.into());
         }
-        store.write(|tx| Memo::Forgetting.clear(tx))
+        store.write(|tx| {
+            Memo::Rewriting.clear(tx)?;
+            Memo::Forgetting.clear(tx)
+        })
+    }
+
+    fn rewrite(&self, start: fn(&Tx) -> Result<Rewrite>) -> Result<()> {
+        let mut rewrite = self.base.store.write(start)?;
+        self.pacer.repeat(Guard::Nobody, |tx| rewrite.advance(tx))
     }
 }
 

@@ -5,8 +5,9 @@
 use std::collections::BTreeSet;
 
 use rusqlite::functions::FunctionFlags;
-use rusqlite::params;
+use rusqlite::{params, params_from_iter};
 
+use super::table::{Key, Table};
 use crate::error::Result;
 use crate::model::{BlobId, RelPath, State, Workspace, WorkspaceId};
 use crate::store::columns::STATE;
@@ -30,21 +31,65 @@ impl Text {
         Self { table, column, is_cleared: true }
     }
 
-    fn count(&self, db: &Db) -> Result<usize> {
-        count(db, self.table, self.column)
-    }
-
-    fn redact(&self, tx: &Tx) -> Result<usize> {
-        let Self { table, column, is_cleared } = self;
-        let value = if *is_cleared { "NULL".to_owned() } else { format!("redacted({column})") };
-        tx.run(&format!("UPDATE {table} SET {column} = {value} WHERE redacted({column}) IS NOT NULL"), [])
+    fn find(&'static self, db: &Db) -> Result<Rows> {
+        let table = Table::named(db, self.table)?;
+        let sql =
+            format!("SELECT {} FROM {} WHERE redacted({}) IS NOT NULL", table.key(), self.table, self.column);
+        let keys = db.all(&sql, [], |row| table.read_key(row))?;
+        Ok(Rows { text: self, table, keys })
     }
 }
 
-const MESSAGES: Text = Text::redacted("messages", "text");
+/// The rows that hold the text in one column.
+struct Rows {
+    text: &'static Text,
+    table: Table,
+    keys: Vec<Key>,
+}
+
+impl Rows {
+    /// Returns how many still held it.
+    fn redact(&self, tx: &Tx) -> Result<usize> {
+        let Text { table, column, is_cleared } = self.text;
+        let value = if *is_cleared { "NULL".to_owned() } else { format!("redacted({column})") };
+        let sql = format!(
+            "UPDATE {table} SET {column} = {value} WHERE ({}) = ({}) AND redacted({column}) IS NOT NULL",
+            self.table.key(),
+            self.table.key_parameters()
+        );
+        self.keys.iter().map(|key| tx.run(&sql, params_from_iter(key))).sum()
+    }
+}
+
+/// The rows that hold the text. Finding them reads every row, so it is done while nobody waits.
+pub struct Holders {
+    messages: Rows,
+    others: Vec<Rows>,
+}
+
+impl Holders {
+    pub fn find(db: &Db) -> Result<Self> {
+        let others = TEXTS.iter().map(|text| text.find(db)).collect::<Result<_>>()?;
+        Ok(Self { messages: MESSAGES.find(db)?, others })
+    }
+
+    /// Returns how many are messages, and how many other rows.
+    pub fn count(&self) -> (usize, usize) {
+        (self.messages.keys.len(), self.others.iter().map(|rows| rows.keys.len()).sum())
+    }
+
+    /// Replaces the text in them, and counts as [`Self::count`] does.
+    pub fn redact(&self, tx: &Tx) -> Result<(usize, usize)> {
+        crate::store::refs::forget_stamps(tx)?;
+        let others = self.others.iter().map(|rows| rows.redact(tx)).sum::<Result<_>>()?;
+        Ok((self.messages.redact(tx)?, others))
+    }
+}
+
+static MESSAGES: Text = Text::redacted("messages", "text");
 
 /// All the others.
-const TEXTS: [Text; 14] = [
+static TEXTS: [Text; 14] = [
     Text::redacted("prompts", "text"),
     Text::redacted("steps", "summary"),
     Text::redacted("steps", "outside"),
@@ -92,38 +137,18 @@ pub fn look_for(db: &Db, redact: impl Fn(&str) -> Option<String> + Send + 'stati
     })?)
 }
 
-/// Returns how many messages hold the text, and how many other rows.
-pub fn count_texts(db: &Db) -> Result<(usize, usize)> {
-    let mut others = 0;
-    for text in &TEXTS {
-        others += text.count(db)?;
-    }
-    Ok((MESSAGES.count(db)?, others))
-}
-
 /// Describes the places where the text has to stay.
 pub fn names_that_hold_it(db: &Db) -> Result<Vec<&'static str>> {
     let mut holding = Vec::new();
-    for name in &NAMES {
-        if count(db, name.table, name.column)? > 0 {
-            holding.push(name.description);
+    for Name { table, column, description } in &NAMES {
+        if db.value(
+            &format!("SELECT EXISTS (SELECT 1 FROM {table} WHERE redacted({column}) IS NOT NULL)"),
+            [],
+        )? {
+            holding.push(*description);
         }
     }
     Ok(holding)
-}
-
-fn count(db: &Db, table: &str, column: &str) -> Result<usize> {
-    db.value::<u32>(&format!("SELECT count(redacted({column})) FROM {table}"), []).map(|rows| rows as usize)
-}
-
-/// Replaces the text in every row that holds it, and counts them as [`count_texts`] does.
-pub fn redact_texts(tx: &Tx) -> Result<(usize, usize)> {
-    crate::store::refs::forget_stamps(tx)?;
-    let mut others = 0;
-    for text in &TEXTS {
-        others += text.redact(tx)?;
-    }
-    Ok((MESSAGES.redact(tx)?, others))
 }
 
 /// Whether a blob is a line of an agent's transcript.
@@ -151,27 +176,36 @@ pub fn files_with(db: &Db, blob: BlobId) -> Result<Vec<(Workspace, RelPath)>> {
     )
 }
 
-/// Returns each state that a workspace's timeline has for the paths that are `wanted`.
-pub fn states(
+/// Returns the paths in a workspace's timeline that are `wanted`.
+pub fn paths(
     db: &Db,
     workspace: WorkspaceId,
     wanted: impl Fn(&RelPath) -> bool,
-) -> Result<Vec<(RelPath, State)>> {
-    let mut found = Vec::new();
+) -> Result<BTreeSet<RelPath>> {
+    let mut found = BTreeSet::new();
     db.each(
-        "SELECT path, mode, blob, left_out FROM versions WHERE workspace_id = ?1
-         UNION SELECT path, old_mode, old_blob, old_left_out FROM changes WHERE workspace_id = ?1
-         UNION SELECT path, new_mode, new_blob, new_left_out FROM changes WHERE workspace_id = ?1",
+        "SELECT DISTINCT path FROM versions WHERE workspace_id = ?1
+         UNION ALL SELECT DISTINCT path FROM changes WHERE workspace_id = ?1",
         [workspace],
         |row| {
-            let path = row.get("path")?;
-            if wanted(&path) {
-                found.push((path, STATE.read(row)?));
-            }
+            found.extend(Some(row.get("path")?).filter(&wanted));
             Ok(())
         },
     )?;
     Ok(found)
+}
+
+/// Returns each state that a workspace's timeline has for a path.
+pub fn states(db: &Db, workspace: WorkspaceId, path: &RelPath) -> Result<Vec<State>> {
+    db.all(
+        "SELECT mode, blob, left_out FROM versions WHERE workspace_id = ?1 AND path = ?2
+         UNION SELECT old_mode, old_blob, old_left_out FROM changes INDEXED BY changes_by_path
+            WHERE workspace_id = ?1 AND path = ?2
+         UNION SELECT new_mode, new_blob, new_left_out FROM changes INDEXED BY changes_by_path
+            WHERE workspace_id = ?1 AND path = ?2",
+        params![workspace, path],
+        |row| STATE.read(row),
+    )
 }
 
 /// Marks a path as forgotten wherever it had this content, or was a folder if there is none.

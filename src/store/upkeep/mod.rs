@@ -5,7 +5,9 @@ pub mod eviction;
 pub mod forget;
 pub mod removal;
 pub mod reserve;
+pub mod rewrite;
 pub mod space;
+mod table;
 pub mod timeline;
 
 use rusqlite::params;
@@ -28,6 +30,8 @@ pub enum Memo {
     Limits,
     /// Set from the start of a `forget` until no trace is left.
     Forgetting,
+    /// Set while a `forget` writes the tables anew.
+    Rewriting,
     /// The oldest blob of the captures that were dropped, until their content is freed.
     Dropped,
     /// The size of the store when a sweep last measured the data in it.
@@ -44,6 +48,7 @@ impl Memo {
             Self::Notice => "notice".into(),
             Self::Limits => "limits".into(),
             Self::Forgetting => "forgetting".into(),
+            Self::Rewriting => "rewriting".into(),
             Self::Dropped => "dropped".into(),
             Self::SweptAtSize => "swept_at_size".into(),
             Self::Compacted(workspace) => format!("compacted {workspace}"),

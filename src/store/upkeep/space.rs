@@ -80,14 +80,3 @@ pub fn shrink(tx: &Tx) -> Result<bool> {
     let freed: Vec<()> = tx.all("PRAGMA incremental_vacuum(8)", [], |_| Ok(()))?;
     Ok(!freed.is_empty())
 }
-
-/// Writes the whole database anew. Nothing else rids its pages of rows that once passed through them.
-///
-/// SQLite does this only outside a transaction.
-pub fn rewrite(db: &Db) -> Result<()> {
-    // The copy that VACUUM makes would otherwise be held in memory.
-    db.execute_batch("PRAGMA temp_store = FILE")?;
-    let result = db.execute_batch("VACUUM");
-    db.execute_batch("PRAGMA temp_store = MEMORY")?;
-    Ok(result?)
-}

@@ -20,7 +20,7 @@ use crate::workspace::rules::Patterns;
 /// Whether a glob matches a path that the store knows, or was forgotten before.
 pub fn is_known(db: &Db, workspace: &Workspace, glob: &RelPath) -> Result<bool> {
     let patterns = Patterns::from_lines([glob]).for_names_in(&workspace.path);
-    Ok(!forget::states(db, workspace.id, |path| patterns.covers(path))?.is_empty()
+    Ok(!forget::paths(db, workspace.id, |path| patterns.covers(path))?.is_empty()
         || workspaces::marked(db, workspace.id, Mark::Forgotten)?.contains(glob))
 }
 
@@ -30,14 +30,28 @@ pub fn survey(db: &Db, workspace: &Workspace, glob: &RelPath) -> Result<Forgotte
         return Err(ForgetError::NoMatch { workspace: workspace.path.clone(), glob: glob.clone() }.into());
     }
     let patterns = Patterns::from_lines([glob]).for_names_in(&workspace.path);
+    describe(db, workspace, &patterns, &paths_to_forget(db, workspace, &patterns)?)
+}
+
+/// Returns the paths that `patterns` cover, and those that they would if they were folders.
+fn paths_to_forget(db: &Db, workspace: &Workspace, patterns: &Patterns) -> Result<BTreeSet<RelPath>> {
+    forget::paths(db, workspace.id, |path| patterns.covers(path) || patterns.selects(path, true))
+}
+
+fn describe(
+    db: &Db,
+    workspace: &Workspace,
+    patterns: &Patterns,
+    paths: &BTreeSet<RelPath>,
+) -> Result<Forgotten> {
     let mut versions = Vec::new();
-    for (path, state) in forget::states(db, workspace.id, |path| patterns.covers(path))? {
-        if let Some(blob) = state.blob() {
-            versions.push(Version { workspace: workspace.clone(), path, blob });
+    for path in paths.iter().filter(|path| patterns.covers(path)) {
+        for blob in forget::states(db, workspace.id, path)?.into_iter().filter_map(|state| state.blob()) {
+            versions.push(Version { workspace: workspace.clone(), path: path.clone(), blob });
         }
     }
     let blobs = versions.iter().map(|version| version.blob).collect();
-    let copies = copies_elsewhere(db, workspace.id, &patterns, blobs)?;
+    let copies = copies_elsewhere(db, workspace.id, patterns, blobs)?;
 
     let mut plan = Forgotten { files: report::by_file(versions), ..Forgotten::default() };
     for file in &mut plan.files {
@@ -74,9 +88,12 @@ fn copies_elsewhere(
 pub fn forget(base: &Base, workspace: &Workspace, glob: &RelPath) -> Result<Forgotten> {
     let locked = LockedWorkspace::new(base, workspace, Some(Instant::now() + LOCK_TIME))?;
     stages::check_no_rewind_is_open(&base.store.db, workspace)?;
-    let done = survey(&base.store.db, workspace, glob)?;
+    let patterns = Patterns::from_lines([glob]).for_names_in(&workspace.path);
+    let paths = paths_to_forget(&base.store.db, workspace, &patterns)?;
+    let done = describe(&base.store.db, workspace, &patterns, &paths)?;
     base.store.write_durably(|tx| {
-        remove(tx, workspace, glob)?;
+        remove(tx, workspace, &patterns, &paths)?;
+        workspaces::mark(tx, workspace.id, Mark::Forgotten, glob)?;
         stages::note_removal(tx, &[workspace])
     })?;
     drop(locked);
@@ -84,18 +101,26 @@ pub fn forget(base: &Base, workspace: &Workspace, glob: &RelPath) -> Result<Forg
     Ok(done)
 }
 
-fn remove(tx: &Tx, workspace: &Workspace, glob: &RelPath) -> Result<()> {
-    let patterns = Patterns::from_lines([glob]).for_names_in(&workspace.path);
-    let may_match = |path: &RelPath| patterns.covers(path) || patterns.selects(path, true);
-    for (path, state) in forget::states(tx, workspace.id, may_match)? {
+fn remove(tx: &Tx, workspace: &Workspace, patterns: &Patterns, paths: &BTreeSet<RelPath>) -> Result<()> {
+    for path in paths {
+        if patterns.selects(path, true) {
+            listings::remove_tree(tx, workspace.id, path)?;
+        }
         if path.ancestors().any(|folder| patterns.selects(&folder, true)) {
-            forget::erase_path(tx, workspace.id, &path)?;
-        } else if state.mode().is_some() && patterns.selects(&path, state.is_folder()) {
-            forget::forget_content(tx, workspace.id, &path, state.blob())?;
+            forget::erase_path(tx, workspace.id, path)?;
+            continue;
+        }
+        for state in forget::states(tx, workspace.id, path)? {
+            if state.mode().is_some() && patterns.selects(path, state.is_folder()) {
+                forget::forget_content(tx, workspace.id, path, state.blob())?;
+            }
         }
     }
-    workspaces::mark(tx, workspace.id, Mark::Forgotten, glob)?;
-    listings::remove_tree(tx, workspace.id, &RelPath::ROOT)
+    if workspace.is_outside() {
+        // Its folders have no versions, so the listings of those that are forgotten were not found.
+        return listings::remove_tree(tx, workspace.id, &RelPath::ROOT);
+    }
+    stages::have_looked_at_again(tx, workspace, paths)
 }
 
 /// Lifts the glob that was typed in `dir`, and returns it.

@@ -7,10 +7,10 @@ use super::search::Search;
 use super::stages;
 use crate::base::Base;
 use crate::error::Result;
-use crate::model::{Mark, RelPath, Workspace};
+use crate::model::{Mark, Workspace};
 use crate::record::catch_up::TranscriptReader;
-use crate::store::upkeep::forget;
-use crate::store::{Db, Tx, content, listings, reader, workspaces};
+use crate::store::upkeep::forget::{self, Holders};
+use crate::store::{Db, Tx, content, reader, workspaces};
 use crate::sys::Folder;
 use crate::sys::lock::Access;
 use crate::upkeep::error::ForgetError;
@@ -27,7 +27,7 @@ pub fn survey(base: &Base, search: &mut Search) -> Result<Forgotten> {
     let db = &base.store.db;
     search_everything(base, search)?;
     let mut plan = survey_content(db, search)?;
-    let (messages, other_rows) = forget::count_texts(db)?;
+    let (messages, other_rows) = Holders::find(db)?.count();
     plan.messages = messages;
     plan.other_rows = other_rows;
     for name in forget::names_that_hold_it(db)? {
@@ -98,14 +98,17 @@ pub fn workspaces_of(files: &[File]) -> Vec<&Workspace> {
 }
 
 fn remove_under_lock(base: &Base, search: &mut Search) -> Result<Forgotten> {
+    // A row that gains the text after this is found by the search at the end of the pass.
+    let holders = Holders::find(&base.store.db)?;
+    search.carry_on(base)?;
     // This keeps out the scans and rewinds of every workspace, as any may have gained the text.
     let _content = base.lock_content(Access::Exclusive, Some(Instant::now() + LOCK_TIME))?;
     search.carry_on(base)?;
-    base.store.as_long_write(|| base.store.write_durably(|tx| remove(tx, search)))
+    base.store.as_long_write(|| base.store.write_durably(|tx| remove(tx, search, &holders)))
 }
 
 /// Takes the text out of every row, and returns where it was.
-fn remove(tx: &Tx, search: &Search) -> Result<Forgotten> {
+fn remove(tx: &Tx, search: &Search, holders: &Holders) -> Result<Forgotten> {
     let mut done = survey_content(tx, search)?;
     let touched = workspaces_of(&done.files);
     for workspace in &touched {
@@ -114,7 +117,7 @@ fn remove(tx: &Tx, search: &Search) -> Result<Forgotten> {
     remove_from_files(tx, search, &done.files)?;
     remove_from_lines(tx, search)?;
     stages::note_removal(tx, &touched)?;
-    let (messages, other_rows) = forget::redact_texts(tx)?;
+    let (messages, other_rows) = holders.redact(tx)?;
     done.messages = messages;
     done.other_rows = other_rows;
     Ok(done)
@@ -128,8 +131,7 @@ fn remove_from_files(tx: &Tx, search: &Search, files: &[File]) -> Result<()> {
         for (workspace, path) in forget::files_with(tx, blob)? {
             let was_current = forget::forget_content(tx, workspace.id, &path, Some(blob))?;
             if was_current {
-                // The stat cache vouches for the current version, which is gone.
-                listings::remove_tree(tx, workspace.id, &RelPath::ROOT)?;
+                stages::have_looked_at_again(tx, &workspace, [&path])?;
             }
         }
     }
@@ -137,11 +139,12 @@ fn remove_from_files(tx: &Tx, search: &Search, files: &[File]) -> Result<()> {
 }
 
 fn remove_from_lines(tx: &Tx, search: &Search) -> Result<()> {
+    let mut frames = reader::Cache::default();
     for blob in search.whole_or_cut() {
         if !forget::is_line(tx, blob)? {
             continue;
         }
-        let replacement = match search.secret().redact_line(&reader::get(tx, blob)?) {
+        let replacement = match search.secret().redact_line(&frames.get_or_empty(tx, Some(blob))?) {
             Some(line) => Some(content::put(tx, line)?),
             // Without its line, an entry is resumed from its message.
             None => None,

@@ -135,7 +135,7 @@ fn forget_and_cleanup_finish_beside_a_busy_agent_that_stays_protected() {
 }
 
 #[test]
-fn a_prompt_outwaits_the_rewriting_of_a_large_store() {
+fn a_prompt_outwaits_the_removal_of_a_text_that_is_everywhere() {
     let project = Project::new();
     project.turn("s", "first", "true");
     let announcement = File::create(project.store().join("long-write.lock")).unwrap();
@@ -153,4 +153,83 @@ fn a_prompt_outwaits_the_rewriting_of_a_large_store() {
     drop(writer);
     assert_eq!(prompt.join().unwrap().ok().stderr, "");
     assert_eq!(project.column("SELECT number FROM checkpoints WHERE snapshot_id IS NOT NULL"), ["1", "2"]);
+}
+
+/// Has session `kept` say much, and `gone` the secret in between. The rows grow, and so move between pages.
+#[cfg(unix)]
+fn fill_with_messages(project: &Project) {
+    let sql = format!(
+        "WITH RECURSIVE numbers (n) AS (SELECT 100 UNION ALL SELECT n + 1 FROM numbers WHERE n < 60000)
+         INSERT INTO messages (session_id, seq, role, active, copied, created_at, text)
+         SELECT session_id, -n, 'tool', 0, 0, '2027-01-01T00:00:00.000Z', iif(key = 'gone', '{SECRET}', n)
+         FROM numbers JOIN transcripts ON key = iif(n % 100, 'kept', 'gone');
+         UPDATE messages SET text = text || format('%*s', id * 7919 % 300, '') WHERE seq < 0"
+    );
+    project.db().execute_batch(&sql).unwrap();
+}
+
+#[test]
+#[cfg(unix)]
+fn whole_turns_are_recorded_while_forget_stands_still_in_the_middle_of_its_rewrite() {
+    use rustix::process::{Pid, Signal, kill_process};
+
+    for line in ["forget gone --yes", &format!("forget --text {SECRET} --yes"), "forget --path key --yes"] {
+        let project = Project::new();
+        project.write("key", "the-key-itself");
+        project.turn("gone", "leak", "true");
+        project.turn("kept", "work", "rm key");
+        fill_with_messages(&project);
+        let kept = "SELECT count(*) FROM messages WHERE seq < 0 AND CAST(text AS INTEGER) = -seq";
+        let messages = project.number(kept);
+
+        let mut forgetting = start(&project, line);
+        let signal = |child: &Child, signal| kill_process(Pid::from_child(child), signal).unwrap();
+        let mut db = project.db();
+        db.busy_handler(Some(|_| {
+            std::thread::yield_now();
+            true
+        }))
+        .unwrap();
+        let mut turns = Vec::new();
+        while turns.len() < 8 && forgetting.try_wait().unwrap().is_none() {
+            // While the test has the lock, `forget` is between two of its transactions.
+            db.execute_batch("BEGIN IMMEDIATE").unwrap();
+            let twin = "SELECT 1 FROM sqlite_schema WHERE name = 'rewrite_twin'";
+            let is_rewriting = db.prepare(twin).unwrap().exists([]).unwrap();
+            if is_rewriting {
+                signal(&forgetting, Signal::STOP);
+            }
+            db.execute_batch("COMMIT").unwrap();
+            if is_rewriting {
+                turns.push(project.turn("kept", "go on", &format!("echo {} > count", turns.len())));
+                signal(&forgetting, Signal::CONT);
+            }
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        drop(db);
+        finish(forgetting);
+
+        assert!(!turns.is_empty(), "{line}");
+        assert!(!holds(&project, if line.contains("--path") { "the-key-itself" } else { SECRET }), "{line}");
+        assert_eq!(project.number(kept), messages);
+        for (count, checkpoint) in turns.iter().enumerate() {
+            project.ckpt(&format!("show kept@{checkpoint}.end:count")).ok().says(&count.to_string());
+        }
+        assert_eq!(project.number("SELECT count(*) FROM sqlite_schema WHERE name LIKE '%twin%'"), 0);
+        project.ckpt("check").ok();
+    }
+}
+
+#[test]
+fn the_prompt_after_a_forget_need_not_read_the_other_files_again() {
+    let project = Project::new();
+    project.sh(&format!("mkdir code keys; echo 1 > code/a; echo 2 > keys/b; echo {SECRET} > key"));
+    project.turn("s", "work", "true");
+    let listing = || project.column("SELECT hex(data) FROM listings WHERE path = 'code'");
+    let before = listing();
+    assert_eq!(before.len(), 1);
+    for line in ["forget --path keys/ --yes", &format!("forget --text {SECRET} --yes")] {
+        project.ckpt(line).ok();
+        assert_eq!(listing(), before, "{line}");
+    }
 }
