@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use chrono::{DateTime, Local, NaiveDateTime, SecondsFormat, TimeDelta, Utc};
+use chrono::{DateTime, Datelike, Local, NaiveDateTime, SecondsFormat, TimeDelta, Utc};
 
 /// A moment in UTC.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -17,12 +17,17 @@ impl Time {
 
     /// Reads RFC 3339 text.
     pub fn parse(text: &str) -> Option<Self> {
-        DateTime::parse_from_rfc3339(text).ok().map(|time| Self(time.to_utc()))
+        DateTime::parse_from_rfc3339(text).ok().and_then(|time| Self::in_calendar(time.to_utc()))
     }
 
     /// Reads a count of milliseconds since 1970.
     pub(crate) fn of_millis(millis: i64) -> Option<Self> {
-        DateTime::from_timestamp_millis(millis).map(Self)
+        DateTime::from_timestamp_millis(millis).and_then(Self::in_calendar)
+    }
+
+    /// Only a year of four digits can be stored, and read back.
+    fn in_calendar(time: DateTime<Utc>) -> Option<Self> {
+        (0..=9999).contains(&time.year()).then_some(Self(time))
     }
 
     /// The milliseconds since 1970.
@@ -37,7 +42,7 @@ impl Time {
 
     /// This much later, or `None` beyond the calendar.
     pub fn plus(self, duration: Duration) -> Option<Self> {
-        self.0.checked_add_signed(TimeDelta::from_std(duration).ok()?).map(Self)
+        self.0.checked_add_signed(TimeDelta::from_std(duration).ok()?).and_then(Self::in_calendar)
     }
 
     /// This much earlier, or `None` beyond the calendar.
