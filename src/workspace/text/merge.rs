@@ -96,18 +96,18 @@ fn line_ending(versions: &[&[u8]]) -> &'static [u8] {
 }
 
 fn merge_lines(base: &[u8], ours: &[u8], theirs: &[u8], favoured: Option<Side>) -> Option<Merged> {
-    let merge = TextMerge::from_lines(base, ours, theirs);
+    // The library ends a line at a lone CR too, and would put a new line together from parts of two.
+    let escaped = [base, ours, theirs].map(|text| text.replace("\\", r"\\").replace("\r", r"\r"));
+    let merge = TextMerge::from_lines(&escaped[0][..], &escaped[1][..], &escaped[2][..]);
+    let [base, ours, theirs] = [base, ours, theirs].map(lines);
     let mut merged = Merged { bytes: Vec::new(), is_adjacent: false };
     for region in merge.regions() {
-        let ours: Vec<&[u8]> = region.ours_range().filter_map(|index| merge.ours_line(index)).collect();
-        let theirs: Vec<&[u8]> = region.theirs_range().filter_map(|index| merge.theirs_line(index)).collect();
+        let (ours, theirs) = (ours[region.ours_range()].to_vec(), theirs[region.theirs_range()].to_vec());
         let result = match region.resolution() {
             MergeResolution::Theirs => theirs,
             MergeResolution::Conflict => {
                 merged.is_adjacent = true;
-                let base: Vec<&[u8]> =
-                    region.base_range().filter_map(|index| merge.base_line(index)).collect();
-                match merge_adjacent(&base, &ours, &theirs) {
+                match merge_adjacent(&base[region.base_range()], &ours, &theirs) {
                     Some(result) => result,
                     None if favoured? == Side::Ours => ours,
                     None => theirs,
