@@ -39,10 +39,15 @@ pub fn original_pages(journal: &File) -> io::Result<Option<Overlay>> {
     loop {
         offset = reader.seek(SeekFrom::Start(offset + u64::from(sector_bytes)))?;
         for _ in 0..number_at(&header, 8) {
-            if !read_unless_ended(&mut reader, &mut record)? || !is_whole(&record, number_at(&header, 12)) {
+            if !read_unless_ended(&mut reader, &mut record)? {
                 return Ok(Some(overlay));
             }
-            overlay.offsets.entry(number_at(&record, 0)).or_insert(offset + 4);
+            // SQLite passes over a page beyond the old end, whatever its checksum.
+            let page = number_at(&record, 0);
+            if page <= page_count && !is_whole(&record, number_at(&header, 12)) {
+                return Ok(Some(overlay));
+            }
+            overlay.offsets.insert(page, offset + 4);
             offset += record.len() as u64;
         }
         offset = reader.seek(SeekFrom::Start(offset.next_multiple_of(sector_bytes.into())))?;
