@@ -16,10 +16,10 @@ impl Ckpt {
     pub(crate) fn run_job(self, job: Job, dir: &Path) -> Result<()> {
         match job {
             Job::Cleanup => {
-                self.expiry().clean_up_unasked()?;
+                let outcome = self.expiry().clean_up_unasked();
                 // Agents delete their subagents' files after a time.
                 self.usage_counter().count_all();
-                Ok(())
+                outcome
             }
             Job::Sweep => sweep::run(&self.base),
             Job::CatchUp => self.transcript_reader().catch_up_on_late_lines(),

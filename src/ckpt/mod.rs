@@ -3,6 +3,7 @@
 //! Look-ups only read. What happened while no hook ran, a folder that moved or lines that an agent
 //! added to its transcript, is recorded here first.
 
+mod counted;
 mod jobs;
 mod rooms;
 

@@ -11,7 +11,6 @@ use crate::history::import::Importer;
 use crate::history::log::Log;
 use crate::history::query::Querier;
 use crate::history::search::Searcher;
-use crate::history::usage::UsageCounter;
 use crate::locate::Locator;
 use crate::record::catch_up::TranscriptReader;
 use crate::record::save::Saver;
@@ -49,7 +48,7 @@ impl Ckpt {
         Exporter::new(&self.base)
     }
 
-    pub(crate) fn importer(&self) -> Importer<'_> {
+    pub(super) fn importer(&self) -> Importer<'_> {
         Importer::new(&self.base)
     }
 
@@ -63,10 +62,6 @@ impl Ckpt {
 
     pub(crate) fn searcher(&self) -> Searcher<'_> {
         Searcher::new(&self.base)
-    }
-
-    pub(crate) fn usage_counter(&self) -> UsageCounter<'_> {
-        UsageCounter::new(&self.base)
     }
 
     pub(crate) fn locator(&self) -> Locator<'_> {

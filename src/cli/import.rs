@@ -33,8 +33,7 @@ impl Import {
             Some(dir) => Some(crate::sys::real_path(&cx.dir.join(dir)).cannot("import into", dir)?),
             None => None,
         };
-        let imported = ckpt.importer().import(&paths, &cx.dir, workspace.as_deref())?;
-        ckpt.usage_counter().count_all();
+        let imported = ckpt.import(&paths, &cx.dir, workspace.as_deref())?;
         for failure in &imported.failed {
             cx.warn(format!("skipped {}: {}", failure.path.display(), failure.error))?;
         }

@@ -58,7 +58,6 @@ impl Log {
         }
         if self.all || self.period.is_given() {
             let sessions = self.sessions_of_timeline(cx)?;
-            cx.ckpt()?.usage_counter().count(&sessions);
             let window =
                 Window { since: self.period.since(), before: self.period.before(), limit: self.limit(cx) };
             return timeline::print(cx, &sessions, &window);
@@ -102,9 +101,8 @@ impl Log {
 
     pub fn print(&self, cx: &mut Context, session: &Session) -> Result<()> {
         let ckpt = cx.ckpt()?;
-        ckpt.usage_counter().count(std::slice::from_ref(session));
         let is_listed = |entry: &LogEntry| self.abandoned || !entry.is_abandoned();
-        let mut entries = ckpt.log().entries(session)?;
+        let mut entries = ckpt.log_entries(session)?;
         let hidden_prompts = entries.iter().filter(|entry| !is_listed(entry) && entry.text.is_some()).count();
         let listed: Vec<usize> = (0..entries.len()).filter(|&index| is_listed(&entries[index])).collect();
         let earlier = listed.len().saturating_sub(self.limit(cx));
@@ -112,7 +110,7 @@ impl Log {
             entries.drain(..listed[earlier]);
         }
         let wanted = entries.iter_mut().filter(|entry| is_listed(entry)).collect();
-        ckpt.log().changed_files_of_each(vec![(session, wanted)])?;
+        let tokens = ckpt.log().changed_files_of_each(vec![(session, wanted)])?;
         if cx.json {
             entries.retain(is_listed);
             return cx.print_json(&entries);
@@ -120,7 +118,7 @@ impl Log {
 
         cx.page();
         let width = row_width(cx);
-        print_heading(cx, session, width)?;
+        print_heading(cx, session, tokens, width)?;
         let has_tokens = entries.iter().any(|entry| entry.tokens.is_some());
         for run in entries.chunk_by(|a, b| !is_listed(a) && !is_listed(b)).rev() {
             match run {
@@ -149,14 +147,13 @@ fn row_width(cx: &Context) -> usize {
     if cx.typed_in.is_some() { 72 } else { text::width().min(120) }
 }
 
-fn print_heading(cx: &mut Context, session: &Session, width: usize) -> Result<()> {
+fn print_heading(cx: &mut Context, session: &Session, tokens: Option<Tokens>, width: usize) -> Result<()> {
     let folder = text::folder(&session.workspace.path);
     cx.say(paint(DIM, format!("Session {}, {}, in {folder}", name(session.label()), name(&session.agent))))?;
-    let Some(overview) = cx.ckpt()?.log().overviews([session.clone()])?.pop() else { return Ok(()) };
-    if let Some(title) = overview.session.title {
+    if let Some(title) = cx.ckpt()?.log().title(session)? {
         cx.say(one_line(&title, width))?;
     }
-    if let Some(Tokens { input, output, cache_read, cache_write }) = overview.tokens {
+    if let Some(Tokens { input, output, cache_read, cache_write }) = tokens {
         let [input, output, read, written] = [input, output, cache_read, cache_write].map(text::rounded);
         let sums =
             format!("Tokens: {input} in, {output} out, {read} read from the cache, {written} written to it");

@@ -61,9 +61,8 @@ impl Sessions {
         let ids: HashSet<SessionId> = all.iter().map(|session| session.id.clone()).collect();
         let others = all.extract_if(.., |session| session.trashed_at.is_some() != self.trashed).count();
         let (depths, listed): (Vec<usize>, Vec<Session>) = as_tree(all).into_iter().unzip();
-        ckpt.usage_counter().count(&listed);
         let mut rows = Vec::new();
-        for (overview, depth) in ckpt.log().overviews(listed)?.into_iter().zip(depths) {
+        for (overview, depth) in ckpt.overviews(listed)?.into_iter().zip(depths) {
             let Overview { session, prompts, first_prompt, tokens } = overview;
             let title = session.title.clone();
             let expires_at = ckpt.expiry().expires_at(&session);

@@ -66,10 +66,7 @@ impl Sql {
         let sql = self.text(cx)?;
         let ckpt = cx.ckpt()?;
         cx.catch_up_on_transcripts()?;
-        if sql.to_lowercase().contains("usage") {
-            ckpt.usage_counter().count_all();
-        }
-        let query = ckpt.querier().prepare(sql.trim_start_matches('\u{feff}'))?;
+        let query = ckpt.prepare_query(sql.trim_start_matches('\u{feff}'))?;
         let values = self.bind(cx, &query.parameters)?;
         let columns = query.columns.clone();
         let mut running = ckpt.querier().run(query, values)?;

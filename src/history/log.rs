@@ -2,6 +2,7 @@
 
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
+use std::ops::Add;
 
 use serde::Serialize;
 
@@ -108,6 +109,11 @@ impl<'a> Log<'a> {
         })
     }
 
+    /// Returns a session's title, wherever its agent keeps that.
+    pub fn title(&self, session: &Session) -> Result<Option<String>> {
+        Titles::default().of(&self.base.store.db, session)
+    }
+
     /// Returns a turn's steps in order.
     pub fn steps(&self, session: &Session, prompt: u32) -> Result<Vec<Step>> {
         steps::of_turn(&self.base.store.db, &session.id, prompt)
@@ -151,11 +157,16 @@ impl<'a> Log<'a> {
 
     /// Fills in what each of `entries` changed.
     pub fn changed_files(&self, session: &Session, entries: &mut [LogEntry]) -> Result<()> {
-        self.changed_files_of_each(vec![(session, entries.iter_mut().collect())])
+        self.changed_files_of_each(vec![(session, entries.iter_mut().collect())]).map(drop)
     }
 
     /// Like [`Self::changed_files`] for each of several sessions, but in one go.
-    pub fn changed_files_of_each(&self, lists: Vec<(&Session, Vec<&mut LogEntry>)>) -> Result<()> {
+    /// Returns what all requests of these sessions add up to, if they have any.
+    pub fn changed_files_of_each(
+        &self,
+        lists: Vec<(&Session, Vec<&mut LogEntry>)>,
+    ) -> Result<Option<Tokens>> {
+        let mut total = None;
         let mut all_edits = Vec::new();
         let mut edit_counts = Vec::new();
         self.base.store.read(|db| {
@@ -163,6 +174,7 @@ impl<'a> Log<'a> {
             for (session, entries) in lists {
                 let numbers: Vec<u32> = entries.iter().map(|entry| entry.checkpoint.number).collect();
                 let tokens = usage::by_turn(db, &session.id)?;
+                total = tokens.values().copied().chain(total).reduce(Add::add);
                 for (entry, work) in
                     entries.into_iter().zip(work_of_each(db, session, &numbers, &mut finders)?)
                 {
@@ -184,7 +196,7 @@ impl<'a> Log<'a> {
             });
             entry.files = Some(repositories.chain(files.by_ref().take(edit_count)).collect());
         }
-        Ok(())
+        Ok(total)
     }
 }
 

@@ -7,6 +7,8 @@ pub mod paths;
 pub mod schema;
 
 use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use rusqlite::OpenFlags;
@@ -74,6 +76,8 @@ pub struct Query {
     pub columns: Vec<String>,
     /// Each parameter as it is spelled, such as `:path`; `None` for a bare `?`.
     pub parameters: Vec<Option<String>>,
+    /// It reads the requests to models, by whatever name.
+    pub reads_usage: bool,
 }
 
 impl Query {
@@ -83,7 +87,14 @@ impl Query {
         // A function cannot use the connection that calls it.
         functions::add(&db, open_to_read(dir)?, differ)?;
         db.set_limit(Limit::SQLITE_LIMIT_ATTACHED, 0)?;
-        db.authorizer(Some(authorize))?;
+        let reads_usage = Arc::new(AtomicBool::new(false));
+        let noted = Arc::clone(&reads_usage);
+        db.authorizer(Some(move |context: AuthContext<'_>| {
+            if matches!(context.action, AuthAction::Read { table_name: "model_requests", .. }) {
+                noted.store(true, Ordering::Relaxed);
+            }
+            authorize(context)
+        }))?;
         if sql.contains('\0') {
             return Err(QueryError::HoldsNul.into());
         }
@@ -97,7 +108,13 @@ impl Query {
             .map(|index| statement.parameter_name(index).map(String::from))
             .collect();
         drop(statement);
-        Ok(Self { db, sql: sql.to_owned(), columns, parameters })
+        Ok(Self {
+            db,
+            sql: sql.to_owned(),
+            columns,
+            parameters,
+            reads_usage: reads_usage.load(Ordering::Relaxed),
+        })
     }
 
     /// Something to stop [`Self::run`] with, from another thread.

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::{print_files, row_width, tokens_column};
 use crate::cli::Context;
 use crate::error::Result;
-use crate::history::timeline::{self, Happened, SessionEntry, Timeline, Window};
+use crate::history::timeline::{Happened, SessionEntry, Timeline, Window};
 use crate::model::{CheckpointKind, Point, Session, SessionId};
 use crate::render::text::{BOLD, CYAN, DIM, RED, YELLOW, count, name, one_line, pad, paint};
 use crate::render::{preview, turn};
@@ -20,7 +20,7 @@ const HINTED_SESSIONS: usize = 5;
 const PLACE_WIDTH: usize = 12;
 
 pub fn print(cx: &mut Context, sessions: &[Session], window: &Window) -> Result<()> {
-    let Timeline { events, earlier } = timeline::of_sessions(&cx.ckpt()?.base, sessions, window)?;
+    let Timeline { events, earlier } = cx.ckpt()?.timeline(sessions, window)?;
     if cx.json {
         return cx.print_json(&events);
     }
