@@ -125,22 +125,22 @@ struct OpenCode {
     seq: i64,
 }
 
-impl OpenCode {
-    /// The columns that ckpt reads, with OpenCode's own indexes on them.
-    const TABLES: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF;
-        CREATE TABLE session_v2 (id PRIMARY KEY, parent_id, directory, title, revert);
-        CREATE TABLE session_message (id PRIMARY KEY, session_id, type, seq, time_created, time_updated, data);
-        CREATE TABLE session_part (message_id, ordinal, data, PRIMARY KEY (message_id, ordinal));
-        CREATE UNIQUE INDEX by_seq ON session_message (session_id, seq);
-        CREATE INDEX by_type ON session_message (session_id, type, seq);
-        CREATE INDEX by_session_and_time ON session_message (session_id, time_created, id);
-        CREATE INDEX by_time ON session_message (time_created);";
+/// The columns that ckpt reads, with OpenCode's own indexes on them.
+pub const OPENCODE_TABLES: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF;
+    CREATE TABLE session_v2 (id PRIMARY KEY, parent_id, directory, title, revert, time_created, time_updated);
+    CREATE TABLE session_message (id PRIMARY KEY, session_id, type, seq, time_created, time_updated, data);
+    CREATE TABLE session_part (message_id, ordinal, data, PRIMARY KEY (message_id, ordinal));
+    CREATE UNIQUE INDEX by_seq ON session_message (session_id, seq);
+    CREATE INDEX by_type ON session_message (session_id, type, seq);
+    CREATE INDEX by_session_and_time ON session_message (session_id, time_created, id);
+    CREATE INDEX by_time ON session_message (time_created);";
 
+impl OpenCode {
     fn create(desk: &Desk) -> Self {
         let path = desk.home.join(".local/share/opencode/opencode.db");
         create(&path);
         let db = Connection::open(path).unwrap();
-        db.execute_batch(Self::TABLES).unwrap();
+        db.execute_batch(OPENCODE_TABLES).unwrap();
         db.execute("INSERT INTO session_v2 (id, directory) VALUES ('s', ?)", [desk.dir.to_str()]).unwrap();
         Self { db, seq: 0 }
     }

@@ -10,6 +10,7 @@ mod commands;
 mod contenders;
 mod data;
 mod databases;
+mod features;
 mod history;
 mod hooks;
 mod measure;
@@ -23,8 +24,18 @@ use std::path::PathBuf;
 
 const USUAL: [&str; 8] =
     ["flask", "django", "linux", "transcripts", "hooks", "history", "storage", "checkpoints"];
-const ON_REQUEST: [&str; 9] =
-    ["forget", "ignored", "wide", "huge", "ownership", "data", "databases", "timeline", "choosing"];
+const ON_REQUEST: [&str; 10] = [
+    "features",
+    "forget",
+    "ignored",
+    "wide",
+    "huge",
+    "ownership",
+    "data",
+    "databases",
+    "timeline",
+    "choosing",
+];
 
 fn main() {
     let mut suites: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
@@ -55,6 +66,7 @@ fn main() {
             "databases" => databases::run(scratch),
             "timeline" => timeline::run(scratch),
             "choosing" => choosing::run(&downloaded("django"), scratch),
+            "features" => features::run(scratch),
             "forget" => storage::run_forget(scratch),
             "storage" => storage::run(&downloaded("django"), scratch),
             _ => panic!("there is no suite {suite}; choose from {USUAL:?} and {ON_REQUEST:?}"),

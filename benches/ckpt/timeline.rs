@@ -29,7 +29,9 @@ pub fn run(scratch: &Path) {
     for line in ["log --all", "log --since 3h"] {
         report(format!("`{line}`, {sessions} sessions"), "50 ms", &|| time(|| many.ckpt(line, "")));
     }
-    report(format!("the menu's first frame, {turns} turns"), "50 ms", &|| first_frame(&long, turns));
+    report(format!("the menu's first frame, {turns} turns"), "50 ms", &|| {
+        time_until_shown(&long, &["rewind"], &format!("Make change {}", turns - 1))
+    });
     report(format!("`show ..`, {turns} turns"), "", &|| time(|| long.ckpt("show ..", "")));
 }
 
@@ -67,15 +69,15 @@ fn many_sessions(root: &Path, sessions: usize) -> Desk {
     desk
 }
 
-/// Returns the milliseconds until the menu shows the latest of `turns` prompts.
-fn first_frame(desk: &Desk, turns: usize) -> f64 {
+/// Starts a command in a terminal, and returns the milliseconds until its screen shows `text`.
+pub fn time_until_shown(desk: &Desk, arguments: &[&str], text: &str) -> f64 {
     let terminal = native_pty_system().openpty(PtySize::default()).unwrap();
     let mut command = CommandBuilder::new(&*CKPT);
     command.env_clear();
     command.env("HOME", &desk.home);
     command.env("TERM", "xterm");
     command.cwd(&desk.dir);
-    command.arg("rewind");
+    command.args(arguments);
     let mut output = terminal.master.try_clone_reader().unwrap();
     let mut screen = vt100::Parser::new(24, 80, 0);
     let mut menu = None;
@@ -83,9 +85,9 @@ fn first_frame(desk: &Desk, turns: usize) -> f64 {
         menu = Some(terminal.slave.spawn_command(command).unwrap());
         drop(terminal.slave);
         let mut buffer = [0; 1 << 16];
-        while !screen.screen().contents().contains(&format!("Make change {}", turns - 1)) {
+        while !screen.screen().contents().contains(text) {
             let read = output.read(&mut buffer).unwrap_or(0);
-            assert!(read > 0, "the menu ended on: {}", screen.screen().contents());
+            assert!(read > 0, "it ended on: {}", screen.screen().contents());
             screen.process(&buffer[..read]);
         }
     });
