@@ -2,6 +2,8 @@
 
 pub mod edit;
 mod error;
+#[cfg(test)]
+mod fuzz;
 pub mod locations;
 pub mod narrowing;
 mod values;

@@ -39,6 +39,8 @@ mod converse;
 mod diagnostics;
 mod error;
 mod fail_point;
+#[cfg(test)]
+mod fuzz;
 mod history;
 mod locate;
 mod model;

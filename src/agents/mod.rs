@@ -12,6 +12,8 @@ mod copilot;
 mod dialogue;
 mod editor;
 mod error;
+#[cfg(all(test, unix))]
+mod fuzz;
 mod gemini;
 mod hook;
 mod json;

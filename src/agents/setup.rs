@@ -1,6 +1,8 @@
 //! Putting ckpt's hooks into an agent, and telling whether they will run.
 
 pub(super) mod command;
+#[cfg(all(test, unix))]
+mod fuzz;
 pub(super) mod json_edit;
 pub(super) mod layers;
 mod powershell;

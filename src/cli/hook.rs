@@ -3,6 +3,8 @@
 //! It always exits 0 and prints only the agent's protocol, so that it can never block or pollute
 //! a prompt. What goes wrong becomes a notice for the user, and a line in the log.
 
+#[cfg(test)]
+mod fuzz;
 mod typed;
 
 use std::ffi::OsString;

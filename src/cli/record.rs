@@ -1,5 +1,8 @@
 //! `ckpt record`: events from any other harness.
 
+#[cfg(test)]
+mod fuzz;
+
 use std::collections::{BTreeMap, HashSet};
 use std::io::{self, BufRead, Read};
 use std::path::PathBuf;

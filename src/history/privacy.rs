@@ -1,6 +1,8 @@
 //! Which paths are private: those that git does not track, and that match `capture.include`
 //! or were ever ignored in their workspace, as data is, or were given data's content. What is rebuildable is not private.
 
+#[cfg(test)]
+mod fuzz;
 mod mask;
 mod masker;
 mod mentions;

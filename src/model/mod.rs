@@ -34,6 +34,8 @@ mod conversation;
 mod event;
 mod evidence;
 mod file;
+#[cfg(test)]
+mod fuzz;
 mod git_ref;
 mod id;
 mod owner;

@@ -16,6 +16,8 @@ pub mod entries;
 mod error;
 pub mod foreign;
 pub mod fork;
+#[cfg(test)]
+mod fuzz;
 pub mod growth;
 pub mod listings;
 mod open;

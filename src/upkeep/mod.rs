@@ -11,6 +11,8 @@ mod error;
 pub mod eviction;
 mod expiry;
 pub mod forget;
+#[cfg(test)]
+mod fuzz;
 pub mod glob;
 mod pacer;
 mod pattern;

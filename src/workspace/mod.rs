@@ -1,6 +1,8 @@
 //! Files on disk: scanning them, merging them and putting them back. No SQL.
 
 pub mod apply;
+#[cfg(test)]
+mod fuzz;
 pub mod git;
 pub mod listing;
 pub mod load;

@@ -412,52 +412,49 @@ fn forge_rows(file: &Path, random: &mut fastrand::Rng) {
     }
 }
 
-/// `CKPT_FUZZ_ROUNDS` makes this run longer.
 #[test]
-fn a_mutated_bundle_is_refused_or_harmless() {
+fn a_fuzzed_bundle_is_refused_or_harmless() {
     let (project, _) = sender();
     project.ckpt("fork-session --name copy").ok();
     let genuine = fs::read(bundle(&project, "--all")).unwrap();
     let used: Vec<usize> = (16..genuine.len()).filter(|&at| genuine[at] != 0).collect();
-    let (mut taken, rounds) =
-        (0, std::env::var("CKPT_FUZZ_ROUNDS").map_or(40, |rounds| rounds.parse().unwrap()));
-    for seed in 0..rounds {
-        let (mut random, other, mut bytes) =
-            (fastrand::Rng::with_seed(seed), Project::new(), genuine.clone());
-        let file = other.beside("work.ckpt");
-        match seed % 10 {
+    let [mut taken, mut refused] = [0, 0];
+    crate::fuzz::run("bundles", 20, |mutator| {
+        let (random, other, mut bytes) = (&mut mutator.random, Project::new(), genuine.clone());
+        let (file, kind) = (other.beside("work.ckpt"), random.u8(..10));
+        match kind {
             0 => bytes.truncate(random.usize(16..bytes.len())),
             1..4 => (0..random.u8(1..4)).for_each(|_| bytes[*random.choice(&used).unwrap()] = random.u8(..)),
             _ => {}
         }
         fs::write(&file, bytes).unwrap();
-        if seed % 10 >= 4 {
-            forge_rows(&file, &mut random);
+        if kind >= 4 {
+            forge_rows(&file, random);
         }
         let survives = |line: &str| {
             // An endless loop ends by a signal.
             let output =
                 run(other.program("/bin/sh").args(["-c", &format!("ulimit -t 20; exec ckpt {line}")]), "");
-            assert!(matches!(output.code, Some(0 | 1)), "seed {seed}, {line}: {}", output.stderr);
+            assert!(matches!(output.code, Some(0 | 1)), "{line}: {}", output.stderr);
             output.code == Some(0)
         };
         let is_taken = survives("import ../work.ckpt");
-        assert_eq!(other.tree(), Tree::new(), "seed {seed}");
+        assert_eq!(other.tree(), Tree::new());
         if is_taken {
             taken += 1;
-            assert!(survives("check"), "seed {seed}: {:?}", other.ckpt("check"));
+            assert!(survives("check"), "{:?}", other.ckpt("check"));
             ["log", "export", "rewind 2 --exact --yes", "resume --json"]
                 .into_iter()
                 .for_each(|line| _ = survives(line));
+        } else {
+            refused += 1;
         }
         assert_eq!(
             other.sh("ls -A .. ../home; ls -d .git 2> /dev/null || :"),
-            "..:\nhome\nproject\nwork.ckpt\n\n../home:\n.local\n",
-            "seed {seed}"
+            "..:\nhome\nproject\nwork.ckpt\n\n../home:\n.local\n"
         );
-    }
-    println!("{taken} of {rounds} were taken");
-    assert!(0 < taken && taken < rounds);
+    });
+    assert!(taken > 0 && refused > 0);
 }
 
 #[test]

@@ -24,7 +24,9 @@ fn modules() -> BTreeMap<String, String> {
             modules.insert(module, not_code.replace_all(&fs::read_to_string(path).unwrap(), "").into_owned());
         }
     }
-    modules.retain(|module, _| module != "lib" && module != "main");
+    modules.retain(|module, _| {
+        module != "lib" && module != "main" && !module.split("::").any(|name| name == "fuzz")
+    });
     assert!(modules.len() > 100);
     modules
 }

@@ -1,6 +1,8 @@
 //! Installs ckpt in Codex's `hooks.json`, where the user then has to approve it.
 
 mod approval;
+#[cfg(test)]
+mod fuzz;
 mod hooks_file;
 mod switches;
 

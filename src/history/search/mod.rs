@@ -1,6 +1,8 @@
 //! Finds prompts, replies, commands and their output in every session.
 
 mod error;
+#[cfg(test)]
+mod fuzz;
 mod hit;
 pub mod index;
 mod outputs;

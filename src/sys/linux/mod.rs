@@ -1,6 +1,8 @@
 //! What Linux does in its own way.
 
 mod counters;
+#[cfg(test)]
+mod fuzz;
 mod watch;
 
 use std::fs::{self, File};

@@ -1,5 +1,8 @@
 //! Watching, by inotify and the table of mounts in `/proc`.
 
+#[cfg(test)]
+mod fuzz;
+
 use std::fs::{self, File};
 use std::io;
 use std::mem::MaybeUninit;

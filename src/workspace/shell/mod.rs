@@ -6,6 +6,8 @@
 
 mod copies;
 mod findings;
+#[cfg(test)]
+mod fuzz;
 mod glob;
 mod options;
 mod powershell;
