@@ -71,7 +71,7 @@ pub struct Readings {
     pub since: i64,
     /// Each with the times at which it was at work, oldest first.
     pub actors: Vec<(Actor, Vec<Stint>)>,
-    /// For the paths that a command names, when each was last seen to be as in that snapshot.
+    /// For the paths that a command names or implies, when each was last seen to be as in that snapshot.
     pub untouched_at: BTreeMap<RelPath, i64>,
 }
 

@@ -183,8 +183,10 @@ fn by_file_times(claim: &Claim, facts: Facts) -> Option<Verdict> {
     let timing = Timing::new(readings, claim.process.as_ref()?, facts.path, facts.times?)?;
     let has_named_it =
         (is_named(claim, facts.path) || leads_to_named(claim, facts)) && !came_before_the_call(claim, facts);
+    let is_lockfile = rebuildable::is_lockfile(facts.path.name()) && !came_before_the_call(claim, facts);
     let (source, reason) = match timing.suspect {
         Some(_) if has_named_it && timing.may_be_chance => (Source::Agent, Reason::Named),
+        Some(_) if is_lockfile && timing.may_be_chance => (Source::Agent, Reason::Lockfile),
         Some(_) => (Source::Unsure, Reason::BothWrote),
         // A file manager moves and clones files without writing them.
         None if timing.has_old_content && !has_named_it => (Source::Unsure, Reason::Unobserved),

@@ -79,7 +79,7 @@ const PAIRS: [(&str, &str, Kind); 12] = [
 ];
 
 #[rustfmt::skip]
-const LOCKFILES: &[&str] = &[
+pub const LOCKFILES: &[&str] = &[
     "package-lock.json", "npm-shrinkwrap.json", "yarn.lock", "pnpm-lock.yaml", "bun.lock", "bun.lockb", "deno.lock",
     "uv.lock", "poetry.lock", "Pipfile.lock", "pdm.lock", "pixi.lock", "pylock.toml", "Cargo.lock", "go.sum",
     "Gemfile.lock", "composer.lock", "mix.lock", "pubspec.lock", "Podfile.lock", "Package.resolved",

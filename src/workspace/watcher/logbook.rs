@@ -10,6 +10,7 @@ use super::census::Census;
 use super::observer::TICK;
 use crate::model::{Actor, Evidence, Readings, RelPath, Stint, Time};
 use crate::sys::{FileKind, Metadata};
+use crate::workspace::rebuildable::LOCKFILES;
 
 /// Beyond this many, an actor's last stint grows to take in the next.
 const MAX_STINTS: usize = 2_000;
@@ -132,10 +133,19 @@ impl<'a> Logbook<'a> {
         agents.retain(|agent| self.census.add_agent(agent));
         self.agents = agents;
         self.is_command_running = is_command_running;
-        // Writing a file also makes the folders that lead to it.
-        let folders: BTreeSet<RelPath> = named.iter().flat_map(RelPath::ancestors).collect();
-        self.named = named.into_iter().chain(folders).take(MAX_NAMED).collect();
+        self.named = if is_command_running { self.with_implied(named) } else { Vec::new() };
         self.look_at_named();
+    }
+
+    /// Adds the folders that lead to these paths, which may have to be made, and the lockfiles in those.
+    fn with_implied(&self, named: BTreeSet<RelPath>) -> Vec<RelPath> {
+        let folders: BTreeSet<RelPath> = named.iter().flat_map(RelPath::ancestors).take(MAX_NAMED).collect();
+        let lockfiles = [RelPath::ROOT]
+            .into_iter()
+            .chain(folders.clone())
+            .flat_map(|folder| LOCKFILES.iter().map(move |name| folder.join(name.as_bytes())))
+            .filter(|lockfile| self.root.join(lockfile).exists());
+        named.into_iter().chain(folders).chain(lockfiles).take(MAX_NAMED).collect()
     }
 }
 

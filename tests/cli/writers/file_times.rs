@@ -159,17 +159,22 @@ fn a_file_that_is_moved_in_unseen_stays_while_the_command_is_busy() {
 }
 
 #[test]
-fn a_named_file_is_the_commands_although_another_program_wrote_before() {
+fn a_named_file_and_a_lockfile_are_the_commands_although_another_program_wrote_before() {
     let project = project();
+    project.write("Cargo.lock", "old");
     let mut desktop = desktop(&project);
     let mut agent = start(&project);
-    let call = agent.begin(&format!("{GATE}; sed -i s,old,new, theirs; ../format mine"));
+    let call =
+        agent.begin(&format!("{GATE}; sed -i s,old,new, theirs; ../format mine; ../format Cargo.lock"));
     let gate = reach_gate(&project);
     desktop.run_itself("echo line > log; true");
     let_the_moment_pass(&project);
     open_gate(gate);
     agent.finish(call);
-    assert_eq!(owners(&project), ["mine unsure both_wrote sh", "theirs agent named sh"]);
+    assert_eq!(
+        owners(&project),
+        ["Cargo.lock agent lockfile sh", "mine unsure both_wrote sh", "theirs agent named sh"]
+    );
 }
 
 #[test]
