@@ -220,6 +220,22 @@ CREATE TABLE picks (
 
 -- Caches
 
+CREATE TEMP TABLE old_listings AS SELECT workspace_id, path, unsettled, data FROM listings;
+DROP TABLE listings;
+CREATE TABLE listings (
+    -- A folder's names, each with a fingerprint of its stat. A large folder has several rows.
+    workspace_id INTEGER NOT NULL REFERENCES workspaces ON DELETE CASCADE,
+    path         TEXT NOT NULL,
+    start        BLOB NOT NULL,    -- the row has the names from this one on; empty in the first
+    unsettled    INTEGER NOT NULL, -- must be looked at even if the watcher reports nothing
+    data         BLOB NOT NULL,
+    UNIQUE (workspace_id, path, start),
+    CONSTRAINT valid_listing CHECK (unsettled IN (0, 1))
+) STRICT;
+INSERT INTO listings SELECT workspace_id, path, x'', unsettled, data FROM old_listings;
+DROP TABLE old_listings;
+CREATE INDEX listings_unsettled ON listings (workspace_id) WHERE unsettled;
+
 DROP TABLE line_counts;
 CREATE TABLE line_counts (
     -- The size of the diff between two blobs. A side that has no file is NULL.
@@ -278,7 +294,6 @@ ALTER TABLE changes ADD CONSTRAINT valid_change CHECK (
 -- A path is `announced`, once the user was told that it is stored as data; `growing`, that it fills the store.
 ALTER TABLE path_marks ADD CONSTRAINT valid_mark CHECK (
     mark = 'ignored' OR mark IN ('wanted', 'rebuildable', 'forgotten', 'announced', 'growing'));
-ALTER TABLE listings ADD CONSTRAINT valid_listing CHECK (unsettled IN (0, 1));
 
 ALTER TABLE sessions ADD CONSTRAINT valid_session CHECK (pinned IN (0, 1) AND turn_running IN (0, 1));
 ALTER TABLE prompts ADD CONSTRAINT valid_prompt CHECK (

@@ -39,7 +39,7 @@ struct Move {
 /// CKPT_BENCH_TURNS sets another number of turns.
 pub fn run(tree: &Path, scratch: &Path) {
     let turns: usize = std::env::var("CKPT_BENCH_TURNS").map_or(1_000, |turns| turns.parse().unwrap());
-    let git = Git(Desk::new(&scratch.join("git"), Some(tree)));
+    let git = Git { desk: Desk::new(&scratch.join("git"), Some(tree)), monitor: true };
     git.first_snapshot();
     git.warm_up();
     git.git("branch turn0", "");
@@ -154,7 +154,7 @@ impl Rivals {
             times.push([git, ckpt]);
             for file in &files {
                 let [ours, gits] =
-                    [&self.desk, &self.git.0].map(|desk| fs::read(desk.dir.join(file)).unwrap());
+                    [&self.desk, &self.git.desk].map(|desk| fs::read(desk.dir.join(file)).unwrap());
                 assert!(ours == gits, "ckpt and git differ on {file}");
             }
             self.git.git("reset -q --hard", "");

@@ -4,15 +4,27 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::agents::{Agent, Writer};
 use crate::measure::{CKPT, Desk, run, time};
+
+#[derive(Clone, Copy)]
+pub enum Tool {
+    Edit,
+    Shell,
+}
 
 /// Each job returns its milliseconds.
 pub trait Contender {
     fn desk(&self) -> &Desk;
     fn name(&self) -> &'static str;
+    /// Whether a background process tells it what has changed.
+    fn is_watched(&self) -> bool;
+    /// Whether its first snapshot and its fork are the same as another contender's.
+    fn is_variant(&self) -> bool {
+        false
+    }
     /// Where it keeps its history.
     fn history(&self) -> PathBuf;
     /// Takes a snapshot with no history at all.
@@ -23,6 +35,12 @@ pub trait Contender {
     /// The snapshot after the agent's answer.
     fn turn_end(&self) -> f64 {
         self.snapshot()
+    }
+    /// The snapshots before and after a tool call in which `edit` changes `file`.
+    fn call(&self, _tool: Tool, _file: &str, edit: &dyn Fn()) -> f64 {
+        let before = self.snapshot();
+        edit();
+        before + self.snapshot()
     }
     /// Has `edit` change files, and then brings them back.
     fn rewind(&self, edit: &dyn Fn()) -> f64;
@@ -53,13 +71,24 @@ impl Ckpt {
 
     /// The agent's transcript grows by a turn each time, as it would.
     fn hook(&self, event: &str) -> f64 {
-        let (transcript, turn) = (self.desk.home.join("bench.jsonl"), uuid::Uuid::new_v4().to_string());
-        let payload = json!({"hook_event_name": event, "session_id": "bench", "cwd": self.desk.dir, "transcript_path": transcript, "prompt_id": turn, "prompt": "Make the change"});
-        let took = time(|| assert_eq!(self.desk.ckpt("hook claude", payload.to_string()), ""));
+        let turn = uuid::Uuid::new_v4().to_string();
+        let took = self.send(event, json!({"prompt_id": turn, "prompt": "Make the change"}));
         if event == "UserPromptSubmit" {
-            Writer::open(Agent::Claude, &transcript).short_turn(&turn, "Make the change");
+            Writer::open(Agent::Claude, &self.transcript()).short_turn(&turn, "Make the change");
         }
         took
+    }
+
+    fn send(&self, event: &str, mut payload: Value) -> f64 {
+        payload["hook_event_name"] = event.into();
+        payload["session_id"] = "bench".into();
+        payload["cwd"] = json!(self.desk.dir);
+        payload["transcript_path"] = json!(self.transcript());
+        time(|| assert_eq!(self.desk.ckpt("hook claude", payload.to_string()), ""))
+    }
+
+    fn transcript(&self) -> PathBuf {
+        self.desk.home.join("bench.jsonl")
     }
 }
 
@@ -76,6 +105,14 @@ impl Contender for Ckpt {
         }
     }
 
+    fn is_watched(&self) -> bool {
+        self.watcher
+    }
+
+    fn is_variant(&self) -> bool {
+        !self.watcher || !self.hook
+    }
+
     fn history(&self) -> PathBuf {
         self.desk.store()
     }
@@ -83,7 +120,7 @@ impl Contender for Ckpt {
     fn first_snapshot(&self) -> f64 {
         // A watcher would start afterwards, in the next contender's time.
         self.desk.configure("capture.watcher = false");
-        let _ = fs::remove_file(self.desk.home.join("bench.jsonl"));
+        let _ = fs::remove_file(self.transcript());
         self.record("prompt")
     }
 
@@ -104,6 +141,32 @@ impl Contender for Ckpt {
         self.turn().1
     }
 
+    fn call(&self, tool: Tool, file: &str, edit: &dyn Fn()) -> f64 {
+        let id = uuid::Uuid::new_v4().to_string();
+        let (name, input, paths) = match tool {
+            Tool::Edit => ("Edit", json!({"file_path": self.desk.dir.join(file)}), json!([file])),
+            Tool::Shell => ("Bash", json!({"command": "make generated"}), Value::Null),
+        };
+        if self.hook {
+            let call = json!({"tool_use_id": id, "tool_name": name, "tool_input": input});
+            self.hook("UserPromptSubmit");
+            let before = self.send("PreToolUse", call.clone());
+            edit();
+            let after = self.send("PostToolUse", call);
+            self.hook("Stop");
+            return before + after;
+        }
+        let record = |event: Value| time(|| self.desk.ckpt("record", event.to_string()));
+        self.record("prompt");
+        let before = record(
+            json!({"event": "tool_start", "session": "bench", "id": id, "name": name, "input": input, "paths": paths}),
+        );
+        edit();
+        let after = record(json!({"event": "tool_end", "session": "bench", "id": id}));
+        self.record("turn_end");
+        before + after
+    }
+
     fn rewind(&self, edit: &dyn Fn()) -> f64 {
         self.record("prompt");
         edit();
@@ -117,20 +180,23 @@ impl Contender for Ckpt {
 }
 
 /// A shadow repository: default settings for the first snapshot, and the fastest known after it.
-pub struct Git(pub Desk);
+pub struct Git {
+    pub desk: Desk,
+    pub monitor: bool,
+}
 
-const TUNED: &str = "[feature]\nmanyFiles = true\n[index]\nversion = 4\nskipHash = true\n[checkout]\nworkers = 0
+const TUNED: &str = "[feature]\nmanyFiles = true\n[index]\nversion = 4\nskipHash = true\n[checkout]\nworkers = 2
 [core]\nuntrackedCache = true\npreloadIndex = true\nfsync = none\ncompression = 1\n[status]\nshowUntrackedFiles = all";
 
 impl Git {
     fn configure(&self, tuning: &str) {
         let common = "[user]\nname = bench\nemail = bench@example.invalid\n[gc]\nauto = 0\n[maintenance]\nauto = false\n";
-        fs::write(self.0.home.join(".gitconfig"), [common, tuning].concat()).unwrap();
+        fs::write(self.desk.home.join(".gitconfig"), [common, tuning].concat()).unwrap();
     }
 
     fn command(&self, line: &str) -> std::process::Command {
-        let mut command = self.0.command("git", line.split(' '));
-        command.env("GIT_DIR", self.history()).env("GIT_WORK_TREE", &self.0.dir);
+        let mut command = self.desk.command("git", line.split(' '));
+        command.env("GIT_DIR", self.history()).env("GIT_WORK_TREE", &self.desk.dir);
         command
     }
 
@@ -144,17 +210,31 @@ impl Git {
     }
 }
 
+impl Drop for Git {
+    fn drop(&mut self) {
+        let _ = self.command("fsmonitor--daemon stop").output();
+    }
+}
+
 impl Contender for Git {
     fn desk(&self) -> &Desk {
-        &self.0
+        &self.desk
     }
 
     fn name(&self) -> &'static str {
-        "git"
+        if self.monitor { "git" } else { "git, no monitor" }
+    }
+
+    fn is_watched(&self) -> bool {
+        self.monitor
+    }
+
+    fn is_variant(&self) -> bool {
+        !self.monitor
     }
 
     fn history(&self) -> PathBuf {
-        self.0.home.join("shadow.git")
+        self.desk.home.join("shadow.git")
     }
 
     fn first_snapshot(&self) -> f64 {
@@ -164,12 +244,16 @@ impl Contender for Git {
     }
 
     fn warm_up(&self) {
-        self.configure(TUNED);
+        self.configure(&format!("{TUNED}\n[core]\nfsmonitor = {}", self.monitor));
         self.git("update-index --index-version 4 --untracked-cache", "");
         self.git("commit -q -m start", "");
         for _ in 0..2 {
             std::thread::sleep(Duration::from_millis(1100));
             self.changed();
+        }
+        if self.monitor {
+            // This fails with a git that has no monitor on Linux.
+            self.git("fsmonitor--daemon status", "");
         }
     }
 
@@ -190,6 +274,15 @@ impl Contender for Git {
         took
     }
 
+    /// Two runs of `git status`, which store nothing.
+    fn call(&self, _: Tool, _: &str, edit: &dyn Fn()) -> f64 {
+        let before = time(|| self.changed());
+        edit();
+        let after = time(|| self.changed());
+        self.snapshot();
+        before + after
+    }
+
     fn rewind(&self, edit: &dyn Fn()) -> f64 {
         edit();
         time(|| self.git("checkout-index -f -u -z --stdin", &self.changed()))
@@ -206,7 +299,9 @@ impl Contender for Git {
                 "",
             )
         };
-        time(|| (git("read-tree HEAD"), git("checkout-index -a")))
+        time(|| {
+            (git("-c core.fsmonitor=false read-tree HEAD"), git("-c core.fsmonitor=false checkout-index -a"))
+        })
     }
 }
 
@@ -230,6 +325,10 @@ impl Contender for Jj {
 
     fn name(&self) -> &'static str {
         "jj"
+    }
+
+    fn is_watched(&self) -> bool {
+        false
     }
 
     fn history(&self) -> PathBuf {

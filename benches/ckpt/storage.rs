@@ -41,7 +41,8 @@ fn size_after_cleanup(desk: &Desk) -> f64 {
 
 /// 200 turns, each editing 5 of 30 Django files.
 fn small_edits(django: &Path, root: &Path) {
-    let (git, mut random) = (Git(Desk::new(root, None)), fastrand::Rng::with_seed(1));
+    let (git, mut random) =
+        (Git { desk: Desk::new(root, None), monitor: false }, fastrand::Rng::with_seed(1));
     let desk = git.desk();
     let sources = ["django/db/models", "django/forms", "django/utils"]
         .into_iter()

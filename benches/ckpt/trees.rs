@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::contenders::{Ckpt, Contender, Git, Jj};
+use crate::contenders::{Ckpt, Contender, Git, Jj, Tool};
 use crate::measure::{CKPT, Desk, disk_megabytes, duration, find, median, peak_megabytes, settle, warm};
 
 /// How many files a turn edits.
@@ -47,29 +47,34 @@ pub fn code(random: &mut fastrand::Rng, lines: usize) -> String {
 
 pub fn compare(tree: &Path, scratch: &Path) {
     let desk = |name| Desk::new(&scratch.join(name), Some(tree));
-    let git = Git(desk("git"));
+    let git = Git { desk: desk("git"), monitor: true };
+    let plain_git = Git { desk: desk("plain-git"), monitor: false };
     let ckpts = [("hook", true, true), ("record", true, false), ("scan", false, true)]
         .map(|(name, watcher, hook)| Ckpt { desk: desk(name), watcher, hook });
     let jj = find("jj").map(|_| Jj(desk("jj")));
-    let all: Vec<&dyn Contender> = [&git as &dyn Contender, &ckpts[0], &ckpts[1], &ckpts[2]]
+    let all: Vec<&dyn Contender> = [&git as &dyn Contender, &plain_git, &ckpts[0], &ckpts[1], &ckpts[2]]
         .into_iter()
         .chain(jj.iter().map(|jj| jj as &dyn Contender))
         .collect();
-    let is_large = disk_megabytes(&git.0.dir) > 300.0;
+    let is_large = disk_megabytes(&git.desk.dir) > 300.0;
     let (few, many) =
-        if is_large { (if disk_megabytes(&git.0.dir) > 2000.0 { 1 } else { 3 }, 11) } else { (5, 31) };
+        if is_large { (if disk_megabytes(&git.desk.dir) > 2000.0 { 1 } else { 3 }, 11) } else { (5, 31) };
 
     println!(
         "| | {} |\n|---|{}",
         all.iter().map(|each| each.name()).collect::<Vec<_>>().join(" | "),
         "---|".repeat(all.len())
     );
-    row("First snapshot", &all, few, |each, _| {
+    let not_variants = |each: &dyn Contender| !each.is_variant();
+    row_of("First snapshot", &all, not_variants, few, |each, _| {
         let _ = fs::remove_dir_all(each.history());
         settle();
         warm(&each.desk().dir);
         each.first_snapshot()
     });
+    for variant in all.iter().filter(|each| each.is_variant()) {
+        variant.first_snapshot();
+    }
     println!(
         "| MB on disk | {} |",
         all.iter()
@@ -81,20 +86,18 @@ pub fn compare(tree: &Path, scratch: &Path) {
     let listed = git.git("ls-files -z", "");
     let files: Vec<&str> = listed
         .split_terminator('\0')
-        .filter(|file| !file.contains("ignore") && !git.0.dir.join(file).is_symlink())
+        .filter(|file| !file.contains("ignore") && !git.desk.dir.join(file).is_symlink())
         .collect();
     // Each round edits other files, the same for every contender.
     let chosen = |round: usize| fastrand::Rng::with_seed(round as u64).choose_multiple(&files, EDITED);
-    let edit = |each: &dyn Contender, round: usize| {
-        for file in chosen(round) {
-            writeln!(
-                fs::File::options().append(true).open(each.desk().dir.join(file)).unwrap(),
-                "edit {round}"
-            )
-            .unwrap();
+    let append = |each: &dyn Contender, files: &[&&str], round: usize| {
+        for file in files {
+            let mut file = fs::File::options().append(true).open(each.desk().dir.join(file)).unwrap();
+            writeln!(file, "edit {round}").unwrap();
         }
         std::thread::sleep(Duration::from_millis(20));
     };
+    let edit = |each: &dyn Contender, round: usize| append(each, &chosen(round), round);
     settle();
     // The shortest job needs the most rounds.
     row("Prompt, nothing changed", &all, many * 5, |each, _| each.snapshot());
@@ -103,6 +106,12 @@ pub fn compare(tree: &Path, scratch: &Path) {
         edit(each, round);
         each.snapshot()
     });
+    for (job, tool) in [("An edit tool's call", Tool::Edit), ("A shell command's call", Tool::Shell)] {
+        row(job, &all, many, |each, round| {
+            let file = chosen(round)[0];
+            each.call(tool, file, &|| append(each, &[file], round))
+        });
+    }
     row("Rewind of 10 files", &all, many, |each, round| {
         let contents = || {
             chosen(many + round)
@@ -116,7 +125,7 @@ pub fn compare(tree: &Path, scratch: &Path) {
         assert!(contents() == before, "{} did not restore the files", each.name());
         took
     });
-    row("Fork into a new folder", &all, few, |each, round| {
+    row_of("Fork into a new folder", &all, not_variants, few, |each, round| {
         let into = each.desk().home.with_file_name(format!("fork{round}"));
         settle();
         warm(&each.history());
@@ -130,7 +139,7 @@ pub fn compare(tree: &Path, scratch: &Path) {
         );
         took
     });
-    let fresh = Desk { dir: git.0.dir.clone(), home: scratch.join("fresh") };
+    let fresh = Desk { dir: git.desk.dir.clone(), home: scratch.join("fresh") };
     fresh.configure("capture.watcher = false");
     println!(
         "\n{} files. ckpt's first snapshot held at most {:.0} MB of memory.",
@@ -139,22 +148,42 @@ pub fn compare(tree: &Path, scratch: &Path) {
     );
 }
 
-/// Prints each contender's median time, and the median of git's time over it in the same round.
 fn row(job: &str, all: &[&dyn Contender], rounds: usize, work: impl Fn(&dyn Contender, usize) -> f64) {
-    let mut times = vec![vec![0.0; all.len()]; rounds];
-    for (round, times) in times.iter_mut().enumerate() {
-        (0..all.len())
-            .map(|turn| (turn + round) % all.len())
-            .for_each(|index| times[index] = work(all[index], round));
+    row_of(job, all, |_| true, rounds, work);
+}
+
+/// Prints the median time of each contender that takes part, and the median of git's time over it in
+/// the same round. The two gits come first. One that has a watcher is compared with the faster.
+fn row_of(
+    job: &str,
+    all: &[&dyn Contender],
+    takes_part: impl Fn(&dyn Contender) -> bool,
+    rounds: usize,
+    work: impl Fn(&dyn Contender, usize) -> f64,
+) {
+    let mut times = vec![Vec::new(); all.len()];
+    for round in 0..rounds {
+        for index in (0..all.len()).map(|turn| (turn + round) % all.len()) {
+            if takes_part(all[index]) {
+                times[index].push(work(all[index], round));
+            }
+        }
     }
-    let cell = |index: usize| {
-        let ratio = if index == 0 {
-            String::new()
+    let usual = |times: &[f64]| median(times.iter().copied());
+    let [git, plain_git, ..] = &times[..] else { panic!("git is missing") };
+    let mut cells = Vec::new();
+    for (index, own) in times.iter().enumerate() {
+        if own.is_empty() {
+            cells.push(String::new());
+        } else if index < 2 {
+            cells.push(duration(usual(own)));
         } else {
-            let ratio = median(times.iter().map(|round| round[0] / round[index]));
-            format!(" ({ratio:.*}x)", if ratio < 2.0 { 2 } else { 1 })
-        };
-        duration(median(times.iter().map(|round| round[index]))) + &ratio
-    };
-    println!("| {job} | {} |", (0..all.len()).map(cell).collect::<Vec<_>>().join(" | "));
+            let is_plain_the_peer =
+                !plain_git.is_empty() && (!all[index].is_watched() || usual(plain_git) < usual(git));
+            let peer = if is_plain_the_peer { plain_git } else { git };
+            let ratio = median(peer.iter().zip(own).map(|(peer, own)| peer / own));
+            cells.push(format!("{} ({ratio:.*}x)", duration(usual(own)), if ratio < 2.0 { 2 } else { 1 }));
+        }
+    }
+    println!("| {job} | {} |", cells.join(" | "));
 }

@@ -96,6 +96,11 @@ impl Claim {
         self.is_running() && self.paths.is_none()
     }
 
+    /// Whether it stands for a call that can write only the paths that its tool was given.
+    pub fn is_edit(&self) -> bool {
+        self.kind == ClaimKind::Call && self.paths.is_some() && self.named.is_empty()
+    }
+
     /// Whether it stands for a command that never reported its end, and so may or may not still run.
     pub fn is_only_suspected(&self) -> bool {
         self.kind == ClaimKind::Background && !self.detached

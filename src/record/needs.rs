@@ -12,6 +12,8 @@ use crate::store::{claims, steps, workspaces};
 #[derive(Default)]
 pub struct Needs {
     pub snapshot: bool,
+    /// The events are about edit tools alone, so the snapshot needs only what those write.
+    pub is_only_for_edits: bool,
     /// What the events say about the claims that stand.
     pub happenings: Vec<Happening>,
     /// The session's last snapshot failed.
@@ -119,6 +121,7 @@ impl Events<'_> {
                 Event::Start | Event::Wake | Event::Ask | Event::LeftRunning(_) | Event::Message(..) => {}
             }
         }
+        needs.is_only_for_edits = !site.is_new && self.are_only_of_edits(own, &needs.happenings);
         // To remove a worktree is not to delete its files: its work stays as it was last seen, to be picked.
         if site.workspace.id != session.workspace.id
             && site.workspace.is_gone()
@@ -127,6 +130,20 @@ impl Events<'_> {
             needs.snapshot = false;
         }
         Ok(needs)
+    }
+
+    fn are_only_of_edits(&self, own: &[Claim], happenings: &[Happening]) -> bool {
+        let reaches_further = |event: &Event| match event {
+            Event::ToolStart(call) => call.writes == Writes::Anything,
+            _ => matches!(event, Event::Prompt(_) | Event::Command | Event::TurnEnd(_) | Event::End),
+        };
+        let ends_a_command = |happening: &Happening| match happening {
+            Happening::CallRan { by, call, .. } => {
+                own.iter().any(|claim| by.holds_call(claim, *call) && !claim.is_edit())
+            }
+            _ => false,
+        };
+        !self.recorder.events.iter().any(reaches_further) && !happenings.iter().any(ends_a_command)
     }
 }
 

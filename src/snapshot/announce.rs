@@ -17,7 +17,7 @@ pub fn take_data_news(tx: &Tx, base: &Base, workspace: &Workspace) -> Result<Opt
         return Ok(None);
     }
     // This runs at every prompt of a workspace that has no data, so it does not go through the versions.
-    let top = listings::get(tx, workspace.id, &RelPath::ROOT)?.unwrap_or_default();
+    let top = listings::page(tx, workspace.id, &RelPath::ROOT, b"")?.unwrap_or_default();
     let load = Listing::parse(&top).unwrap_or_default().data_load;
     if load.files == 0 {
         return Ok(None);

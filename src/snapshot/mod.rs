@@ -7,6 +7,7 @@
 //! ever points at it.
 
 mod announce;
+mod cache;
 mod capture;
 mod compare;
 mod data;
@@ -15,6 +16,7 @@ mod folder;
 pub mod growth;
 mod outside;
 mod owners;
+mod reach;
 mod refs;
 mod survey;
 mod timeline;
@@ -30,6 +32,7 @@ use std::time::Instant;
 pub use announce::take_data_news;
 pub use folder::{make_folder_again, note_folder};
 pub use outside::drop_untouched;
+pub use reach::Reach;
 pub use survey::Survey;
 pub use unsaved::Unsaved;
 pub use view::View;
@@ -77,17 +80,6 @@ impl Cause for SnapshotError {
         };
         Some(hint.into())
     }
-}
-
-/// Where a scan looks.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub enum Reach {
-    /// Where the watcher saw changes, or else everywhere.
-    #[default]
-    Changed,
-    Everywhere,
-    /// Only at the wanted paths, which ckpt has just written itself.
-    Written,
 }
 
 /// What a snapshot does about the workspace's claims.

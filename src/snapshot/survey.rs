@@ -1,17 +1,16 @@
 //! Scans a workspace for what differs from its last snapshot.
 
-use std::collections::HashMap;
-use std::ffi::CString;
 use std::time::Instant;
 
 use super::capture::{Capture, Extent};
 use super::compare::{Comparer, Position};
 use super::data::Rationing;
 use super::outside::{Finder, Targets};
+use super::reach::Scope;
 use super::timeline::Timeline;
 use super::view::View;
 use super::watching::{Coverage, Watching};
-use super::{Claims, LockedWorkspace, Reach, SnapshotError, SnapshotOptions, exceptions};
+use super::{Claims, LockedWorkspace, Reach, SnapshotError, SnapshotOptions, cache, exceptions};
 use crate::base::jobs::Job;
 use crate::error::{Error, OnPath, Result};
 use crate::locate;
@@ -20,7 +19,7 @@ use crate::ownership::Ledger;
 use crate::store::{listings, versions};
 use crate::sys::{Folder, Metadata, ScanStart};
 use crate::workspace::git::Git;
-use crate::workspace::listing::{Listing, Slot};
+use crate::workspace::listing::Listing;
 use crate::workspace::rules::{Exceptions, Rules};
 use crate::workspace::scan::{Changed, Halt, Hints, Scan};
 
@@ -93,7 +92,9 @@ impl<'a> Survey<'a> {
                 survey.changed =
                     Finder::new(base, workspace, &root, &survey.exceptions, options).find(targets)?;
             } else {
-                let hints = survey.where_to_look(&root, options)?;
+                let last = survey.position.last_if_complete();
+                let scope = Scope { db, workspace, claims: survey.ledger.claims(), options, last };
+                let hints = scope.hints(&mut survey.watching, &root)?;
                 survey.scan(&root, git, hints, options)?;
             }
             let mut changed = std::mem::take(&mut survey.changed);
@@ -123,27 +124,6 @@ impl<'a> Survey<'a> {
         Ok(())
     }
 
-    /// Returns the folders that can have changed, or `None` if any can.
-    fn where_to_look(&mut self, root: &Folder, options: &SnapshotOptions) -> Result<Option<Hints>> {
-        let base = self.locked.base;
-        let workspace = &self.locked.workspace;
-        let settled = self.position.last_if_complete();
-        let reported = self.watching.ask(root, settled)?;
-        let mut dirty = match (options.reach, reported) {
-            (Reach::Changed | Reach::Written, Some(dirty)) => dirty,
-            (Reach::Written, None) if settled.is_some() => Vec::new(),
-            _ => return Ok(None),
-        };
-        let mut needed = options.wanted.clone();
-        needed.extend(exceptions::being_edited(self.ledger.claims()).into_iter().cloned());
-        for named in &options.named {
-            needed.extend(versions::refused_data_around(&base.store.db, workspace.id, &named.path)?);
-        }
-        dirty.extend(needed.into_iter().flat_map(|path| [path.parent(), path]));
-        dirty.extend(listings::unsettled(&base.store.db, workspace.id)?);
-        Ok(Some(dirty.into_iter().collect()))
-    }
-
     fn scan(
         &mut self,
         root: &Folder,
@@ -156,10 +136,11 @@ impl<'a> Survey<'a> {
         let rules = Rules::new(git, &self.exceptions);
         let store_folder = Metadata::at(&store.dir)?.id;
         loop {
-            let mut listings = self.load_listings(hints.as_ref())?;
+            let mut listings = cache::load(store, workspace.id, hints.as_ref())?;
             if !listings.contains_key(&RelPath::ROOT) {
-                listings = self.rebuild_listings()?;
+                cache::rebuild(store, workspace.id)?;
                 hints = None;
+                listings = cache::load(store, workspace.id, None)?;
             }
             let scan = Scan {
                 root: &workspace.path,
@@ -194,6 +175,10 @@ impl<'a> Survey<'a> {
                 Err(Halt::Failed(error)) => return Err(error),
                 Err(Halt::OutOfTime) => return Err(self.out_of_time()),
                 Err(Halt::HintsFallShort) => {}
+                Err(Halt::NamesFallShort(folder)) => {
+                    hints.iter_mut().for_each(|hints| hints.widen(folder.clone()));
+                    continue;
+                }
                 Err(Halt::DamagedListing) => {
                     tracing::warn!(workspace = %workspace.id, "a cached listing is damaged");
                     store.write(|tx| listings::remove_tree(tx, workspace.id, &RelPath::ROOT))?;
@@ -201,42 +186,6 @@ impl<'a> Survey<'a> {
             }
             hints = None;
         }
-    }
-
-    fn load_listings(&self, hints: Option<&Hints>) -> Result<HashMap<RelPath, Vec<u8>>> {
-        let workspace = self.locked.workspace.id;
-        self.locked.base.store.read(|db| {
-            let Some(hints) = hints else { return listings::all(db, workspace) };
-            let mut loaded = HashMap::new();
-            for folder in hints.folders() {
-                if let Some(listing) = listings::get(db, workspace, folder)? {
-                    loaded.insert(folder.clone(), listing);
-                }
-            }
-            Ok(loaded)
-        })
-    }
-
-    /// Makes the cache of listings anew, from the names that the last snapshot holds.
-    fn rebuild_listings(&self) -> Result<HashMap<RelPath, Vec<u8>>> {
-        let store = &self.locked.base.store;
-        let workspace = self.locked.workspace.id;
-        let mut folders: HashMap<RelPath, Listing> = HashMap::new();
-        for (path, state) in versions::below(&store.db, workspace, &RelPath::ROOT, When::Latest)? {
-            let name = CString::new(path.name()).map_err(Error::damaged)?;
-            folders.entry(path.parent()).or_default().slots.push(Slot::new(name, state.is_folder()));
-        }
-        let rebuilt: HashMap<RelPath, Vec<u8>> =
-            folders.into_iter().map(|(path, listing)| (path, listing.to_bytes())).collect();
-        if !rebuilt.is_empty() {
-            store.write(|tx| {
-                for (path, data) in &rebuilt {
-                    listings::put(tx, workspace, path, data, true)?;
-                }
-                Ok(())
-            })?;
-        }
-        Ok(rebuilt)
     }
 
     fn rationing<'s>(&'s self, root: &'s Folder) -> Rationing<'s> {

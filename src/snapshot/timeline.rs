@@ -1,5 +1,6 @@
 //! Adds a snapshot's differences to its workspace's timeline.
 
+use super::cache;
 use super::capture::Extent;
 use super::compare::{Comparer, Difference};
 use super::folder::note_folder;
@@ -89,7 +90,7 @@ impl Timeline<'_> {
         let workspace = self.comparer.workspace;
         let listing = &folder.listing;
         if !workspace.is_outside() {
-            listings::put(tx, workspace.id, &folder.path, &listing.to_bytes(), listing.is_unsettled())?;
+            cache::save(tx, workspace.id, &folder.path, listing)?;
         }
         // A folder that was only made again does not stand for the one that is gone.
         if folder.path.is_root() && !locate::is_made_anew(tx, workspace)? {

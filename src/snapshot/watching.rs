@@ -12,6 +12,7 @@ use crate::error::Result;
 use crate::model::{Claim, Harm, RelPath, SnapshotId, Workspace};
 use crate::store::claims;
 use crate::sys::Folder;
+use crate::workspace::dirty::Dirty;
 use crate::workspace::watcher::{self, Claimants, Watcher};
 
 /// What a scan looked at.
@@ -38,8 +39,8 @@ impl<'a> Watching<'a> {
         Self { base, workspace, deadline: options.deadline, is_before_command, watcher: None }
     }
 
-    /// Returns the folders that have changed since `snapshot`, if a watcher is certain of them.
-    pub fn ask(&mut self, root: &Folder, snapshot: Option<SnapshotId>) -> Result<Option<Vec<RelPath>>> {
+    /// Returns what has changed since `snapshot`, if a watcher is certain of it.
+    pub fn ask(&mut self, root: &Folder, snapshot: Option<SnapshotId>) -> Result<Option<Dirty>> {
         if !self.base.settings.capture.watcher {
             return Ok(None);
         }
@@ -56,6 +57,11 @@ impl<'a> Watching<'a> {
         let dirty = watcher.dirty.take();
         self.watcher = Some(Rc::new(RefCell::new(watcher)));
         Ok(dirty)
+    }
+
+    /// Whether a watcher has answered that the system tells of each change.
+    pub fn hears_of_changes(&self) -> bool {
+        self.watcher.is_some() && watcher::can_watch(&self.workspace.path)
     }
 
     /// Whether earlier snapshots may have gone by a watcher's word.

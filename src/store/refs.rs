@@ -2,7 +2,8 @@
 
 use rusqlite::params;
 
-use super::{Db, Statements, Tx, listings};
+use super::listings::{self, Page};
+use super::{Db, Statements, Tx};
 use crate::error::Result;
 use crate::model::{GitRef, RelPath, Session, SnapshotId, WorkspaceId};
 
@@ -68,14 +69,16 @@ pub fn close(tx: &Tx, row: &OpenRow, snapshot: SnapshotId) -> Result<()> {
 
 /// Returns what vouches that the current refs are still git's.
 pub fn stamp(db: &Db, workspace: WorkspaceId) -> Result<Option<Vec<u8>>> {
-    listings::get(db, workspace, &RelPath::from_text(STAMP_PATH))
+    listings::page(db, workspace, &RelPath::from_text(STAMP_PATH), b"")
 }
 
 pub fn set_stamp(tx: &Tx, workspace: WorkspaceId, stamp: Option<&[u8]>) -> Result<()> {
     let path = RelPath::from_text(STAMP_PATH);
     match stamp {
-        Some(stamp) => listings::put(tx, workspace, &path, stamp, false),
-        None => listings::remove_tree(tx, workspace, &path),
+        Some(stamp) => {
+            listings::put(tx, workspace, &path, &Page { start: Vec::new(), data: stamp.to_vec() }, false)
+        }
+        None => listings::remove(tx, workspace, &path),
     }
 }
 

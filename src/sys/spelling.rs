@@ -55,8 +55,7 @@ pub struct Speller {
 impl Speller {
     /// Returns the name that `folder` lists for `name`, if it finds one and spells it otherwise.
     pub fn other_spelling(&mut self, folder: &Path, name: &OsStr) -> Option<OsString> {
-        let finds = |name: &OsStr| folder.join(name).symlink_metadata().is_ok();
-        if !variants(name.to_str()?).iter().any(|variant| finds(variant.as_ref())) || !finds(name) {
+        if !finds_a_variant(folder, name) || folder.join(name).symlink_metadata().is_err() {
             return None;
         }
         let listing = self.listings.entry(folder.to_owned()).or_insert_with(|| list(folder));
@@ -80,6 +79,12 @@ impl Speller {
         }
         joined
     }
+}
+
+/// Whether `folder` finds something under another spelling of `name`. That is quick, and lists nothing.
+pub fn finds_a_variant(folder: &Path, name: &OsStr) -> bool {
+    let variants = name.to_str().map(variants).unwrap_or_default();
+    variants.iter().any(|variant| folder.join(variant).symlink_metadata().is_ok())
 }
 
 /// Spells a path that has no symlink in it as on disk. Only Linux leaves that undone when it resolves one.

@@ -4,7 +4,7 @@ mod databases;
 mod git;
 mod texts;
 
-use super::listing::{Listing, Slot};
+use super::listing::{Listing, Paged, Slot};
 use crate::fuzz;
 
 #[test]
@@ -13,13 +13,14 @@ fn a_listing_that_can_be_read_is_written_so_that_it_reads_the_same() {
     listing
         .slots
         .extend([c".env", c"Cargo.toml", c"src"].map(|name| Slot::new(name.to_owned(), name == c"src")));
-    let valid = listing.to_bytes();
-    assert_eq!(Listing::parse(&valid).unwrap().to_bytes(), valid);
+    let packed = |listing: &Listing| match listing.to_pages().swap_remove(0) {
+        Paged::Filled { page, .. } => page.data,
+        Paged::Emptied { .. } => panic!("the first page is never removed"),
+    };
+    let valid = packed(&listing);
+    assert_eq!(packed(&Listing::parse(&valid).unwrap()), valid);
     fuzz::run("listings", 5_000, |mutator| {
-        let Some(written) = Listing::parse(&mutator.binary(&valid, 40)).map(|listing| listing.to_bytes())
-        else {
-            return;
-        };
-        assert_eq!(Listing::parse(&written).unwrap().to_bytes(), written);
+        let Some(written) = Listing::parse(&mutator.binary(&valid, 40)).as_ref().map(packed) else { return };
+        assert_eq!(packed(&Listing::parse(&written).unwrap()), written);
     });
 }

@@ -1,8 +1,9 @@
 //! The stat cache's packed form: what one folder held at the last scan.
 //!
-//! Three words of header come first. Each name then has one word of note, one byte of flags, and
-//! its bytes with a NUL. A word is eight bytes, lowest first, and is 0 where nothing is known.
-//! The listing of a workspace's top folder may end with one more word, for its load of data.
+//! Each page begins with three words of header, which count only in the first. Each name then has one
+//! word of note, one byte of flags, and its bytes with a NUL. A word is eight bytes, lowest first, and is
+//! 0 where nothing is known. The first page of a workspace's top folder may end with one more word, for
+//! its load of data.
 
 use std::borrow::Cow;
 use std::ffi::{CStr, CString};
@@ -10,9 +11,13 @@ use std::ffi::{CStr, CString};
 use super::load::Load;
 use super::rules::Verdict;
 use crate::model::{LeftOut, State};
+use crate::store::listings::{Page, Pages};
 use crate::sys;
 
 const HEADER_BYTES: usize = 24;
+
+/// A page with more than twice this many names is cut into pages of this many.
+const NAMES_PER_PAGE: usize = 100;
 
 const VERDICT_BITS: u8 = 0x0f;
 const IS_FOLDER: u8 = 0x10;
@@ -176,10 +181,32 @@ pub struct Listing<'a> {
     pub slots: Vec<Slot<'a>>,
     /// In a workspace's top folder: no more data than this counts towards the limit.
     pub data_load: Load,
+    /// Where the pages that it was read from start.
+    pub page_starts: Vec<Vec<u8>>,
+    /// The folder has other pages, with other names.
+    pub is_partial: bool,
+}
+
+/// What becomes of a page when its listing is stored.
+pub enum Paged<'a> {
+    Filled { page: Page, is_unsettled: bool },
+    Emptied { start: &'a [u8] },
 }
 
 impl<'a> Listing<'a> {
-    /// Unpacks a listing. Returns `None` if it is damaged.
+    /// Unpacks the pages that were read. Returns `None` if one is damaged.
+    pub fn of_pages(pages: &'a Pages) -> Option<Self> {
+        let (first, later) = pages.read.split_first().filter(|(first, _)| first.start.is_empty())?;
+        let mut listing = Self::parse(&first.data)?;
+        for page in later {
+            listing.slots.append(&mut Self::parse(&page.data)?.slots);
+        }
+        listing.page_starts = pages.read.iter().map(|page| page.start.clone()).collect();
+        listing.is_partial = pages.are_partial;
+        Some(listing)
+    }
+
+    /// Unpacks one page. Returns `None` if it is damaged.
     pub fn parse(data: &'a [u8]) -> Option<Self> {
         let header = Header::parse(data)?;
         let mut remaining = &data[HEADER_BYTES..];
@@ -199,33 +226,52 @@ impl<'a> Listing<'a> {
             });
         }
         let data_load = Load::unpack(remaining.try_into().map_or(0, u64::from_le_bytes));
-        Some(Self { header, slots, data_load })
+        Some(Self { header, slots, data_load, ..Self::default() })
     }
 
-    /// Packs it.
-    pub fn to_bytes(&self) -> Vec<u8> {
-        let Header { fingerprint, rules, index } = self.header;
+    /// Packs each name into the page that it belongs on.
+    pub fn to_pages(&self) -> Vec<Paged<'_>> {
+        let mut pages = Vec::new();
+        let mut remaining = &self.slots[..];
+        let later_starts = self.page_starts.iter().skip(1).map(Vec::as_slice);
+        for start in later_starts.rev().chain([&b""[..]]) {
+            let (earlier, own) =
+                remaining.split_at(remaining.partition_point(|slot| slot.name.to_bytes() < start));
+            remaining = earlier;
+            if own.is_empty() && !start.is_empty() {
+                pages.push(Paged::Emptied { start });
+            } else if own.len() <= 2 * NAMES_PER_PAGE {
+                pages.push(self.pack(start, own));
+            } else {
+                for (index, slots) in own.chunks(NAMES_PER_PAGE).enumerate() {
+                    pages.push(self.pack(if index == 0 { start } else { slots[0].name.to_bytes() }, slots));
+                }
+            }
+        }
+        pages
+    }
+
+    fn pack(&self, start: &[u8], slots: &[Slot]) -> Paged<'static> {
+        let is_first = start.is_empty();
+        let Header { fingerprint, rules, index } = if is_first { self.header } else { Header::default() };
         let mut data = [fingerprint, rules, index].map(pack).concat();
-        for slot in &self.slots {
+        for slot in slots {
             data.extend(pack(slot.note.map(|note| note.0)));
             data.push(slot.flags());
-            data.extend(slot.name.to_bytes_with_nul());
+            data.extend_from_slice(slot.name.to_bytes_with_nul());
         }
-        if self.data_load != Load::default() {
+        if is_first && self.data_load != Load::default() {
             data.extend(self.data_load.pack().to_le_bytes());
         }
-        data
+        let is_unsettled = slots.iter().any(Slot::is_unsettled);
+        Paged::Filled { page: Page { start: start.to_vec(), data }, is_unsettled }
     }
 
     /// Frees it from the packed listing that its names point into.
     pub fn into_owned(self) -> Listing<'static> {
-        let slots = self.slots.into_iter().map(Slot::into_owned).collect();
-        Listing { header: self.header, slots, data_load: self.data_load }
-    }
-
-    /// Whether the folder must be looked at even if a watcher reports nothing.
-    pub fn is_unsettled(&self) -> bool {
-        self.slots.iter().any(Slot::is_unsettled)
+        let Self { header, slots, data_load, page_starts, is_partial } = self;
+        let slots = slots.into_iter().map(Slot::into_owned).collect();
+        Listing { header, slots, data_load, page_starts, is_partial }
     }
 
     /// The position of `name`.

@@ -1,6 +1,7 @@
 //! Files on disk: scanning them, merging them and putting them back. No SQL.
 
 pub mod apply;
+pub mod dirty;
 #[cfg(test)]
 mod fuzz;
 pub mod git;

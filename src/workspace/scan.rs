@@ -8,7 +8,9 @@ mod allot;
 mod borrowed;
 mod examine;
 mod folders;
+mod hints;
 mod judge;
+mod names;
 mod quota;
 mod transient;
 mod visit;
@@ -19,12 +21,14 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 pub use folders::Folders;
+pub use hints::Hints;
 
 pub use super::MAX_FILE_BYTES;
 use super::listing::Listing;
 use super::rules::Exceptions;
 use crate::error::{Cause, Error, ErrorKind};
 use crate::model::{LeftOut, RelPath, State};
+use crate::store::listings::Pages;
 use crate::sys::volume::Volume;
 use crate::sys::{FileId, ScanStart};
 
@@ -71,35 +75,10 @@ impl Cause for ScanError {
     }
 }
 
-/// The folders that can have changed.
-#[derive(Default)]
-pub struct Hints {
-    dirty: HashSet<RelPath>,
-    /// The dirty folders, and those that lead to them.
-    visit: HashSet<RelPath>,
-}
-
-impl Hints {
-    /// The folders whose listings a hinted scan needs.
-    pub fn folders(&self) -> impl Iterator<Item = &RelPath> {
-        self.visit.iter()
-    }
-}
-
-impl FromIterator<RelPath> for Hints {
-    fn from_iter<T: IntoIterator<Item = RelPath>>(dirty: T) -> Self {
-        let dirty: HashSet<RelPath> = dirty.into_iter().collect();
-        let mut visit = dirty.clone();
-        visit.extend(dirty.iter().flat_map(RelPath::ancestors));
-        visit.insert(RelPath::ROOT);
-        Self { dirty, visit }
-    }
-}
-
 /// What a scan goes by.
 pub struct Scan<'a> {
     pub root: &'a Path,
-    pub listings: &'a HashMap<RelPath, Vec<u8>>,
+    pub listings: &'a HashMap<RelPath, Pages>,
     pub exceptions: &'a Exceptions,
     /// `None` looks everywhere.
     pub hints: Option<&'a Hints>,
@@ -119,6 +98,8 @@ pub struct Scan<'a> {
 pub enum Halt {
     /// Something changed that reaches further than the hints.
     HintsFallShort,
+    /// The hints would do if they had all of this folder.
+    NamesFallShort(RelPath),
     DamagedListing,
     OutOfTime,
     Failed(Error),
@@ -224,10 +205,11 @@ mod tests {
     use super::*;
     use crate::sys::{Folder, Metadata};
     use crate::workspace::git::Git;
+    use crate::workspace::listing::Paged;
     use crate::workspace::rules::Rules;
 
     /// Scans `root`, brings `listings` up to date, and returns the files that were rewritten unread.
-    fn rewritten_unread(root: &Path, listings: &mut HashMap<RelPath, Vec<u8>>) -> Vec<String> {
+    fn rewritten_unread(root: &Path, listings: &mut HashMap<RelPath, Pages>) -> Vec<String> {
         let exceptions = Exceptions::default();
         let probe = tempfile::tempfile().unwrap();
         let earlier = listings.clone();
@@ -247,7 +229,8 @@ mod tests {
         let Ok(found) = scan.run(&Folder::open(root).unwrap(), &rules) else { panic!("it halted") };
         let mut rewritten = Vec::new();
         for folder in found.changed {
-            listings.insert(folder.path, folder.listing.to_bytes());
+            let Some(Paged::Filled { page, .. }) = folder.listing.to_pages().pop() else { panic!("no page") };
+            listings.insert(folder.path, Pages { read: vec![page], are_partial: false });
             rewritten.extend(folder.rewritten_unread.iter().map(|(path, reason)| format!("{path} {reason}")));
         }
         rewritten

@@ -1,5 +1,6 @@
 //! ckpt with the real agents and a mock model. `tests/agents/run` installs them and runs this.
 
+mod added_time;
 mod claude_terminal;
 mod codex_terminal;
 mod copilot_terminal;

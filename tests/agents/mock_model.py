@@ -14,7 +14,7 @@ Once no call is left, the reply is "reply to <label>". A text of four lines or m
 conversation to summarize, is answered with "a digest".
 
 Usage: mock_model.py LOG. It prints its port, and logs each request for a reply as
-{"shown": [{"role", "text"}], "aside": bool, "body": ...}, the same for every API.
+{"shown": [{"role", "text"}], "aside": bool, "seconds": float, "body": ...}, the same for every API.
 """
 
 import json
@@ -317,7 +317,8 @@ class Handler(BaseHTTPRequestHandler):
         shown = list(api.shown())
         entry = {"shown": [{"role": role, "text": text} for role, text in shown], "body": body}
         with self.log_lock, Path(sys.argv[1]).open("a", encoding="utf-8") as log:
-            log.write(json.dumps(entry | {"aside": api.is_aside()}) + "\n")
+            facts = {"aside": api.is_aside(), "seconds": time.monotonic()}
+            log.write(json.dumps(entry | facts) + "\n")
         reply = follow_script(shown, api.is_aside())
         if isinstance(reply, int):
             error = {"type": "invalid_request_error", "message": "scripted failure"}

@@ -20,6 +20,8 @@ pub struct Request {
     pub shown: Vec<Shown>,
     /// As the vendor would have got it.
     pub body: Value,
+    /// When it came, by a steady clock.
+    pub seconds: f64,
     aside: bool,
 }
 

@@ -2,6 +2,7 @@
 #![cfg(target_os = "linux")]
 
 mod blind_spots;
+mod large_folders;
 
 use std::fs;
 use std::os::unix::fs::FileTypeExt;

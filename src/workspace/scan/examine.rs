@@ -42,15 +42,13 @@ impl Outcome {
 pub struct Examiner<'a> {
     pub scan: &'a Scan<'a>,
     pub visit: &'a Visit<'a>,
-    /// Anything in the folder can have changed, and not only what is unsettled.
-    pub is_dirty: bool,
     /// The size of all files so far that a snapshot takes.
     pub bytes: u64,
 }
 
 impl Examiner<'_> {
     pub fn examine(&mut self, slot: &mut Slot) -> Result<Outcome, Halt> {
-        let may_have_changed = self.is_dirty || slot.is_unsettled();
+        let may_have_changed = self.visit.is_dirty(slot) || slot.is_unsettled();
         match slot.verdict {
             Verdict::Skip(reason) if reason == LeftOut::Ignored || reason.is_data() => {
                 if !may_have_changed && slot.unread_reason() == Some(reason) {

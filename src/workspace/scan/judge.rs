@@ -94,8 +94,6 @@ pub struct Judge<'a> {
     pub scan: &'a Scan<'a>,
     pub visit: &'a Visit<'a>,
     pub rules_changed: bool,
-    /// Anything in the folder can have changed.
-    pub is_dirty: bool,
 }
 
 impl Judge<'_> {
@@ -126,7 +124,7 @@ impl Judge<'_> {
     fn is_in_doubt(&self, slot: &Slot, folder_has_exception: bool) -> bool {
         if self.rules_changed
             || slot.note.is_none()
-            || self.is_dirty && transient::is_in_doubt(self.visit, slot)
+            || transient::is_in_doubt(self.visit, slot) && self.visit.is_dirty(slot)
         {
             return true;
         }

@@ -10,7 +10,7 @@ use crate::workspace::rules::Verdict;
 const TRANSIENT: Verdict = Verdict::Skip(LeftOut::Transient);
 
 /// What SQLite adds to a database's name for the files that it keeps beside it.
-const COMPANION_ENDINGS: [&str; 3] = ["-wal", "-shm", "-journal"];
+pub const COMPANION_ENDINGS: [&str; 3] = ["-wal", "-shm", "-journal"];
 
 /// The folder of Claude Code's settings. Its sandbox makes it if need be, with a folder for itself inside.
 const SETTINGS_FOLDER: &[u8] = b".claude";
@@ -24,9 +24,9 @@ const GUARDED_NAMES: [&str; 17] = [
     ".mcp.json", ".vscode", ".idea", ".claude", "HEAD", "objects", "refs", "hooks", "config",
 ];
 
-/// Whether the verdict on a name has to be made again whenever its folder may have changed.
+/// Whether the verdict on a name has to be made again whenever it is dirty.
 pub fn is_in_doubt(visit: &Visit, slot: &Slot) -> bool {
-    database_of(slot).is_some() || slot.verdict == TRANSIENT && is_guarded(visit, slot)
+    database_of(slot.name.to_bytes()).is_some() || slot.verdict == TRANSIENT && is_guarded(visit, slot)
 }
 
 /// Whether a name that the rules would take is part of a database, or a sandbox's placeholder.
@@ -44,12 +44,13 @@ pub fn holds_only_placeholders(visit: &Visit, listing: &Listing) -> bool {
         && listing.slots.iter().all(|slot| slot.verdict == TRANSIENT)
 }
 
-fn database_of<'a>(slot: &'a Slot) -> Option<&'a [u8]> {
-    COMPANION_ENDINGS.iter().find_map(|ending| slot.name.to_bytes().strip_suffix(ending.as_bytes()))
+/// The name of the database that `name` would be a companion of.
+pub fn database_of(name: &[u8]) -> Option<&[u8]> {
+    COMPANION_ENDINGS.iter().find_map(|ending| name.strip_suffix(ending.as_bytes()))
 }
 
 fn is_companion(visit: &Visit, listing: &Listing, slot: &Slot) -> bool {
-    let Some(name) = database_of(slot) else { return false };
+    let Some(name) = database_of(slot.name.to_bytes()) else { return false };
     // One that outlives its database does not become a file of its own.
     if slot.verdict == TRANSIENT {
         return true;

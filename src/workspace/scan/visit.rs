@@ -6,9 +6,11 @@ use std::io::{self, Read};
 
 use super::MAX_FILE_BYTES;
 use super::quota::Quota;
+use super::transient::database_of;
 use crate::model::RelPath;
 use crate::sys::volume::Volume;
 use crate::sys::{Folder, Metadata};
+use crate::workspace::dirty::Names;
 use crate::workspace::listing::{Listing, Slot};
 use crate::workspace::rules::{Enclosure, Rules, Verdict};
 
@@ -25,6 +27,7 @@ pub struct Visit<'a> {
     pub recheck: bool,
     /// The verdict on this folder.
     pub verdict: Verdict,
+    pub dirty: &'a Names,
     pub enclosure: Option<Enclosure>,
     pub quota: &'a Quota<'a>,
     pub device: u64,
@@ -35,6 +38,12 @@ impl Visit<'_> {
     /// Where a name in this folder lies in the workspace.
     pub fn path_of(&self, slot: &Slot) -> RelPath {
         self.path.join(slot.name.to_bytes())
+    }
+
+    /// Whether a name in this folder may have changed, or the database that it goes with.
+    pub fn is_dirty(&self, slot: &Slot) -> bool {
+        let name = slot.name.to_bytes();
+        self.dirty.contains(name) || database_of(name).is_some_and(|database| self.dirty.contains(database))
     }
 
     /// The path from the open folder to a name in this one.

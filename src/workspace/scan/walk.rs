@@ -12,14 +12,15 @@ use super::judge::Judge;
 use super::quota::Quota;
 use super::visit::Visit;
 use super::{
-    Changed, Found, Halt, MAX_BYTES, MAX_FILES, Scan, ScanError, Unread, allot, borrowed, judge, transient,
+    Changed, Found, Halt, MAX_BYTES, MAX_FILES, Scan, ScanError, Unread, allot, borrowed, judge, names,
+    transient,
 };
 use crate::error::{Error, OnPath};
 use crate::model::{LeftOut, RelPath, State};
 use crate::sys::lock::has_passed;
 use crate::sys::volume::Volume;
-use crate::sys::{Folder, Metadata, Obstacle};
-use crate::workspace::TEMPORARY_PREFIX;
+use crate::sys::{self, Folder, Metadata, Obstacle};
+use crate::workspace::dirty::Names;
 use crate::workspace::listing::{Header, Listing, Note, Slot};
 use crate::workspace::rules::{PathSet, Rules, Verdict};
 use crate::workspace::{rebuildable, whole};
@@ -95,6 +96,7 @@ impl<'a> Scan<'a> {
             rules,
             recheck: self.recheck,
             verdict: Verdict::Take,
+            dirty: self.dirty_in(&RelPath::ROOT),
             enclosure: None,
             quota: &Quota::default(),
             device: metadata.id.device,
@@ -120,6 +122,13 @@ impl<'a> Scan<'a> {
         found.changed.retain(|folder| folder.differs);
         Ok(found)
     }
+
+    fn dirty_in(&self, folder: &RelPath) -> &'a Names {
+        match self.hints {
+            Some(hints) if self.listings.contains_key(folder) => hints.names_in(folder),
+            _ => &Names::All,
+        }
+    }
 }
 
 impl<'a> Walk<'a, '_> {
@@ -131,7 +140,7 @@ impl<'a> Walk<'a, '_> {
         }
         let cached = scan.listings.get(visit.path);
         let listing = match cached {
-            Some(data) => Listing::parse(data).ok_or(Halt::DamagedListing)?,
+            Some(pages) => Listing::of_pages(pages).ok_or(Halt::DamagedListing)?,
             None => Listing::default(),
         };
         let old = listing.header;
@@ -141,7 +150,7 @@ impl<'a> Walk<'a, '_> {
         if is_new_data && visit.quota.is_used_up() {
             return Ok(NO_ROOM);
         }
-        if let Some(reason) = self.update_names(visit, metadata, &mut folder) {
+        if let Some(reason) = self.update_names(visit, metadata, &mut folder)? {
             return Ok(State::LeftOut(reason));
         }
         if is_new_data {
@@ -162,15 +171,14 @@ impl<'a> Walk<'a, '_> {
         }
         let mut visit = Visit { rules, recheck, ..*visit };
         visit.enclosure = judge::enclosure(scan.root, &visit, &folder.listing);
-        let is_dirty = folder.relisted || scan.hints.is_none_or(|hints| hints.dirty.contains(visit.path));
-        let judge = Judge { scan, visit: &visit, rules_changed, is_dirty };
+        let judge = Judge { scan, visit: &visit, rules_changed };
         let verdicts_changed = judge.update_verdicts(&mut folder.listing);
         if cached.is_none() && transient::holds_only_placeholders(&visit, &folder.listing) {
             self.found().visited.push(folder.path);
             return Ok(State::LeftOut(LeftOut::Transient));
         }
 
-        let outcomes = self.examine_all(&visit, &mut folder.listing.slots, is_dirty)?;
+        let outcomes = self.examine_all(&visit, &mut folder.listing.slots)?;
         if is_new_data && visit.quota.is_used_up() {
             return Ok(NO_ROOM);
         }
@@ -192,34 +200,44 @@ impl<'a> Walk<'a, '_> {
             || exceptions.about_to_go.has_at_or_below(folder) && !exceptions.about_to_go.contains(folder)
     }
 
-    /// Lists the folder anew if need be. Returns why it is left out, if its names say so.
-    fn update_names(&self, visit: &Visit, metadata: &Metadata, folder: &mut Changed) -> Option<LeftOut> {
+    /// Reads the folder's names anew if need be. Returns why it is left out, if they say so.
+    fn update_names(
+        &self,
+        visit: &Visit,
+        metadata: &Metadata,
+        folder: &mut Changed<'a>,
+    ) -> Result<Option<LeftOut>, Halt> {
         let scan = self.scan;
         let is_data_on_its_own = visit.verdict.is_data() && visit.enclosure.is_none();
         let is_restored = || scan.exceptions.restored.has_at_or_below(visit.path);
         let trusts_times = visit.volume == Volume::Reliable;
-        if !trusts_times || folder.listing.header.fingerprint != Some(metadata.fingerprint()) {
+        let earlier = folder.listing.header.fingerprint;
+        if !trusts_times || earlier != Some(metadata.fingerprint()) {
             if is_data_on_its_own && rebuildable::has_marker(&scan.root.join(visit.path)) && !is_restored() {
-                return Some(LeftOut::Rebuildable);
+                return Ok(Some(LeftOut::Rebuildable));
             }
-            if relist(visit, folder).is_err() {
-                return Some(LeftOut::Unreadable);
+            let mut fingerprint = if trusts_times { scan.start.settled(metadata) } else { None };
+            if folder.listing.is_partial {
+                names::look_up_hinted(scan, visit, folder)?;
+                fingerprint = fingerprint.map(as_unlisted);
+            } else if names::list_all(visit, folder).is_err() {
+                return Ok(Some(LeftOut::Unreadable));
             }
-            folder.listing.header.fingerprint =
-                if trusts_times { scan.start.settled(metadata) } else { None };
+            folder.relisted = earlier != Some(as_unlisted(metadata.fingerprint()));
+            folder.listing.header.fingerprint = fingerprint;
         }
         if judge::is_other_worktree(scan.root, visit, &folder.listing) {
-            return Some(LeftOut::Worktree);
+            return Ok(Some(LeftOut::Worktree));
         }
         if whole::is_repository(visit.path) {
             self.found().wholes.push(visit.path.clone());
         } else if is_data_on_its_own && judge::is_server(visit, &folder.listing) {
             if !scan.exceptions.named_for_deletion.has_at_or_above(visit.path) && !is_restored() {
-                return Some(LeftOut::Server);
+                return Ok(Some(LeftOut::Server));
             }
             self.found().wholes.push(visit.path.clone());
         }
-        None
+        Ok(None)
     }
 
     fn found(&self) -> MutexGuard<'_, Found<'a>> {
@@ -240,22 +258,17 @@ impl<'a> Walk<'a, '_> {
     }
 
     /// Looks at each name, and returns what became of those that are not as they were.
-    fn examine_all(
-        &self,
-        visit: &Visit,
-        slots: &mut [Slot],
-        is_dirty: bool,
-    ) -> Result<Vec<(usize, Outcome)>, Halt> {
+    fn examine_all(&self, visit: &Visit, slots: &mut [Slot]) -> Result<Vec<(usize, Outcome)>, Halt> {
         self.count_files(slots)?;
         self.check_bytes()?;
         // In a parallel walk, each subfolder is a task of its own.
         let (tasks, mut others): (Vec<Numbered>, Vec<Numbered>) =
             slots.iter_mut().enumerate().partition(|(_, slot)| slot.is_folder && self.parallel);
-        let mut news = if is_dirty && others.len() > FILES_PER_TASK {
+        let mut news = if matches!(visit.dirty, Names::All) && others.len() > FILES_PER_TASK {
             let chunks = others.par_chunks_mut(FILES_PER_TASK);
-            chunks.flat_map_iter(|chunk| self.examine_in_turn(visit, chunk, is_dirty)).collect()
+            chunks.flat_map_iter(|chunk| self.examine_in_turn(visit, chunk)).collect()
         } else {
-            self.examine_in_turn(visit, &mut others, is_dirty)
+            self.examine_in_turn(visit, &mut others)
         };
         if !tasks.is_empty() {
             let examine = |(index, slot)| news_of(index, self.examine_subfolder(visit, slot));
@@ -265,8 +278,8 @@ impl<'a> Walk<'a, '_> {
         news.into_iter().collect()
     }
 
-    fn examine_in_turn(&self, visit: &Visit, slots: &mut [Numbered], is_dirty: bool) -> Vec<News> {
-        let mut examiner = Examiner { scan: self.scan, visit, is_dirty, bytes: 0 };
+    fn examine_in_turn(&self, visit: &Visit, slots: &mut [Numbered]) -> Vec<News> {
+        let mut examiner = Examiner { scan: self.scan, visit, bytes: 0 };
         let mut source_bytes = 0;
         let mut news = Vec::new();
         for (index, slot) in slots {
@@ -299,7 +312,7 @@ impl<'a> Walk<'a, '_> {
             return Ok(Outcome::of_state(slot, State::LeftOut(reason)));
         }
         let path = parent.path_of(slot);
-        let is_outside_hints = self.scan.hints.is_some_and(|hints| !hints.visit.contains(&path));
+        let is_outside_hints = self.scan.hints.is_some_and(|hints| !hints.visits(&path));
         if is_outside_hints && slot.note.is_some_and(Note::is_of_folder) {
             return Ok(Outcome::Same);
         }
@@ -338,12 +351,13 @@ impl<'a> Walk<'a, '_> {
 
     fn enter(&self, parent: &Visit, way: &[u8], path: &RelPath) -> io::Result<Entered<'_>> {
         if let Some(cached) = self.scan.listings.get(path)
-            && cached.len() <= SHORT_LISTING_BYTES
+            && let [only_page] = &cached.read[..]
+            && only_page.data.len() <= SHORT_LISTING_BYTES
             && way.len() <= LONGEST_WAY
         {
             let metadata = parent.open.metadata_of(way)?;
             let trusts_times = parent.volume == Volume::Reliable && metadata.id.device == parent.device;
-            let listed = Header::parse(cached).and_then(|header| header.fingerprint);
+            let listed = Header::parse(&only_page.data).and_then(|header| header.fingerprint);
             if trusts_times && listed == Some(metadata.fingerprint()) {
                 return Ok(Entered { metadata, open: None });
             }
@@ -371,7 +385,8 @@ impl<'a> Walk<'a, '_> {
         if id == self.scan.store {
             return Ok(State::LeftOut(LeftOut::Store));
         }
-        let mut visit = Visit { path, verdict: slot.verdict, device: id.device, ..*parent };
+        let dirty = self.scan.dirty_in(path);
+        let mut visit = Visit { path, verdict: slot.verdict, dirty, device: id.device, ..*parent };
         if let Some(OpenFolder { folder, .. }) = &entered.open {
             visit.open = folder;
             visit.way = b"";
@@ -421,24 +436,8 @@ fn add_outcome(folder: &mut Changed, slot: usize, outcome: Outcome) {
     }
 }
 
-/// Reads the folder's names anew, keeping what is known of those that stay.
-fn relist(visit: &Visit, folder: &mut Changed) -> io::Result<()> {
-    let mut slots = Vec::new();
-    visit.list(|name, is_folder| {
-        if !name.to_bytes().starts_with(TEMPORARY_PREFIX.as_bytes()) {
-            slots.push(Slot::new(name.to_owned(), is_folder));
-        }
-    })?;
-    slots.sort_unstable_by(|a, b| a.name.cmp(&b.name));
-    slots.dedup_by(|a, b| a.name == b.name);
-    let listing = &mut folder.listing;
-    for old in std::mem::replace(&mut listing.slots, slots) {
-        match listing.find(&old.name) {
-            Some(index) if listing.slots[index].is_folder == old.is_folder => listing.slots[index] = old,
-            Some(_) => {}
-            None => folder.states.push((visit.path_of(&old), State::Absent)),
-        }
-    }
-    folder.relisted = true;
-    Ok(())
+/// What a listing has in place of its folder's fingerprint, if only some names were looked up. The next
+/// scan of all the folder then lists it, and still knows whether it has changed since.
+fn as_unlisted(fingerprint: u64) -> u64 {
+    sys::quick_hash(fingerprint)
 }

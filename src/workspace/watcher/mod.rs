@@ -1,9 +1,9 @@
-//! A background process that tells a scan which folders to look at, and who was writing when each
+//! A background process that tells a scan which paths to look at, and who was writing when each
 //! path changed. Whenever it is absent or in doubt, the scan looks everywhere, and more owners are unsure.
 //!
 //! One connection serves one scan. The scan touches the workspace's lock file, which is the
 //! cookie: it arrives on the same queue as the workspace's events, and so after all earlier
-//! ones. The watcher then answers with the dirty folders. Once the scan has committed, it
+//! ones. The watcher then answers with what is dirty. Once the scan has committed, it
 //! confirms with the folders that it visited. Those that are new get a watch, and count as
 //! dirty, since they were scanned before they were watched. A scan that stores nothing hangs up
 //! instead, which leaves the watcher as it was. Before either, it may ask for the evidence.
@@ -31,6 +31,7 @@ use serde::{Deserialize, Serialize};
 pub use server::{Hinting, serve};
 pub use without_events::observe;
 
+use super::dirty::Dirty;
 use crate::model::{Evidence, RelPath, SnapshotId, WorkspaceId};
 use crate::sys::socket::{Connection, Listener};
 use crate::sys::volume::Volume;
@@ -72,8 +73,8 @@ struct Question {
 #[derive(Serialize, Deserialize)]
 struct Answer {
     gives_hints: bool,
-    /// The dirty folders in their text form, or `None` if the watcher is not certain.
-    dirty: Option<Vec<String>>,
+    /// `None` if the watcher is not certain.
+    dirty: Option<Dirty>,
 }
 
 /// What a scan says after the answer.
@@ -174,8 +175,8 @@ impl Channel {
 /// A scan's connection to the watcher.
 pub struct Watcher {
     channel: Channel,
-    /// The folders that changed since the last confirmed scan; `None` if that is not certain.
-    pub dirty: Option<Vec<RelPath>>,
+    /// What has changed since the last confirmed scan; `None` if that is not certain.
+    pub dirty: Option<Dirty>,
     /// Scans go by its word whenever it is certain.
     pub gives_hints: bool,
     written: Vec<RelPath>,
@@ -194,7 +195,7 @@ impl Watcher {
         }
         let mut channel = address.connect(if needs_observer { OBSERVER_TIME } else { ANSWER_TIME })?;
         channel.send(&Opening::Scan(Question {
-            version: env!("CARGO_PKG_VERSION").into(),
+            version: VERSION.into(),
             root,
             namespace: watch::mount_namespace(),
             snapshot: snapshot.map(|id| id.0),
@@ -203,7 +204,6 @@ impl Watcher {
             tracing::warn!(workspace = %address.workspace, "the watcher did not answer");
             return None;
         };
-        let dirty = dirty.map(|folders| folders.iter().map(|path| RelPath::from_text(path)).collect());
         Some(Self { channel, dirty, gives_hints, written: Vec::new() })
     }
 

@@ -8,12 +8,13 @@ use std::time::{Duration, Instant};
 use super::mounts::Mounts;
 use super::observer::Observer;
 use super::watches::Watches;
-use super::{Address, Answer, Channel, Claimants, Confirmation, FollowUp, Opening, Question};
+use super::{Address, Answer, Channel, Claimants, Confirmation, FollowUp, Opening, Question, VERSION};
 use crate::error::{OnPath, Result};
 use crate::model::RelPath;
 use crate::sys::lock::{self, Access};
 use crate::sys::socket::Listener;
 use crate::sys::{Metadata, watch};
+use crate::workspace::dirty::Dirty;
 
 /// It exits after this long without a scan, unless it observes an agent.
 pub const IDLE: Duration = Duration::from_secs(60 * 60);
@@ -59,7 +60,7 @@ struct Server<'a> {
 
 /// What a connection turned out to be.
 enum Served {
-    /// No scan, or one that confirmed nothing. The dirty folders stay dirty.
+    /// No scan, or one that confirmed nothing. What is dirty stays so.
     Look,
     FullScan,
     HintedScan,
@@ -195,7 +196,7 @@ impl<'a> Server<'a> {
     }
 
     fn serve_scan(&mut self, mut channel: Channel, question: &Question) -> Result<Served> {
-        if question.version != env!("CARGO_PKG_VERSION") || Some(question.root) != self.root_inode {
+        if question.version != VERSION || Some(question.root) != self.root_inode {
             return Ok(Served::Stranger);
         }
         self.take_in_events();
@@ -216,14 +217,12 @@ impl<'a> Server<'a> {
         }
         let in_step = self.confirmed.is_some() && self.confirmed == question.snapshot;
         let certain = std::mem::take(&mut self.watches.saw_cookie) && in_step && self.gives_hints;
-        channel.send(&Answer {
-            gives_hints: self.gives_hints,
-            dirty: certain.then(|| self.folders_to_look_at()),
-        });
-        // The scan will not see to folders that become dirty from here on.
+        channel
+            .send(&Answer { gives_hints: self.gives_hints, dirty: certain.then(|| self.paths_to_look_at()) });
+        // The scan will not see to what becomes dirty from here on.
         let reported = std::mem::take(&mut self.watches.dirty);
         let Some(confirmation) = self.await_confirmation(&mut channel) else {
-            self.watches.dirty.extend(reported);
+            self.watches.dirty.add_all(&reported);
             return Ok(Served::Look);
         };
         self.confirm(&confirmation, certain)
@@ -269,9 +268,12 @@ impl<'a> Server<'a> {
         Ok(if *full { Served::FullScan } else { Served::HintedScan })
     }
 
-    fn folders_to_look_at(&self) -> Vec<String> {
-        let reported = self.watches.dirty.iter().chain(&self.watches.unwatched).cloned();
-        reported.chain(self.mounts.folders_of_mounted_files()).map(|folder| folder.to_string()).collect()
+    fn paths_to_look_at(&self) -> Dirty {
+        let mut dirty = self.watches.dirty.clone();
+        for folder in self.watches.unwatched.iter().cloned().chain(self.mounts.folders_of_mounted_files()) {
+            dirty.add_folder(folder);
+        }
+        dirty
     }
 
     fn start_over(&mut self) -> Result<()> {

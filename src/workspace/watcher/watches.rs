@@ -1,4 +1,4 @@
-//! Turns the system's events into a set of dirty folders, and into sightings for the observer.
+//! Turns the system's events into the paths that are dirty, and into sightings for the observer.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
@@ -12,6 +12,7 @@ use crate::model::{RelPath, Touch};
 use crate::sys::socket::Listener;
 use crate::sys::watch::{Action, Event, Interest, Notifier, WatchId};
 use crate::sys::{Folder, Obstacle};
+use crate::workspace::dirty::Dirty;
 use crate::workspace::rebuildable;
 
 /// Watching more would take more memory than a helper should.
@@ -30,7 +31,7 @@ pub struct Watches<'a> {
     cookie: WatchId,
     folders: HashMap<WatchId, Rc<RelPath>>,
     ids: BTreeMap<Rc<RelPath>, WatchId>,
-    pub dirty: HashSet<RelPath>,
+    pub dirty: Dirty,
     /// Folders on volumes that may not report every write, which each scan has to look at.
     pub unwatched: Vec<RelPath>,
     pub saw_cookie: bool,
@@ -60,7 +61,7 @@ impl<'a> Watches<'a> {
             cookie,
             folders: HashMap::new(),
             ids: BTreeMap::new(),
-            dirty: HashSet::new(),
+            dirty: Dirty::default(),
             unwatched: Vec::new(),
             saw_cookie: false,
             overflowed: false,
@@ -94,7 +95,7 @@ impl<'a> Watches<'a> {
         if self.folders.len() >= MAX_FOLDERS || fail_point::pretend("watch-limit") {
             return Err(AtLimit);
         }
-        self.dirty.insert(folder.clone());
+        self.dirty.add_folder(folder.clone());
         match self.notifier.watch(&path, Interest::AllChanges).map_err(|cause| Obstacle::of(&cause)) {
             Ok(id) => {
                 let folder = Rc::new(folder);
@@ -152,7 +153,7 @@ impl<'a> Watches<'a> {
         if self.folders.contains_key(&id) {
             return false;
         }
-        self.dirty.insert(folder.clone());
+        self.dirty.add_folder(folder.clone());
         self.on_trial.push(folder.clone());
         let folder = Rc::new(folder.clone());
         self.ids.insert(Rc::clone(&folder), id);
@@ -186,13 +187,13 @@ impl<'a> Watches<'a> {
                 if is_folder {
                     self.follow_subfolder(&path, action);
                 }
+                self.dirty.add_path(&path);
                 let sighting = self.sighting(path, action);
                 self.sightings.push(sighting);
             }
             Event::Ended => self.forget(&folder),
-            Event::Changed | Event::Overflow => {}
+            Event::Changed | Event::Overflow => self.dirty.add_folder(RelPath::clone(&folder)),
         }
-        self.dirty.insert(RelPath::clone(&folder));
     }
 
     fn follow_subfolder(&mut self, path: &RelPath, action: Action) {
@@ -229,7 +230,7 @@ impl<'a> Watches<'a> {
             if let Some(id) = self.ids.remove(&path) {
                 self.folders.remove(&id);
                 self.notifier.unwatch(id);
-                self.dirty.insert(path);
+                self.dirty.add_folder(path);
             }
         }
     }

@@ -12,7 +12,7 @@ use crate::files::volumes::Mount;
 use crate::support::Project;
 
 /// Waits until scans go by the watcher's hints, which shows in a write that they miss.
-fn wait_for_hints(project: &Project) {
+pub(super) fn wait_for_hints(project: &Project) {
     project.sh("mkdir -p probe; touch probe/file");
     eventually("a write goes unseen", || {
         project.ckpt("save").ok();
@@ -46,7 +46,8 @@ fn a_scan_that_stores_nothing_leaves_it_as_it_was() {
     let _watcher = Watcher::start(&project, "");
     wait_for_hints(&project);
     project.write("d/file", "new");
-    assert_eq!([look(&project), look(&project)], [json!(["d"]), json!(["d"])]);
+    let dirty = json!({"d": {"Only": ["file"]}});
+    assert_eq!([look(&project), look(&project)], [dirty.clone(), dirty]);
     assert_same(&project, &unwatched(&project), "two looks");
 }
 
