@@ -84,9 +84,12 @@ pub fn compare(tree: &Path, scratch: &Path) {
     );
     all.iter().for_each(|each| each.warm_up());
     let listed = git.git("ls-files -z", "");
+    // An edit must not change the rules, and ckpt takes no editor's backup.
     let files: Vec<&str> = listed
         .split_terminator('\0')
-        .filter(|file| !file.contains("ignore") && !git.desk.dir.join(file).is_symlink())
+        .filter(|file| {
+            !file.contains("ignore") && !file.ends_with('~') && !git.desk.dir.join(file).is_symlink()
+        })
         .collect();
     // Each round edits other files, the same for every contender.
     let chosen = |round: usize| fastrand::Rng::with_seed(round as u64).choose_multiple(&files, EDITED);

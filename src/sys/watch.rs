@@ -33,7 +33,9 @@ pub enum Interest {
 pub enum Event<'a> {
     /// Something happened to a name in the folder.
     Entry { name: &'a [u8], is_folder: bool, action: Action },
-    /// Any other change.
+    /// A file in the folder was closed, and may have been written through a memory map.
+    Closed { name: &'a [u8] },
+    /// A change to what is watched itself.
     Changed,
     /// What was watched is gone.
     Ended,

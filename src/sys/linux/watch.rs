@@ -78,7 +78,7 @@ fn event<'a>(raw: &'a inotify::Event) -> Event<'a> {
         Some((_, action)) => {
             Event::Entry { name: name.to_bytes(), is_folder: flags.contains(ReadFlags::ISDIR), action }
         }
-        None => Event::Changed,
+        None => Event::Closed { name: name.to_bytes() },
     }
 }
 

@@ -191,6 +191,7 @@ impl<'a> Watches<'a> {
                 let sighting = self.sighting(path, action);
                 self.sightings.push(sighting);
             }
+            Event::Closed { name } => self.dirty.add_path(&folder.join(name)),
             Event::Ended => self.forget(&folder),
             Event::Changed | Event::Overflow => self.dirty.add_folder(RelPath::clone(&folder)),
         }

@@ -126,7 +126,7 @@ fn an_edit_never_gives_a_file_two_spellings() {
     let project = outer.at("../volume/work");
     project.sh(FILL);
     project.prompt("s", "edit");
-    project.sh("mv big/n500 big/N500");
+    project.sh("mv big/n500 between; mv between big/N500");
     project.edit("s", "big/N500", "edited");
     let held = "SELECT path FROM versions WHERE to_snapshot IS NULL AND path LIKE 'big/n500'";
     assert_eq!(project.column(held), ["big/N500"]);
