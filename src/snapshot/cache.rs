@@ -1,6 +1,6 @@
 //! Loads and saves a workspace's listings.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ffi::CString;
 
 use crate::error::{Error, Result};
@@ -57,4 +57,30 @@ pub fn rebuild(store: &Store, workspace: WorkspaceId) -> Result<()> {
         }
         Ok(())
     })
+}
+
+/// Keeps the listings from vouching for versions that are gone. They go on vouching for all other files,
+/// so that the next prompt need not read those.
+pub fn have_looked_at_again<'a>(
+    tx: &Tx,
+    workspace: WorkspaceId,
+    paths: impl IntoIterator<Item = &'a RelPath>,
+) -> Result<()> {
+    let mut by_folder: BTreeMap<RelPath, Vec<&RelPath>> = BTreeMap::new();
+    for path in paths {
+        by_folder.entry(path.parent()).or_default().push(path);
+    }
+    for (folder, paths) in by_folder {
+        let Some(pages) = listings::get(tx, workspace, &folder, || None)? else { continue };
+        let Some(mut listing) = Listing::of_pages(&pages) else {
+            return listings::remove_tree(tx, workspace, &RelPath::ROOT);
+        };
+        for path in paths {
+            if let Some(index) = listing.find_bytes(path.name()) {
+                listing.slots[index].note = None;
+            }
+        }
+        save(tx, workspace, &folder, &listing)?;
+    }
+    Ok(())
 }

@@ -30,6 +30,7 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 pub use announce::take_data_news;
+pub use cache::have_looked_at_again;
 pub use folder::{make_folder_again, note_folder};
 pub use outside::drop_untouched;
 pub use reach::Reach;

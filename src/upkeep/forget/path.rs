@@ -9,7 +9,7 @@ use super::stages;
 use crate::base::Base;
 use crate::error::Result;
 use crate::model::{BlobId, Mark, RelPath, Workspace, WorkspaceId, some_of};
-use crate::snapshot::LockedWorkspace;
+use crate::snapshot::{self, LockedWorkspace};
 use crate::store::upkeep::forget;
 use crate::store::{Db, Tx, listings, reader, workspaces};
 use crate::upkeep::error::ForgetError;
@@ -120,7 +120,7 @@ fn remove(tx: &Tx, workspace: &Workspace, patterns: &Patterns, paths: &BTreeSet<
         // Its folders have no versions, so the listings of those that are forgotten were not found.
         return listings::remove_tree(tx, workspace.id, &RelPath::ROOT);
     }
-    stages::have_looked_at_again(tx, workspace, paths)
+    snapshot::have_looked_at_again(tx, workspace.id, paths)
 }
 
 /// Lifts the glob that was typed in `dir`, and returns it.

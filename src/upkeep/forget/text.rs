@@ -9,6 +9,7 @@ use crate::base::Base;
 use crate::error::Result;
 use crate::model::{Mark, Workspace};
 use crate::record::catch_up::TranscriptReader;
+use crate::snapshot;
 use crate::store::upkeep::forget::{self, Holders};
 use crate::store::{Db, Tx, content, reader, workspaces};
 use crate::sys::Folder;
@@ -131,7 +132,7 @@ fn remove_from_files(tx: &Tx, search: &Search, files: &[File]) -> Result<()> {
         for (workspace, path) in forget::files_with(tx, blob)? {
             let was_current = forget::forget_content(tx, workspace.id, &path, Some(blob))?;
             if was_current {
-                stages::have_looked_at_again(tx, &workspace, [&path])?;
+                snapshot::have_looked_at_again(tx, workspace.id, [&path])?;
             }
         }
     }
