@@ -144,6 +144,22 @@ fn a_save_that_moves_no_counter_stays_while_the_command_is_busy() {
 }
 
 #[test]
+fn a_save_over_what_an_earlier_call_has_just_written_moves_a_counter() {
+    let project = project();
+    let mut desktop = desktop(&project);
+    let mut agent = start(&project);
+    agent.call("echo old > fresh");
+    let call = agent.begin(&format!("{GATE}; ../format fresh"));
+    let gate = reach_gate(&project);
+    let_the_moment_pass(&project);
+    // Had the page still waited for the disk, throwing it away and filling another would cancel out.
+    desktop.run_itself("echo old saved > ../project/fresh; true");
+    open_gate(gate);
+    agent.finish(call);
+    assert_eq!(owners(&project), ["fresh agent named", "fresh unsure both_wrote sh"]);
+}
+
+#[test]
 fn a_file_that_is_moved_in_unseen_stays_while_the_command_is_busy() {
     let project = project();
     project.write("../draft", "saved");
