@@ -134,6 +134,8 @@ fn spellings_of(c: char) -> String {
         '\n' => r"(?:\r?\n|(?:\\+r)?\\+n)".into(),
         '\r' => r"(?:\r|\\+r)".into(),
         '\t' => r"(?:\t|\\+t)".into(),
+        '\u{8}' => format!(r"(?:{plain}|\\+b|{numbered})"),
+        '\u{c}' => format!(r"(?:{plain}|\\+f|{numbered})"),
         '\\' => r"\\+".into(),
         '"' | '/' => format!(r"(?:\\*{plain}|{numbered})"),
         _ => format!("(?:{plain}|{numbered})"),
@@ -148,7 +150,9 @@ mod tests {
 
     #[test]
     fn a_line_stays_json_however_deeply_the_text_was_escaped() {
-        for text in ["plain-token", "quo\"te\\back/slash", "two\nlines\tapart", "пароль🔑"] {
+        for text in
+            ["plain-token", "quo\"te\\back/slash", "two\nlines\tapart", "пароль🔑", "back\u{8}and\u{c}feed"]
+        {
             let secret = Secret::new(text).unwrap();
             let nested = json!({"key": format!("<{text}>")}).to_string();
             let line = json!({"text": format!("<{text}>"), "arguments": nested}).to_string();
