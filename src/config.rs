@@ -105,7 +105,7 @@ impl Default for Summarizer {
 impl Settings {
     /// Reads the file at `path`. A missing one gives the defaults.
     pub fn load(path: &Path) -> Result<Self> {
-        let text = read(path)?;
+        let text = read_with_lf(path)?;
         if text.is_empty() {
             return Ok(Self::default());
         }
@@ -126,13 +126,18 @@ impl Settings {
             #[serde(rename = "summarizer")]
             _summarizer: Option<IgnoredAny>,
         }
-        let part = read(path).ok().and_then(|text| toml_edit::de::from_str::<Part>(&text).ok());
+        let part = read_with_lf(path).ok().and_then(|text| toml_edit::de::from_str::<Part>(&text).ok());
         let capture = match part {
             Some(part) => part.capture,
             None => Capture { include: Vec::new(), data: false, outside: false, ..Capture::default() },
         };
         Self { capture, ..Self::default() }
     }
+}
+
+/// A value of several lines, such as a command, would otherwise keep the file's CRs.
+fn read_with_lf(path: &Path) -> Result<String> {
+    Ok(read(path)?.replace("\r\n", "\n"))
 }
 
 /// Returns the text of the settings file, which is empty if there is none.

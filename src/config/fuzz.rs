@@ -30,7 +30,7 @@ fn changing_a_setting_changes_just_that_one() {
     ];
     let keys =
         ["capture.include", "capture.data", "retention.ttl", "retention.max_size", "summarizer.command"];
-    let values = [&VALUES[..], &["true", "['a', 'b']", "llm -s 'sum up'"]].concat();
+    let values = [&VALUES[..], &["true", "['a', 'b']", "llm -s 'sum up'\necho"]].concat();
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("config.toml");
     fuzz::run("settings", 500, |mutator| {
