@@ -120,8 +120,7 @@ impl Planner<'_> {
         let session = self.session(&session.id)?;
         let turns: Vec<Checkpoint> =
             points.iter().map(|point| self.find_checkpoint(&session, point, false)).collect::<Result<_>>()?;
-        let target = turns.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ");
-        let mut plan = Plan::new(session, RewindKind::Revert, target);
+        let mut plan = Plan::new(session, RewindKind::Revert, name_all(&turns));
         if self.leaves_files_to_further_workspaces(&mut plan)? {
             return Ok(plan);
         }
@@ -174,6 +173,20 @@ impl Planner<'_> {
         changes.retain(|change| change.owner.prompt == Some(number));
         Ok(changes)
     }
+}
+
+/// Names each turn, and a long run of them as a range.
+fn name_all(turns: &[Checkpoint]) -> String {
+    let follow =
+        |a: &Checkpoint, b: &Checkpoint| a.step.is_none() && b.step.is_none() && a.number + 1 == b.number;
+    let mut names = Vec::new();
+    for run in turns.chunk_by(follow) {
+        match run {
+            [first, _, _, _, .., last] => names.push(format!("{first}..{last}")),
+            _ => names.extend(run.iter().map(ToString::to_string)),
+        }
+    }
+    names.join(" ")
 }
 
 /// Whether a change belongs to the turn, or the one step, that follows a checkpoint.

@@ -150,3 +150,12 @@ fn a_ranges_patch_gives_the_file_as_if_nobody_else_had_written() {
         assert_eq!(applied_to(&project, "..", &start), agents_own.concat());
     }
 }
+
+#[test]
+fn a_long_range_is_named_by_its_ends() {
+    let project = Project::new();
+    for turn in 1..=7 {
+        project.turn("s", "add", &format!("touch {turn}"));
+    }
+    assert_eq!(project.json("revert 1 3.. --dry-run")["target"], "1 3..7");
+}
