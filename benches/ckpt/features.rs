@@ -15,7 +15,7 @@ use crate::measure::{self, CKPT, Desk, duration, median, time};
 /// What is counted, how many of that are usual, and what sets it up and times it.
 type Feature = (&'static str, usize, fn(&mut Scene));
 
-const FEATURES: [Feature; 13] = [
+const FEATURES: [Feature; 14] = [
     ("lost files", 200, places::losses),
     ("deleted data files", 200, places::data),
     ("workspaces", 3, places::workspaces),
@@ -23,6 +23,7 @@ const FEATURES: [Feature; 13] = [
     ("objects in a deleted .git", 300, places::repository),
     ("turns of three edits", 100, review::ranges),
     ("files in conflict", 50, review::conflicts),
+    ("files that both added to", 5, review::appended),
     ("hunks in one file", 100, review::hunks),
     ("MB of Claude Code's transcripts", 5, conversations::outputs),
     ("sessions of 200 requests", 200, conversations::usage),

@@ -1,8 +1,10 @@
 //! Looking back over 1,000 turns: one timeline of 200 sessions, and the menu and a range in one session.
 
 use std::fs;
-use std::io::Read;
+use std::io::{Read, Write};
 use std::path::Path;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
 
 use ckpt::{Call, Caller, Ckpt, Event, Locations, Running, Writes};
 use portable_pty::{CommandBuilder, PtySize, native_pty_system};
@@ -81,6 +83,14 @@ pub fn time_until_shown(desk: &Desk, arguments: &[&str], text: &str) -> f64 {
     let mut output = terminal.master.try_clone_reader().unwrap();
     let mut screen = vt100::Parser::new(24, 80, 0);
     let mut menu = None;
+    // A screen that never shows the text waits for keys for ever.
+    let (_shown, waiting) = mpsc::channel::<()>();
+    let mut keyboard = terminal.master.take_writer().unwrap();
+    std::thread::spawn(move || {
+        if waiting.recv_timeout(Duration::from_secs(30)) == Err(RecvTimeoutError::Timeout) {
+            keyboard.write_all(b"\x03").unwrap();
+        }
+    });
     let took = time(|| {
         menu = Some(terminal.slave.spawn_command(command).unwrap());
         drop(terminal.slave);

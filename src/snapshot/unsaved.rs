@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::io;
 use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
 use blake3::Hash;
@@ -29,6 +30,10 @@ const LOG_WATCH: Duration = Duration::from_millis(200);
 pub struct Unsaved {
     root: PathBuf,
     pieces: HashMap<BlobId, Piece>,
+    /// Files that were stored together share a frame, and a plan reads one after the other.
+    frames: Arc<Mutex<reader::Cache>>,
+    /// Set once [`LOG_WATCH`] has passed, which is then true of every file.
+    watched: OnceLock<()>,
 }
 
 #[derive(Clone, Debug)]
@@ -54,7 +59,7 @@ pub struct HashedFiles {
 
 impl Unsaved {
     pub(super) fn in_workspace(root: PathBuf) -> Self {
-        Self { root, pieces: HashMap::new() }
+        Self { root, ..Self::default() }
     }
 
     /// Reads the files that a scan found changed, and keeps only their hashes.
@@ -128,7 +133,7 @@ impl Unsaved {
     /// Returns a blob's bytes, whether it is stored or not. No blob has none.
     pub fn read(&self, db: &Db, blob: Option<BlobId>) -> Result<Vec<u8>> {
         let Some(piece) = blob.and_then(|blob| self.pieces.get(&blob)) else {
-            return reader::get_or_empty(db, blob);
+            return self.frames().get_or_empty(db, blob);
         };
         match &piece.place {
             Place::Memory(bytes) => Ok(bytes.clone()),
@@ -143,11 +148,15 @@ impl Unsaved {
         }
     }
 
+    fn frames(&self) -> MutexGuard<'_, reader::Cache> {
+        self.frames.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// Whether a blob is a SQLite database.
     pub fn is_database(&self, db: &Db, blob: BlobId) -> Result<bool> {
         match self.pieces.get(&blob) {
             Some(piece) => Ok(piece.is_database),
-            None => Ok(sqlite::starts_a_database(&reader::beginning(db, blob)?)),
+            None => Ok(sqlite::starts_a_database(&self.frames().beginning(db, blob)?)),
         }
     }
 
@@ -186,7 +195,7 @@ impl Unsaved {
         }
         let is_longer = || root.metadata_of(path.as_bytes()).is_ok_and(|now| now.size > size);
         if !is_longer() {
-            std::thread::sleep(LOG_WATCH);
+            self.watched.get_or_init(|| std::thread::sleep(LOG_WATCH));
         }
         Ok(is_longer())
     }

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
+use std::fmt;
 use std::io::Write;
 
 use blake3::Hash;
@@ -50,12 +51,24 @@ pub struct Cache {
     bytes: usize,
 }
 
+impl fmt::Debug for Cache {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Cache").field("bytes", &self.bytes).finish_non_exhaustive()
+    }
+}
+
 impl Cache {
     /// Returns a blob's bytes, or none for no blob.
     pub fn get_or_empty(&mut self, db: &Db, blob: Option<BlobId>) -> Result<Vec<u8>> {
         let Some(blob) = blob else { return Ok(Vec::new()) };
         // Cleanup may move a blob between the look-up of its frame and the frame's.
         super::in_one_view(db, |db| get_nested(db, blob, 0, self))
+    }
+
+    /// Returns all of a small blob, and the first chunk of a big one.
+    pub fn beginning(&mut self, db: &Db, blob: BlobId) -> Result<Vec<u8>> {
+        let sql = "SELECT chunk_id FROM chunks WHERE blob_id = ? AND seq = 0";
+        self.get_or_empty(db, db.first(sql, [blob], |row| row.get("chunk_id"))?.or(Some(blob)))
     }
 
     fn frame(&mut self, db: &Db, frame: i64, depth: u32) -> Result<&[u8]> {
@@ -126,10 +139,9 @@ fn write_chunks(db: &Db, place: &BlobPlace, depth: u32, cache: &mut Cache, to: &
     if whole.finalize() == place.hash { Ok(()) } else { Err(place.damaged()) }
 }
 
-/// Returns all of a small blob, and the first chunk of a big one.
+/// As [`Cache::beginning`].
 pub fn beginning(db: &Db, blob: BlobId) -> Result<Vec<u8>> {
-    let sql = "SELECT chunk_id FROM chunks WHERE blob_id = ? AND seq = 0";
-    get(db, db.first(sql, [blob], |row| row.get("chunk_id"))?.unwrap_or(blob))
+    Cache::default().beginning(db, blob)
 }
 
 /// A blob's bytes, which for a big one have not been read yet.

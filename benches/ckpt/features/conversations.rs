@@ -38,7 +38,7 @@ pub fn usage(scene: &mut Scene) {
         SELECT format('a%07x', n), 'claude', 1, ?2, ?2, ?2 FROM numbers";
     db.execute(&format!("{numbers} {sessions}"), params![scene.size as i64 - 1, TIME]).unwrap();
     let requests = "INSERT INTO model_requests
-        SELECT id, random(), n % 20 + 1, 'model ' || n % 3, n, 80, 1000 * n, 900 FROM sessions, numbers";
+        SELECT id, random(), n % 20 + 1, 'model ' || (n % 3), n, 80, 1000 * n, 900 FROM sessions, numbers";
     db.execute(&format!("{numbers} {requests}"), [200]).unwrap();
     scene.note("The first `sessions --all`", scene.run("sessions --all", "TOKENS"));
     scene.look("sessions --all", "TOKENS");

@@ -88,3 +88,16 @@ pub fn hunks(scene: &mut Scene) {
     scene.once("revert last --yes", "");
     assert_eq!(scene.read("big.js"), with_changed(&[5]));
 }
+
+/// Each might be a log, which a rewind must tell.
+pub fn appended(scene: &mut Scene) {
+    let write_all = |scene: &Scene, text: &str| {
+        (0..scene.size).for_each(|index| scene.write(format!("{index}.md"), text))
+    };
+    write_all(scene, "before\n");
+    scene.prompt();
+    write_all(scene, "before\nthe agent's\n");
+    scene.end_turn();
+    write_all(scene, "before\nthe agent's\nmine\n");
+    scene.look("rewind last --dry-run", "0.md");
+}
