@@ -14,7 +14,7 @@ use super::texts::Filter;
 use crate::error::Result;
 use crate::model::{EntrySeq, SessionId, Time};
 use crate::store::error::StoreError;
-use crate::store::{Db, Statements};
+use crate::store::{Db, Statements, in_one_view};
 
 /// A long text has nearly any trigram somewhere, so it is indexed in pieces of about this size.
 const PIECE_BYTES: usize = 2048;
@@ -49,14 +49,17 @@ impl Index {
             self.db.all("SELECT session_id, entry_seq FROM output_progress", [], |row| {
                 Ok((row.get("session_id")?, row.get("entry_seq")?))
             })?;
-        let mut grown = Vec::new();
-        for session in filter.sessions(store)?.into_iter().rev() {
-            let newest: Option<EntrySeq> =
-                store.value("SELECT max(seq) FROM entries WHERE session_id = ?", [&session])?;
-            if newest > known.get(&session).copied() {
-                grown.push((session, newest));
+        let grown = in_one_view(store, |store| {
+            let mut grown = Vec::new();
+            for session in filter.sessions(store)?.into_iter().rev() {
+                let newest: Option<EntrySeq> =
+                    store.value("SELECT max(seq) FROM entries WHERE session_id = ?", [&session])?;
+                if newest > known.get(&session).copied() {
+                    grown.push((session, newest));
+                }
             }
-        }
+            Ok(grown)
+        })?;
         if grown.is_empty() {
             return Ok(());
         }
