@@ -49,10 +49,12 @@ fn compare_with_sqlite(name: &str, mode: &str, suffix: &str) {
         let sidecar = mutator.binary(&sidecar, 64);
         fs::write(folder.path().join("db"), database).unwrap();
         fs::write(folder.path().join(format!("db{suffix}")), &sidecar).unwrap();
-        // SQLite changes a database only once its journal has a whole first sector.
+        // SQLite changes a database only once its journal has a whole first sector. It has given
+        // a journal's page size since 2008, and guesses one that is missing.
         if let Some(read) = as_ckpt_reads(folder.path())
             && !mutates_header
             && sidecar.len() > 512
+            && (mode == "WAL" || sidecar[24..28] != [0; 4])
             && let Some(recovered) = as_sqlite_recovers(folder.path())
         {
             assert!(read == recovered, "{} bytes against SQLite's {}", read.len(), recovered.len());
