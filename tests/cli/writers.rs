@@ -395,3 +395,22 @@ fn an_ordinary_user_can_observe_and_a_program_anywhere_is_a_suspect() {
     project.ckpt("rewind 1 --yes").ok();
     assert_eq!(project.sh("ls"), "mine\n");
 }
+
+#[test]
+fn a_download_during_a_command_stays() {
+    let project = project();
+    project.sh("ln -s /bin/sh ../firefox");
+    let mut browser = Agent::start("none", project.program(project.beside("firefox")), project.dir.clone());
+    let mut agent = start(&project, "claude");
+    let call = agent.begin(&format!("{GATE}; echo theirs | xargs sed -i s,old,new,"));
+    let gate = reach_gate(&project);
+    let_the_moment_pass(&project);
+    browser.run_itself("{ echo saved > logo.png; }");
+    let_the_moment_pass(&project);
+    open_gate(gate);
+    agent.finish(call);
+    end_turn(&mut agent);
+    assert_eq!(owners(&project), ["logo.png unsure both_wrote firefox", "theirs agent named"]);
+    rewind(&project);
+    assert_eq!(project.sh("cat logo.png theirs"), "saved\nold\n");
+}

@@ -10,15 +10,19 @@ use crate::model::{Actor, Moment};
 use crate::sys;
 use crate::sys::counters::{self, Counters, Description, Process};
 
-/// Programs that write all the time and never save a file in a workspace: browsers, and those that
-/// adopt orphans and so inherit their counters. The system cuts a name at 15 bytes.
+/// Programs that write all the time and never in a workspace: those that adopt orphans and so inherit their
+/// counters, and the services that keep macOS's settings and search index. The system cuts a name at 15 bytes.
+const NO_SUSPECTS: [&str; 7] =
+    ["docker-init", "init", "systemd", "tini", "cfprefsd", "mdworker", "mdworker_shared"];
+
+/// They write all the time, at no steady pace, and in a workspace only to save a download.
 #[rustfmt::skip]
-const NO_SUSPECTS: [&str; 26] = [
+const BROWSERS: [&str; 19] = [
     "brave", "chrome", "chromium", "chromium-browse", "firefox", "firefox-bin", "firefox-esr", "msedge", "opera",
-    "vivaldi-bin", "docker-init", "init", "systemd", "tini",
-    // As macOS names them, and the two services that keep its settings and its search index.
+    "vivaldi-bin",
+    // As macOS names them.
     "Brave Browser", "Brave Browser H", "Google Chrome", "Google Chrome H", "Microsoft Edge", "Microsoft Edge ",
-    "Safari", "com.apple.WebKi", "plugin-containe", "cfprefsd", "mdworker", "mdworker_shared",
+    "Safari", "com.apple.WebKi", "plugin-containe",
 ];
 
 /// For this long, whatever a process does counts as a program having been run.
@@ -308,7 +312,11 @@ impl<'a> Census<'a> {
             return None;
         }
         let is_ckpt = !member.is_agent && Some(&about.program) == self.own_program.as_ref();
-        if is_ckpt || !is_of_agent && NO_SUSPECTS.contains(&about.program.as_str()) {
+        let is_browser = !is_of_agent && BROWSERS.contains(&about.program.as_str());
+        // With partial counters no pace excuses a program, so a browser would make every change unsure.
+        let is_no_suspect =
+            NO_SUSPECTS.contains(&about.program.as_str()) || is_browser && self.are_counters_partial;
+        if is_ckpt || !is_of_agent && is_no_suspect {
             return None;
         }
         let works_in = |member: &Member, top: &Path| {
@@ -332,7 +340,7 @@ impl<'a> Census<'a> {
             wrote,
             ran_a_program,
             is_at_hand,
-            kept_its_pace: self.kept_its_pace(member, elapsed, is_at_hand),
+            kept_its_pace: is_browser || self.kept_its_pace(member, elapsed, is_at_hand),
         })
     }
 
