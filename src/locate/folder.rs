@@ -189,7 +189,7 @@ fn moved_here(db: &Db, folder: &Path, identity: Option<&str>) -> Result<Option<W
 /// Whether a session of another workspace has moved this one. Its rewind puts the files back at the
 /// old path, so the history stays there.
 fn was_taken_away_by_a_visitor(db: &Db, workspace: &Workspace) -> Result<bool> {
-    match changes::that_emptied(db, workspace.id)?.pop().and_then(|deletion| deletion.owner.session) {
+    match changes::of_vanishing(db, workspace.id)?.pop().and_then(|deletion| deletion.owner.session) {
         Some(session) => Ok(sessions::get(db, &session)?.workspace.id != workspace.id),
         None => Ok(false),
     }

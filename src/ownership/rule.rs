@@ -115,8 +115,7 @@ fn has_failed_silently(edit: &Claim, all: &[Claim]) -> bool {
 
 /// A harness has no process to observe, and an edit tool may have the user's editor write for it.
 fn goes_by_time(claim: &Claim) -> bool {
-    let is_edit = strength(claim) == Strength::NamesThePath && claim.named.is_empty();
-    claim.process.is_none() || is_edit
+    claim.process.is_none() || claim.is_edit() && !claim.lost
 }
 
 fn is_observed(claim: &Claim, facts: Facts) -> bool {

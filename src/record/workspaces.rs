@@ -70,7 +70,7 @@ impl<'a> Registry<'a> {
 
     /// A call that moves its own workspace seems to delete all of it, until the folder turns up at `top`.
     fn strike_deletions_that_were_a_move(&self, tx: &Tx, workspace: &Workspace, top: &Path) -> Result<()> {
-        let mut moved = changes::that_emptied(tx, workspace.id)?;
+        let mut moved = changes::of_vanishing(tx, workspace.id)?;
         moved.retain(|deletion| top.join(&deletion.path).symlink_metadata().is_ok());
         let Some(Change { owner, .. }) = moved.first() else { return Ok(()) };
         for deletion in &moved {

@@ -106,7 +106,7 @@ impl Capture<'_> {
                     }
                     let state = read::state_of(&metadata, blob);
                     folder.listing.slots[file.slot].note = self.start.settled(&metadata).map(Note::of_file);
-                    if !folder.relisted {
+                    if !folder.has_new_names {
                         let written_at = metadata.changed_at();
                         written_in_place.push(WrittenInPlace { path: file.path.clone(), state, written_at });
                     }

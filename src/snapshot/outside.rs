@@ -101,7 +101,7 @@ impl<'a> Finder<'a> {
             let folder = folders
                 .entry(path.parent())
                 .or_insert_with(|| Changed::new(path.parent(), Listing::default()));
-            folder.relisted = true;
+            folder.has_new_names = true;
             let name = CString::new(path.name()).map_err(Error::damaged)?;
             match found {
                 Found::Unread(size) => folder.unread.push(Unread { slot: folder.listing.slots.len(), size }),
@@ -230,9 +230,8 @@ impl<'a> Finder<'a> {
     }
 
     fn is_part_of_a_database(&self, path: &RelPath) -> bool {
-        let database =
-            ["-wal", "-shm", "-journal"].iter().find_map(|end| path.as_bytes().strip_suffix(end.as_bytes()));
-        database.is_some_and(|database| read::is_database(self.root, database))
+        read::sqlite::database_of(path.as_bytes())
+            .is_some_and(|database| read::is_database(self.root, database))
     }
 
     /// An undo may remove a folder that a rewind has made again, so it has to know if others use it now.

@@ -37,6 +37,7 @@ impl Scope<'_> {
         let Self { db, workspace, options, .. } = self;
         let mut needed = options.wanted.clone();
         needed.extend(exceptions::being_edited(self.claims).into_iter().cloned());
+        let mut only_for = None;
         let mut dirty = match (options.reach, watching.ask(root, self.last)?) {
             (Reach::Everywhere, _) => return Ok(None),
             (_, Some(dirty)) => dirty,
@@ -44,7 +45,11 @@ impl Scope<'_> {
             (Reach::Written, None) => Dirty::default(),
             // A watcher that is out of step needs a full scan to be of use again.
             (Reach::Edited, None) if !watching.hears_of_changes() && self.can_rest_wait(&needed) => {
-                self.left_to_formatters()?
+                let mut dirty = Dirty::default();
+                let formatted = self.left_to_formatters()?;
+                formatted.iter().for_each(|path| dirty.add_path(path));
+                only_for = Some(formatted.into_iter().chain(needed.clone()).collect());
+                dirty
             }
             (Reach::Edited | Reach::Changed, None) => return Ok(None),
         };
@@ -55,7 +60,9 @@ impl Scope<'_> {
             dirty.add_path(&path);
             dirty.add_folder(path);
         }
-        Ok(Some(Hints::new(dirty, &listings::unsettled(db, workspace.id)?)))
+        let mut hints = Hints::new(dirty, &listings::unsettled(db, workspace.id)?);
+        hints.only_for = only_for;
+        Ok(Some(hints))
     }
 
     /// Whether a change to anything but the `edited` paths gets the same owner if it is found later.
@@ -66,13 +73,11 @@ impl Scope<'_> {
     }
 
     /// What the last call has changed. Its claim to those paths ends when the next call starts.
-    fn left_to_formatters(&self) -> Result<Dirty> {
-        let mut dirty = Dirty::default();
+    fn left_to_formatters(&self) -> Result<Vec<RelPath>> {
+        let mut paths = Vec::new();
         for claim in self.claims.iter().filter(|claim| claim.kind == ClaimKind::Afterwards) {
-            for path in changes::paths_of(self.db, self.workspace.id, claim)? {
-                dirty.add_path(&path);
-            }
+            paths.extend(changes::paths_of(self.db, self.workspace.id, claim)?);
         }
-        Ok(dirty)
+        Ok(paths)
     }
 }

@@ -16,6 +16,7 @@ use crate::error::{Error, OnPath, Result};
 use crate::locate;
 use crate::model::{Claim, RelPath, SnapshotId, State, When};
 use crate::ownership::Ledger;
+use crate::store::upkeep::Memo;
 use crate::store::{listings, versions};
 use crate::sys::{Folder, Metadata, ScanStart};
 use crate::workspace::git::Git;
@@ -118,7 +119,7 @@ impl<'a> Survey<'a> {
             return Err(SnapshotError::FolderGone(workspace.path.clone()).into());
         }
         let mut root = Changed::new(RelPath::ROOT, Listing::default());
-        root.relisted = true;
+        root.has_new_names = true;
         root.states = states.into_iter().map(|(path, _)| (path, State::Absent)).collect();
         self.changed.push(root);
         Ok(())
@@ -259,6 +260,9 @@ impl<'a> Survey<'a> {
         let ledger = if self.settles_claims { Some(self.ledger.clone()) } else { None };
         let timeline = Timeline { store: &base.store, comparer, exceptions: &self.exceptions };
         let snapshot = timeline.commit(&changed, ledger, extent)?;
+        if self.root.is_none() && changed.iter().any(|top| !top.states.is_empty()) {
+            base.store.write(|tx| Memo::FoundGone(self.locked.workspace.id).set(tx, snapshot))?;
+        }
         if extent == Extent::OutOfTime {
             return Err(self.out_of_time());
         }

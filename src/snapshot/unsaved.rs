@@ -75,7 +75,7 @@ impl Unsaved {
         let mut files = Vec::new();
         for folder in changed {
             for file in &folder.unread {
-                files.push((folder.path_of(file.slot), folder.relisted));
+                files.push((folder.path_of(file.slot), folder.has_new_names));
             }
         }
         let hash_file = |(path, _): &(RelPath, bool)| {
@@ -92,12 +92,12 @@ impl Unsaved {
         let readings: Vec<_> = files.par_iter().with_min_len(32).map(hash_file).collect::<Result<_, _>>()?;
 
         let mut hashed = HashedFiles::default();
-        for ((path, is_relisted), reading) in files.into_iter().zip(readings) {
+        for ((path, has_new_names), reading) in files.into_iter().zip(readings) {
             let state = match reading {
                 Ok((piece, metadata)) => {
                     let blob = self.add(db, piece)?;
                     let state = read::state_of(&metadata, blob);
-                    if !is_relisted {
+                    if !has_new_names {
                         let written_at = metadata.changed_at();
                         hashed.written_in_place.push(WrittenInPlace {
                             path: path.clone(),

@@ -6,6 +6,7 @@ use std::ops::RangeBounds;
 use rusqlite::{Row, named_params, params};
 
 use super::columns::{self, NEW_STATE, OLD_STATE};
+use super::upkeep::Memo;
 use super::{Db, Statements, Tx, snapshots};
 use crate::error::Result;
 use crate::model::{
@@ -95,15 +96,16 @@ pub fn between(
     )
 }
 
-/// Returns the deletions that have left a workspace with nothing in it, if it is so now.
-pub fn that_emptied(db: &Db, workspace: WorkspaceId) -> Result<Vec<Change>> {
+/// Returns the deletions that were recorded because a workspace's folder was gone, unless it has been back since.
+pub fn of_vanishing(db: &Db, workspace: WorkspaceId) -> Result<Vec<Change>> {
     let sql = "SELECT EXISTS (SELECT 1 FROM versions WHERE workspace_id = ? AND to_snapshot IS NULL)";
     let has_something: bool = db.value(sql, [workspace])?;
     if has_something {
         return Ok(Vec::new());
     }
-    match snapshots::last_with_deletion(db, workspace)? {
-        Some(last) => between(db, workspace, last.previous(), last),
+    let last = snapshots::last_with_deletion(db, workspace)?;
+    match Memo::FoundGone(workspace).get::<SnapshotId>(db)?.filter(|gone| Some(*gone) == last) {
+        Some(gone) => between(db, workspace, gone.previous(), gone),
         None => Ok(Vec::new()),
     }
 }

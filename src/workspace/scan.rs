@@ -129,7 +129,7 @@ pub struct Changed<'a> {
     pub path: RelPath,
     pub listing: Listing<'a>,
     /// Names came or went, or it is another folder than before.
-    pub relisted: bool,
+    pub has_new_names: bool,
     /// `false` while a scan keeps it only to count its data.
     differs: bool,
     volume: Volume,
@@ -146,7 +146,7 @@ impl<'a> Changed<'a> {
         Self {
             path,
             listing,
-            relisted: false,
+            has_new_names: false,
             differs: true,
             volume: Volume::Unknown,
             states: Vec::new(),
@@ -167,11 +167,11 @@ impl<'a> Changed<'a> {
 
     /// Frees it from the cached listing that its names point into.
     pub fn into_owned(self) -> Changed<'static> {
-        let Self { path, listing, relisted, differs, volume, states, unread, rewritten_unread } = self;
+        let Self { path, listing, has_new_names, differs, volume, states, unread, rewritten_unread } = self;
         Changed {
             path,
             listing: listing.into_owned(),
-            relisted,
+            has_new_names,
             differs,
             volume,
             states,

@@ -417,3 +417,17 @@ fn a_save_at_the_prompt_of_a_new_conversation_belongs_to_that_one() {
     assert_eq!(project.read("p"), "p1\n");
     assert_eq!(project.column("SELECT agent FROM sessions WHERE pinned"), ["claude"]);
 }
+
+#[test]
+fn what_was_deleted_before_the_user_moved_the_folder_stays_deleted() {
+    let project = Project::new();
+    project.sh("echo old | tee a b");
+    project.turn("s", "delete", "rm a b");
+    project.write("a", "mine");
+    let mut moved = project.clone();
+    moved.dir = project.beside("moved");
+    std::fs::rename(&project.dir, &moved.dir).unwrap();
+    moved.prompt("s", "go on");
+    let changes = "SELECT concat_ws(' ', path, source) FROM changes ORDER BY snapshot_id, path";
+    assert_eq!(moved.column(changes), ["a agent", "b agent", "a user"]);
+}

@@ -17,7 +17,7 @@ use super::{Db, Statements, Tx};
 use crate::error::Result;
 use crate::model::WorkspaceId;
 
-/// Something that cleanup remembers from one run to the next.
+/// Something that ckpt remembers from one run to the next, mostly for cleanup.
 #[derive(Clone, Copy)]
 pub enum Memo {
     /// When the last cleanup started.
@@ -38,6 +38,8 @@ pub enum Memo {
     SweptAtSize,
     /// The last snapshot of a workspace whose changes were turned into deltas.
     Compacted(WorkspaceId),
+    /// The snapshot that found a workspace's folder gone, and so took all in it for deleted.
+    FoundGone(WorkspaceId),
 }
 
 impl Memo {
@@ -52,6 +54,7 @@ impl Memo {
             Self::Dropped => "dropped".into(),
             Self::SweptAtSize => "swept_at_size".into(),
             Self::Compacted(workspace) => format!("compacted {workspace}"),
+            Self::FoundGone(workspace) => format!("found_gone {workspace}"),
         }
     }
 

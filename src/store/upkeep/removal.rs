@@ -154,6 +154,7 @@ pub fn dismantle(tx: &Tx, workspace: WorkspaceId) -> Result<bool> {
         }
     }
     Memo::Compacted(workspace).clear(tx)?;
+    Memo::FoundGone(workspace).clear(tx)?;
     remove_if_unused(tx, workspace)?;
     Ok(false)
 }

@@ -32,8 +32,9 @@ impl Process {
         let usage = calls::usage(self.0)?;
         Some(Counters {
             read: 0,
+            // There is no count of all that it wrote, so the time that it and its children ran stands in.
             written: usage.ri_user_time + usage.ri_system_time + usage.ri_child_elapsed_abstime,
-            // The second counts a sync, which shows a save even where the first comes out as it was.
+            // The bytes that reached the disk show a synced save, even where the logical writes come out as they were.
             to_disk: usage.ri_logical_writes.saturating_add(usage.ri_diskio_byteswritten),
         })
     }

@@ -69,3 +69,8 @@ pub fn is_safe_to_open(folder: &Folder, name: &[u8]) -> bool {
 pub fn tells_of_a_change(seen: &Header, now: &Header) -> bool {
     is_in_wal_mode(seen) || seen[24..40] != now[24..40]
 }
+
+/// The name or path of the database that `file` would be a sidecar of.
+pub fn database_of(file: &[u8]) -> Option<&[u8]> {
+    SIDECARS.iter().find_map(|ending| file.strip_suffix(ending.as_bytes()))
+}

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use super::transient::{COMPANION_ENDINGS, database_of};
-use crate::model::RelPath;
+use super::Changed;
+use crate::model::{RelPath, State};
 use crate::workspace::dirty::{Dirty, Names};
 use crate::workspace::listing::Listing;
-use crate::workspace::rules::Verdict;
+use crate::workspace::read::sqlite::{SIDECARS, database_of};
+use crate::workspace::rules::{PathSet, Verdict};
 use crate::workspace::whole::SERVER_MARKERS;
 
 /// Beside a server's markers, these names bear on all that is in their folder.
@@ -15,7 +16,11 @@ const RULE_NAMES: [&str; 3] = [".git", ".gitignore", ".ckptignore"];
 static NO_NAMES: Names = Names::Only(BTreeSet::new());
 
 /// The dirty names, with the folders that lead to them and the databases that they are part of.
-pub struct Hints(Dirty);
+pub struct Hints {
+    dirty: Dirty,
+    /// Set if more may have changed than is dirty. These are the paths that the scan is for.
+    pub only_for: Option<PathSet>,
+}
 
 impl Hints {
     /// `unsettled` are the pages of listings with names that can change although a watcher sees nothing.
@@ -35,12 +40,12 @@ impl Hints {
         for path in &implied {
             dirty.add_path(path);
         }
-        Self(dirty)
+        Self { dirty, only_for: None }
     }
 
     /// The folders whose listings the scan needs.
     pub fn folders(&self) -> impl Iterator<Item = &RelPath> {
-        let below_top = self.0.folders().map(|(folder, _)| folder).filter(|folder| !folder.is_root());
+        let below_top = self.dirty.folders().map(|(folder, _)| folder).filter(|folder| !folder.is_root());
         below_top.chain([const { &RelPath::ROOT }])
     }
 
@@ -51,22 +56,29 @@ impl Hints {
             RULE_NAMES.iter().chain(&SERVER_MARKERS).map(|name| name.as_bytes().to_vec()).collect();
         for name in dirty.iter().map(RelPath::as_bytes) {
             needed.insert(name.to_vec());
-            needed.extend(COMPANION_ENDINGS.map(|ending| [name, ending.as_bytes()].concat()));
+            needed.extend(SIDECARS.map(|ending| [name, ending.as_bytes()].concat()));
         }
         Some(needed)
     }
 
     /// Has the scan look at all of a folder that it visits already.
     pub fn widen(&mut self, folder: RelPath) {
-        self.0.add_folder(folder);
+        self.dirty.add_folder(folder);
+    }
+
+    /// Whether something has gone that may have moved to where the scan does not look.
+    pub(super) fn may_miss_a_move(&self, changed: &[Changed]) -> bool {
+        let Some(expected) = &self.only_for else { return false };
+        let mut states = changed.iter().flat_map(|folder| &folder.states);
+        states.any(|(path, state)| *state == State::Absent && !expected.has_at_or_below(path))
     }
 
     pub(super) fn visits(&self, folder: &RelPath) -> bool {
-        self.0.names_in(folder).is_some()
+        self.dirty.names_in(folder).is_some()
     }
 
     pub(super) fn names_in(&self, folder: &RelPath) -> &Names {
-        self.0.names_in(folder).unwrap_or(&NO_NAMES)
+        self.dirty.names_in(folder).unwrap_or(&NO_NAMES)
     }
 }
 

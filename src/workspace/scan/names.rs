@@ -10,7 +10,8 @@ use super::{Changed, Halt, Scan};
 use crate::model::State;
 use crate::sys::{FileKind, Obstacle, spelling};
 use crate::workspace::TEMPORARY_PREFIX;
-use crate::workspace::listing::Slot;
+use crate::workspace::dirty::Names;
+use crate::workspace::listing::{Listing, Slot};
 
 /// Reads all of the folder's names anew.
 pub fn list_all(visit: &Visit, folder: &mut Changed) -> io::Result<()> {
@@ -46,9 +47,21 @@ pub fn look_up_hinted(scan: &Scan, visit: &Visit, folder: &mut Changed) -> Resul
     Ok(())
 }
 
+/// Whether a name in a small folder is gone again. It may have been a hard link, through which one of
+/// the others was written.
+pub fn may_have_had_a_link(visit: &Visit, listing: &Listing) -> bool {
+    let Names::Only(dirty) = visit.dirty else { return false };
+    let is_gone = |name: &[u8]| listing.find_bytes(name).is_none() && !is_staged(name);
+    listing.page_starts.len() == 1 && !listing.is_partial && dirty.iter().any(|name| is_gone(name.as_bytes()))
+}
+
+fn is_staged(name: &[u8]) -> bool {
+    name.starts_with(TEMPORARY_PREFIX.as_bytes())
+}
+
 /// Gives the listing these names, and keeps what is known of those that stay.
 fn replace<'a>(visit: &Visit, folder: &mut Changed<'a>, mut slots: Vec<Slot<'a>>) {
-    slots.retain(|slot| !slot.name.to_bytes().starts_with(TEMPORARY_PREFIX.as_bytes()));
+    slots.retain(|slot| !is_staged(slot.name.to_bytes()));
     slots.sort_unstable_by(|a, b| a.name.cmp(&b.name));
     slots.dedup_by(|a, b| a.name == b.name);
     let listing = &mut folder.listing;

@@ -5,12 +5,10 @@ use crate::model::LeftOut;
 use crate::sys::FileKind;
 use crate::workspace::listing::{Listing, Slot};
 use crate::workspace::read;
+use crate::workspace::read::sqlite::database_of;
 use crate::workspace::rules::Verdict;
 
 const TRANSIENT: Verdict = Verdict::Skip(LeftOut::Transient);
-
-/// What SQLite adds to a database's name for the files that it keeps beside it.
-pub const COMPANION_ENDINGS: [&str; 3] = ["-wal", "-shm", "-journal"];
 
 /// The folder of Claude Code's settings. Its sandbox makes it if need be, with a folder for itself inside.
 const SETTINGS_FOLDER: &[u8] = b".claude";
@@ -42,11 +40,6 @@ pub fn holds_only_placeholders(visit: &Visit, listing: &Listing) -> bool {
     visit.path.name() == SETTINGS_FOLDER
         && !listing.slots.is_empty()
         && listing.slots.iter().all(|slot| slot.verdict == TRANSIENT)
-}
-
-/// The name of the database that `name` would be a companion of.
-pub fn database_of(name: &[u8]) -> Option<&[u8]> {
-    COMPANION_ENDINGS.iter().find_map(|ending| name.strip_suffix(ending.as_bytes()))
 }
 
 fn is_companion(visit: &Visit, listing: &Listing, slot: &Slot) -> bool {

@@ -6,12 +6,12 @@ use std::io::{self, Read};
 
 use super::MAX_FILE_BYTES;
 use super::quota::Quota;
-use super::transient::database_of;
 use crate::model::RelPath;
 use crate::sys::volume::Volume;
 use crate::sys::{Folder, Metadata};
 use crate::workspace::dirty::Names;
 use crate::workspace::listing::{Listing, Slot};
+use crate::workspace::read::sqlite::database_of;
 use crate::workspace::rules::{Enclosure, Rules, Verdict};
 
 /// The folder that is being scanned.

@@ -106,6 +106,9 @@ impl<'a> Scan<'a> {
             return Err(ScanError::RootLeftOut { root: self.root.to_owned(), reason }.into());
         }
         let mut found = walk.found.into_inner().unwrap_or_else(PoisonError::into_inner);
+        if self.hints.is_some_and(|hints| hints.may_miss_a_move(&found.changed)) {
+            return Err(Halt::HintsFallShort);
+        }
         found.changed.sort_unstable_by(|a, b| a.path.cmp(&b.path));
         let given_up = std::mem::take(&mut found.given_up).into_iter().collect::<PathSet>();
         if !given_up.is_empty() {
@@ -170,6 +173,9 @@ impl<'a> Walk<'a, '_> {
             return Err(Halt::HintsFallShort);
         }
         let mut visit = Visit { rules, recheck, ..*visit };
+        if names::may_have_had_a_link(&visit, &folder.listing) {
+            visit.dirty = &Names::All;
+        }
         visit.enclosure = judge::enclosure(scan.root, &visit, &folder.listing);
         let judge = Judge { scan, visit: &visit, rules_changed };
         let verdicts_changed = judge.update_verdicts(&mut folder.listing);
@@ -223,7 +229,7 @@ impl<'a> Walk<'a, '_> {
             } else if names::list_all(visit, folder).is_err() {
                 return Ok(Some(LeftOut::Unreadable));
             }
-            folder.relisted = earlier != Some(as_unlisted(metadata.fingerprint()));
+            folder.has_new_names = earlier != Some(as_unlisted(metadata.fingerprint()));
             folder.listing.header.fingerprint = fingerprint;
         }
         if judge::is_other_worktree(scan.root, visit, &folder.listing) {

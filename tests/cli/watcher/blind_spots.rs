@@ -65,6 +65,17 @@ fn a_write_through_a_new_hard_link_is_taken_back() {
 }
 
 #[test]
+fn a_write_through_a_fleeting_link_beside_the_file_is_taken_back() {
+    let project = Project::new();
+    project.sh("mkdir a; echo old > a/f");
+    let _watcher = Watcher::start(&project, "");
+    wait_for_hints(&project);
+    let checkpoint = project.turn("s", "link", "ln a/f a/link; echo x >> a/link; rm a/link");
+    project.ckpt(&format!("rewind s@{checkpoint} --yes")).ok();
+    assert_eq!(project.read("a/f"), "old\n");
+}
+
+#[test]
 #[ignore = "needs root"]
 fn a_file_in_a_folder_that_was_mounted_since_comes_back() {
     let project = Project::new();

@@ -119,6 +119,19 @@ fn without_the_watcher_what_an_edit_passes_over_keeps_its_owner() {
 }
 
 #[test]
+fn without_the_watcher_no_step_has_half_of_a_move() {
+    let project = Project::new();
+    project.configure("capture.watcher = false");
+    project.sh("mkdir src lib; echo 1 | tee src/edited src/moved");
+    project.prompt("s", "work");
+    project.sh("mv src/moved lib");
+    project.edit("s", "src/edited", "2");
+    project.reply("s", "done");
+    project.ckpt("rewind s@1.1 --exact --yes").ok();
+    assert_eq!(project.sh("cat src/edited lib/moved"), "1\n1\n");
+}
+
+#[test]
 #[ignore = "needs root and mfusepy"]
 fn an_edit_never_gives_a_file_two_spellings() {
     let outer = Project::new();
