@@ -37,9 +37,9 @@ pub fn ranges(scene: &mut Scene) {
     scene.look("sql 'SELECT count(diff(old_blob, new_blob)) FROM file_changes'", "");
     let took = time_until_shown(&scene.desk, &["revert", "..", "-p"], "chosen");
     scene.note("`revert .. -p`, until its first frame", took);
-    for line in ["log bench", "rewind bench@1 --dry-run"] {
+    for (line, expected) in [("log bench", "Make the change"), ("rewind bench@1 --dry-run", ".js")] {
         let payload = json!({"event": "prompt", "session": "typed", "dir": scene.desk.dir, "text": format!("/ckpt {line}")});
-        let typed = || assert!(scene.desk.ckpt("hook pi", payload.to_string()).contains(".js"));
+        let typed = || assert!(scene.desk.ckpt("hook pi", payload.to_string()).contains(expected));
         scene.note(format!("`/ckpt {line}` at a prompt"), median((0..3).map(|_| time(typed))));
     }
     scene.once("revert .. --yes", "");
