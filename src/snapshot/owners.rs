@@ -1,7 +1,7 @@
 //! Gathers what the ownership rule needs to know about each change. It only reads.
 
 use std::cell::{OnceCell, RefCell};
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 use std::rc::Rc;
 
@@ -25,6 +25,7 @@ pub struct Owners<'a> {
     claims: Vec<Claim>,
     /// The same with the present spellings of what they name, which are looked up only if a change needs them.
     respelled: OnceCell<Vec<Claim>>,
+    named: OnceCell<NamedSpellings>,
     /// The rewind that is being applied.
     rewind: Option<Rewind>,
     watcher: Option<Rc<RefCell<Watcher>>>,
@@ -54,6 +55,7 @@ impl<'a> Owners<'a> {
             baseline,
             claims,
             respelled: OnceCell::new(),
+            named: OnceCell::new(),
             rewind,
             watcher,
             evidence: OnceCell::new(),
@@ -135,8 +137,7 @@ impl<'a> Owners<'a> {
     }
 
     fn claims_for(&self, path: &RelPath) -> &[Claim] {
-        let mut named = self.claims.iter().flat_map(Claim::paths_written);
-        if named.any(|named| part_in_spelling(named, path)) {
+        if self.named.get_or_init(|| NamedSpellings::of(&self.claims)).have_another_for(path) {
             self.respelled.get_or_init(|| with_present_spellings(&self.workspace.path, self.claims.clone()))
         } else {
             &self.claims
@@ -191,10 +192,33 @@ impl<'a> Owners<'a> {
     }
 }
 
-/// Whether the first names in which two paths differ could be spellings of one name.
-fn part_in_spelling(one: &RelPath, other: &RelPath) -> bool {
-    let differing = one.names().zip(other.names()).find(|(one, other)| one != other);
-    differing.is_some_and(|(one, other)| Folding::ALL.apply(one) == Folding::ALL.apply(other))
+/// The paths that calls name and the folders above those, by their folders and what their names fold to.
+/// A glob can name thousands, which are not gone through for each change.
+struct NamedSpellings(HashMap<RelPath, BTreeSet<RelPath>>);
+
+impl NamedSpellings {
+    fn of(claims: &[Claim]) -> Self {
+        let mut spellings: HashMap<RelPath, BTreeSet<RelPath>> = HashMap::new();
+        for named in
+            claims.iter().filter(|claim| claim.kind == ClaimKind::Call).flat_map(Claim::paths_written)
+        {
+            for path in named.ancestors().chain([named.clone()]) {
+                spellings.entry(with_name_folded(&path)).or_default().insert(path);
+            }
+        }
+        Self(spellings)
+    }
+
+    /// Whether a call may have spelled `path`, or a folder above it, in another way.
+    fn have_another_for(&self, path: &RelPath) -> bool {
+        path.ancestors().chain([path.clone()]).any(|path| {
+            self.0.get(&with_name_folded(&path)).is_some_and(|named| named.iter().any(|named| *named != path))
+        })
+    }
+}
+
+fn with_name_folded(path: &RelPath) -> RelPath {
+    path.parent().join(&Folding::ALL.apply(path.name()))
 }
 
 /// A call that changes the spelling of a path that it has named, as `mv src Src` does, has named both.
