@@ -14,7 +14,8 @@ fn a_length_of_time_or_a_size_reads_back_as_it_is_shown() {
         if let Ok(span) = text.parse::<Span>() {
             assert_eq!(Span::period(&span.to_string()), Ok(span));
         }
-        if let Ok(size) = text.parse::<Size>() {
+        // Beyond a petabyte, a size is rounded.
+        if let Ok(size @ Size(None | Some(..1_000_000_000_000_000))) = text.parse() {
             assert_eq!(size.to_string().parse(), Ok(size));
         }
     });

@@ -67,17 +67,25 @@ pub fn rename(from: &Path, to: &Path) -> io::Result<()> {
     system::despite_scanners(|| fs::rename(from, to))
 }
 
+/// No system finds a longer path.
+const LONGEST_PATH_BYTES: usize = 32 << 10;
+
 /// Makes `path` absolute, resolving symlinks and spelling it as on disk as far as it exists.
 pub fn resolve(path: &Path) -> PathBuf {
     let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-    if let Ok(real) = real_path(&path) {
-        return spelling::correct(real);
+    let mut above = path.ancestors().filter(|part| part.as_os_str().len() <= LONGEST_PATH_BYTES);
+    let Some((existing, real)) = above.find_map(|part| Some((part, real_path(part).ok()?))) else {
+        return path;
+    };
+    let mut resolved = spelling::correct(real);
+    for name in path.components().skip(existing.components().count()) {
+        if name == Component::ParentDir {
+            resolved.pop();
+        } else {
+            resolved.push(name);
+        }
     }
-    match (path.parent().map(resolve), path.components().next_back()) {
-        (Some(parent), Some(Component::ParentDir)) => parent.parent().unwrap_or(&parent).to_owned(),
-        (Some(parent), Some(name)) => parent.join(name),
-        _ => path,
-    }
+    resolved
 }
 
 /// Replaces a file all at once, through any symlink and keeping its mode. A new one is owner-only.

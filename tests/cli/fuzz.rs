@@ -115,3 +115,11 @@ fn search_finds_any_words_in_the_prompt_that_holds_them() {
         }
     });
 }
+
+#[test]
+#[cfg(unix)]
+fn a_path_that_is_deeper_than_any_system_allows_is_refused() {
+    let project = Project::new();
+    let output = crate::support::run(project.command("rewind 1 -C").arg("a/".repeat(60_000)), "");
+    assert_eq!(output.code, Some(1), "{}", &output.stderr[..output.stderr.len().min(200)]);
+}
