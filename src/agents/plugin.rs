@@ -52,8 +52,8 @@ impl Plugin {
         }
     }
 
-    /// Writes the folder. `hook` declares a hook that may take so many seconds.
-    pub fn install(&self, hook: impl Fn(u32) -> Value) -> Result<Installed> {
+    /// Writes the folder. `hook` declares the hook for an event, which may take so many seconds.
+    pub fn install(&self, hook: impl Fn(&str, u32) -> Value) -> Result<Installed> {
         let folder = self.path()?;
         let manifest = json!({"name": "ckpt", "version": "1.0.0", "description": "Takes a checkpoint before every prompt"});
         let is_ours = self.command()?.is_some() || read_json(&folder.join(self.manifest)) == manifest;
@@ -63,7 +63,7 @@ impl Plugin {
         let mut hooks = Map::new();
         for &event in self.events {
             let seconds = if event == self.prompt_event { PROMPT_HOOK_SECONDS } else { HOOK_SECONDS };
-            hooks.insert(event.to_owned(), json!([{"hooks": [hook(seconds)]}]));
+            hooks.insert(event.to_owned(), json!([{"hooks": [hook(event, seconds)]}]));
         }
         sys::replace_file(&folder.join(self.manifest), format!("{manifest:#}\n").as_bytes())?;
         write_if_different(&folder.join(HOOKS), &format!("{:#}\n", json!({"hooks": hooks})))?;

@@ -2,7 +2,7 @@
 //!
 //! Run it with `CKPT_TEST_PROGRAM=RELEASE_BUILD tests/agents/run added_time --ignored --nocapture`.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::rig::{Agent, Rig};
 
@@ -15,7 +15,7 @@ fn make_hooks_idle(rig: &Rig) {
     let path = rig.home.join(".claude/skills/ckpt/hooks/hooks.json");
     let mut settings: Value = serde_json::from_str(&rig.read(&path)).unwrap();
     for groups in settings["hooks"].as_object_mut().unwrap().values_mut() {
-        groups[0]["hooks"] = json!([{"type": "command", "command": "/bin/true"}]);
+        groups[0]["hooks"][0]["command"] = "/bin/true".into();
     }
     rig.write(&path, settings.to_string());
 }

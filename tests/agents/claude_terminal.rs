@@ -371,3 +371,16 @@ fn a_project_that_it_deletes_whole_comes_back_by_one_plain_command() {
     shell.wait_for("[exit 0]");
     assert_eq!(rig.tree(), before);
 }
+
+#[test]
+fn a_call_that_is_refused_ends_as_failed_and_no_hook_shows_on_the_screen() {
+    let rig = Rig::with(Agent::Claude);
+    rig.write(".claude/settings.json", r#"{"permissions": {"deny": ["Bash(touch:*)"]}}"#);
+    let terminal = open(&rig, &format!("claude {CLAUDE}"));
+    rig.turn_in(&terminal, "denied ;; RUN: touch made");
+    terminal
+        .wait_until("the call has ended", |_| rig.column("SELECT count(*) FROM steps WHERE failed") == ["1"]);
+    rig.turn_in(&terminal, "next");
+    assert!(!terminal.screen().contains("PostToolBatch"), "{}", terminal.screen());
+    assert!(!rig.model.last().mentions("PostToolBatch") && !rig.exists("made"));
+}

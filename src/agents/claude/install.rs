@@ -46,9 +46,13 @@ Tell them to run `ckpt status` in a terminal.
 impl Setup for Claude {
     fn install(&self, program: &Path) -> Result<Installed> {
         let definition = HookCommand::new(program).to_definition(self)?;
-        PLUGIN.install(|seconds| {
+        PLUGIN.install(|event, seconds| {
             let mut hook = definition.clone();
             hook["timeout"] = seconds.into();
+            // It only closes the calls that were refused, so the model need not wait for it.
+            if event == "PostToolBatch" {
+                hook["async"] = true.into();
+            }
             hook
         })
     }

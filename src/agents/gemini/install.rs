@@ -37,7 +37,7 @@ impl Setup for Gemini {
         // A hook that fails, as when ckpt has been removed, would otherwise swallow the prompt.
         let command = HookCommand::new(program).to_unfailing_text(self)?;
         PLUGIN.install(
-            |seconds| json!({"type": "command", "name": "ckpt", "command": command, "timeout": seconds * 1000}),
+            |_, seconds| json!({"type": "command", "name": "ckpt", "command": command, "timeout": seconds * 1000}),
         )
     }
 
