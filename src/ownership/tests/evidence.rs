@@ -145,9 +145,9 @@ fn by_file_times_whoever_wrote_before_the_last_change_is_a_suspect() {
         };
         let evidence = Evidence { readings: Some(readings), ..Evidence::default() };
         let [changed, modified] = [5_000, modified].map(|millis| Time::of_millis(millis).unwrap());
-        let owner =
-            |kind| verdict(claim(kind, harm), false, Some(FileTimes { changed, modified }), &evidence);
-        assert_eq!(owner(ClaimKind::Call), expected, "{seconds:?} {harm:?}");
-        assert_eq!(owner(ClaimKind::Background), "unsure unobserved");
+        let owner = |claim| verdict(claim, false, Some(FileTimes { changed, modified }), &evidence);
+        assert_eq!(owner(claim(ClaimKind::Call, harm)), expected, "{seconds:?} {harm:?}");
+        let background = Claim { detached: true, ..claim(ClaimKind::Background, harm) };
+        assert_eq!(owner(background), "unsure unobserved");
     }
 }
