@@ -15,6 +15,9 @@ use crate::sys::unix::current_user;
 
 pub const HAS_PARTIAL_COUNTERS: bool = false;
 
+/// The flag of a process that is on its way out. It hides its counters already, and on a busy machine that can last.
+const PF_EXITING: u64 = 0x4;
+
 /// The flag of a kernel thread.
 const PF_KTHREAD: u64 = 0x0020_0000;
 
@@ -32,7 +35,7 @@ pub fn describe(pid: u32) -> Option<Description> {
     let field = |number: usize| fields.get(number - 3)?.parse::<u64>().ok();
     Some(Description {
         program: program.to_owned(),
-        has_ended: fields[0] == "Z",
+        has_ended: fields[0] == "Z" || field(9)? & PF_EXITING != 0,
         parent: field(4)? as u32,
         group: field(5)? as u32,
         session: field(6)? as u32,
