@@ -448,20 +448,33 @@ fn random_sequences_lose_nothing_where_case_is_ignored() {
 /// Set once a test has started again. It holds the volume, if there is one.
 const INSIDE: &str = "CKPT_TEST_WIPED";
 
+/// The library reads git's settings from the environment, so the test starts again without it.
+fn start_again(test: &str, folding_volume: Option<&Path>, settings: [u64; 2]) {
+    let project = Project::new();
+    let mut again = project.program(std::env::current_exe().unwrap());
+    again.args(["--exact", test, "--include-ignored", "--nocapture"]);
+    again.env(INSIDE, folding_volume.unwrap_or("1".as_ref()));
+    again.env("GIT_CONFIG_NOSYSTEM", "1").env("TMPDIR", std::env::temp_dir());
+    again.envs(SETTINGS.iter().zip(settings).map(|((name, _), value)| (name, value.to_string())));
+    print!("{}", run(&mut again, "").ok().says("sequences passed").stdout);
+}
+
 fn play(test: &str, folding_volume: Option<&Path>) {
-    let settings = SETTINGS
-        .map(|(name, default)| (name, std::env::var(name).map_or(default, |set| set.parse().unwrap())));
+    let [first, count] =
+        SETTINGS.map(|(name, default)| std::env::var(name).map_or(default, |set| set.parse().unwrap()));
     if std::env::var_os(INSIDE).is_none() {
-        // The library reads git's settings from the environment, so this test starts again without it.
-        let project = Project::new();
-        let mut again = project.program(std::env::current_exe().unwrap());
-        again.args(["--exact", test, "--include-ignored", "--nocapture"]);
-        again.env(INSIDE, folding_volume.unwrap_or("1".as_ref()));
-        again.env("GIT_CONFIG_NOSYSTEM", "1").env("TMPDIR", std::env::temp_dir());
-        again.envs(settings.map(|(name, value)| (name, value.to_string())));
-        return print!("{}", run(&mut again, "").ok().says("sequences passed").stdout);
+        // A sequence often waits, so a long run has more processes than cores.
+        let cores = std::thread::available_parallelism().unwrap().get() as u64;
+        let share = count.div_ceil(2 * cores).max(SEQUENCES);
+        return std::thread::scope(|scope| {
+            for start in (0..count).step_by(share as usize) {
+                scope.spawn(move || {
+                    start_again(test, folding_volume, [first + start, share.min(count - start)])
+                });
+            }
+        });
     }
-    let ([(_, first), (_, count)], mut tally) = (settings, BTreeMap::<&str, u64>::new());
+    let mut tally = BTreeMap::<&str, u64>::new();
     for seed in first..first + count {
         let mut game = Game::new(seed, folding_volume);
         (0..STEPS).for_each(|_| game.play_one());

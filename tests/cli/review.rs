@@ -112,6 +112,22 @@ fn overwriting_says_whose_changes_it_drops() {
 }
 
 #[test]
+fn overwriting_says_whose_file_makes_way_for_a_folder() {
+    let project = Project::new();
+    project.sh("mkdir d; echo old > d/x");
+    project.turn("s", "edit", "echo new > d/x");
+    project.sh("rm -r d");
+    project.turn("s", "make again", "mkdir d");
+    project.sh("rmdir d; echo mine > d");
+    project
+        .ckpt("rewind s@1 --on-conflict overwrite --dry-run")
+        .ok()
+        .says("- d    step 2.1; your changes are dropped");
+    project.ckpt("rewind s@1 --on-conflict overwrite --yes").ok();
+    assert_eq!(project.read("d/x"), "old\n");
+}
+
+#[test]
 fn a_preview_has_three_headings_and_no_cut_commands() {
     let project = Project::new();
     project.sh("echo old | tee both > edited; echo lost > .ckptignore; echo x > lost");

@@ -120,7 +120,12 @@ impl TakeBack<'_> {
                 continue;
             };
             for write in missing {
-                draft.writes.insert(write.path.clone(), Restored::plain(write, Vec::new()));
+                // A file that was to go makes way for the folder, and still says whose work goes with it.
+                let restored = match draft.writes.remove(&write.path) {
+                    Some(removal) if removal.write.effect().is_some() => Restored { write, ..removal },
+                    _ => Restored::plain(write, Vec::new()),
+                };
+                draft.writes.insert(restored.write.path.clone(), restored);
             }
         }
         Ok(())

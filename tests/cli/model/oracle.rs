@@ -121,7 +121,10 @@ impl Case<'_> {
 
     /// Whether `path` was put back whole, as it was before an act that is taken back, and that was allowed.
     fn is_overwritten(&self, path: &Path) -> bool {
-        self.overwrites && self.acts_on(path, true).any(|act| act.before.get(path) == self.result.get(path))
+        let result = self.result.get(path);
+        // Where nothing was, a folder is made for a file that comes back.
+        let is_put_back = |before: Option<&Node>| before == result || before.is_none() && is_folder(result);
+        self.overwrites && self.acts_on(path, true).any(|act| is_put_back(act.before.get(path)))
     }
 
     fn check_hidden(&self, path: &Path) {
