@@ -1,7 +1,6 @@
 //! Turns what a scan found into differences from the last snapshot, each with its owner. It only reads.
 
 use std::collections::HashMap;
-use std::time::Duration;
 
 use super::owners::Owners;
 use super::refs::RefChanges;
@@ -12,13 +11,11 @@ use crate::model::{
 use crate::store::snapshots::{self, Snapshot};
 use crate::store::versions::{self, Version};
 use crate::store::{Db, checkpoints, steps};
+use crate::sys::FILE_TIME_LAG;
 use crate::workspace::git::Git;
 use crate::workspace::rebuildable;
 
 const TRANSIENT: State = State::LeftOut(LeftOut::Transient);
-
-/// File times lag the wall clock by a tick.
-const CLOCK_SLACK: Duration = Duration::from_millis(50);
 
 /// Where a new snapshot goes in its workspace's timeline.
 pub struct Position {
@@ -117,7 +114,7 @@ impl<'a> Comparer<'a> {
             return Ok(());
         };
         for WrittenInPlace { path, state, written_at } in writes {
-            let Some(since) = written_at.plus(CLOCK_SLACK).filter(|since| *since < taken_at) else {
+            let Some(since) = written_at.plus(FILE_TIME_LAG).filter(|since| *since < taken_at) else {
                 continue;
             };
             let recorded = versions::recorded(self.db, self.workspace.id, path, When::Latest)?;

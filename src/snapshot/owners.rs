@@ -12,8 +12,8 @@ use crate::model::{
 };
 use crate::ownership::{self, Facts};
 use crate::store::{Db, changes, rewinds, steps, versions};
-use crate::sys::Metadata;
 use crate::sys::spelling::{Folding, Speller};
+use crate::sys::{FILE_TIME_LAG, Metadata};
 use crate::workspace::apply;
 use crate::workspace::watcher::Watcher;
 
@@ -119,11 +119,20 @@ impl<'a> Owners<'a> {
         };
         // Nothing tells when a file was deleted.
         let changed_at = if new == State::Absent { None } else { self.changed_at(path)? };
-        let call = match changed_at {
-            Some(time) => steps::under_way_at(self.db, &session, time)?,
-            None => steps::latest(self.db, &session)?,
-        };
-        let Some(call) = call.filter(|call| (Some(call.prompt), Some(call.step)) > (prompt, step)) else {
+        let mut suspects = Vec::new();
+        if let Some(time) = changed_at {
+            suspects.extend(steps::under_way_at(self.db, &session, time)?);
+            suspects.extend(steps::begun_between(
+                self.db,
+                &session,
+                time,
+                time.plus(FILE_TIME_LAG).unwrap_or(time),
+            )?);
+        } else {
+            suspects.extend(steps::latest(self.db, &session)?);
+        }
+        let Some(call) = suspects.iter().find(|call| (Some(call.prompt), Some(call.step)) > (prompt, step))
+        else {
             return Ok(None);
         };
         Ok(Some(Owner {

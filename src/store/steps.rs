@@ -117,6 +117,17 @@ pub fn under_way_at(db: &Db, session: &SessionId, time: Time) -> Result<Option<S
     Ok(if was_over { None } else { Some(begun) })
 }
 
+/// Returns the steps that began after one time and up to another, in order.
+pub fn begun_between(db: &Db, session: &SessionId, after: Time, until: Time) -> Result<Vec<Step>> {
+    db.all(
+        select_steps!(
+            "WHERE session_id = ? AND created_at > ? AND created_at <= ? ORDER BY prompt_number, step"
+        ),
+        params![session, after, until],
+        step,
+    )
+}
+
 /// Returns a turn's steps in order.
 pub fn of_turn(db: &Db, session: &SessionId, prompt: u32) -> Result<Vec<Step>> {
     db.all(

@@ -16,6 +16,9 @@ pub(super) const SECOND: i128 = 1_000_000_000;
 /// The clock that stamps files moves at least this often.
 const LONGEST_TICK: i128 = if cfg!(windows) { SECOND / 50 } else { SECOND / 80 };
 
+/// A file's times can be this much earlier than the change, as that clock is also late on a busy machine.
+pub const FILE_TIME_LAG: Duration = Duration::from_millis(50);
+
 /// What sort of thing a name stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FileKind {

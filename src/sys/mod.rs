@@ -36,7 +36,7 @@ pub use files::{
     set_permissions, sync, temporary_folder, unnamed_file,
 };
 pub use folder::{Folder, Obstacle, busy_error};
-pub use metadata::{FileId, FileKind, Metadata, ScanStart, identity, quick_hash};
+pub use metadata::{FILE_TIME_LAG, FileId, FileKind, Metadata, ScanStart, identity, quick_hash};
 pub use process::{
     DEFAULT_PAGER, calling_process, command, exit_code, give_way, is_alive, kill_with_descendants, on_path,
     process_id, process_name, replace_process, shell_command, spawn_detached,

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Project, path_text, paths};
+use crate::support::{Project, path_text, paths, run};
 
 const STORED: &str = "SELECT path FROM versions WHERE blob IS NOT NULL AND path LIKE '%/home/%' ORDER BY 1";
 
@@ -224,4 +224,21 @@ fn what_a_script_may_have_done_to_one_is_not_called_the_users() {
     };
     assert_eq!(owners_of(".bashrc"), ["agent", "unsure", "rewind"]);
     assert_eq!(owners_of("diary"), ["agent", "user", "agent"]);
+}
+
+#[test]
+fn a_script_is_suspected_although_the_files_time_lags_behind_the_clock() {
+    let project = with_dotfiles();
+    project.turn("s", "edit", "echo named > ~/.bashrc");
+    project.prompt("s", "set up");
+    project.sh("echo scripted > ~/.bashrc");
+    let stamped = project.beside("home/.bashrc").metadata().unwrap().modified().unwrap();
+    let began = chrono::DateTime::<chrono::Utc>::from(stamped) + chrono::TimeDelta::milliseconds(10);
+    let call = json!({"event": "tool_start", "session": "s", "id": "script", "name": "shell"});
+    run(project.command("record").env("CKPT_NOW", began.to_rfc3339()), call.to_string()).ok();
+    project.record(&[json!({"event": "tool_end", "session": "s", "id": "script"})]);
+    project.reply("s", "done");
+
+    project.ckpt("rewind 2 --dry-run").ok().says("changed by you or step 2.1");
+    assert_eq!(project.sh("cat ~/.bashrc"), "scripted\n");
 }
