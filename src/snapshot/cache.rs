@@ -71,7 +71,8 @@ pub fn have_looked_at_again<'a>(
         by_folder.entry(path.parent()).or_default().push(path);
     }
     for (folder, paths) in by_folder {
-        let Some(pages) = listings::get(tx, workspace, &folder, || None)? else { continue };
+        let names = || Some(paths.iter().map(|path| path.name().to_vec()).collect());
+        let Some(pages) = listings::get(tx, workspace, &folder, names)? else { continue };
         let Some(mut listing) = Listing::of_pages(&pages) else {
             return listings::remove_tree(tx, workspace, &RelPath::ROOT);
         };

@@ -72,6 +72,23 @@ fn a_forgotten_path_leaves_no_copy_and_is_not_captured_again() {
 }
 
 #[test]
+fn forgetting_one_file_of_a_large_folder_leaves_its_neighbours_protected() {
+    let project = Project::new();
+    for number in 0..500 {
+        project.write(format!("many/{number:03}"), format!("file {number}\n"));
+    }
+    project.write("many/250", SECRET);
+    project.turn("s", "look", "true");
+    forget(&project, &format!("--text {SECRET}"), SECRET);
+
+    let before = project.tree();
+    let checkpoint = project.turn("s", "thin out", "rm many/005 many/150 many/251 many/499");
+    project.ckpt(&format!("rewind {checkpoint} --yes")).ok();
+    assert_eq!(project.tree(), before);
+    assert!(!holds(&project, SECRET));
+}
+
+#[test]
 fn a_glob_is_read_as_in_a_gitignore_from_the_current_folder() {
     for (folder, glob, forgotten) in [
         (".", "'*.pem'", &["[id]/b.pem", "[id]/keys/c.pem", "a.pem"][..]),
