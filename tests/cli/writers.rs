@@ -98,6 +98,19 @@ fn watcher(project: &Project) -> String {
     watchers.next().unwrap().file_name().unwrap().to_str().unwrap().to_owned()
 }
 
+fn assert_watcher_sleeps_and_leaves_with_the_workspace(project: &Project) {
+    let status = format!("/proc/{}/status", watcher(project));
+    let wake_ups = || project.sh(&format!("grep ctxt_switches {status}"));
+    eventually("it sleeps", || {
+        let before = wake_ups();
+        std::thread::sleep(Duration::from_millis(600));
+        wake_ups() == before
+    });
+    let lock = std::fs::File::open(project.store().join("locks/watcher-1")).unwrap();
+    std::fs::remove_dir_all(&project.dir).unwrap();
+    eventually("it has left", || lock.try_lock().is_ok());
+}
+
 #[test]
 fn a_save_in_vim_during_the_first_command_stays() {
     let project = project();
@@ -356,16 +369,7 @@ fn run_is_observed_and_its_watcher_then_sleeps_until_the_workspace_goes() {
     let project = project();
     project.ckpt("run -- touch made").ok();
     assert_eq!(owners(&project), ["made agent only_call_wrote"]);
-    let status = format!("/proc/{}/status", watcher(&project));
-    let wake_ups = || project.sh(&format!("grep ctxt_switches {status}"));
-    eventually("it sleeps", || {
-        let before = wake_ups();
-        std::thread::sleep(Duration::from_millis(600));
-        wake_ups() == before
-    });
-    let lock = std::fs::File::open(project.store().join("locks/watcher-1")).unwrap();
-    std::fs::remove_dir_all(&project.dir).unwrap();
-    eventually("it has left", || lock.try_lock().is_ok());
+    assert_watcher_sleeps_and_leaves_with_the_workspace(&project);
 }
 
 #[test]

@@ -4,7 +4,10 @@ use std::process::Command;
 use std::time::Duration;
 
 use super::players::{Agent, Terminal, eventually};
-use super::{GATE, end_turn, open_gate, open_vim, owners, reach_gate, rewind, watcher};
+use super::{
+    GATE, assert_watcher_sleeps_and_leaves_with_the_workspace, end_turn, open_gate, open_vim, owners,
+    reach_gate, rewind, watcher,
+};
 use crate::files::volumes::Mount;
 use crate::support::{Project, run};
 
@@ -229,14 +232,5 @@ fn the_watcher_sleeps_between_commands_and_leaves_with_the_workspace() {
     let project = project();
     let mut agent = start(&project);
     agent.call("touch made");
-    let status = format!("/proc/{}/status", watcher(&project));
-    let wake_ups = || project.sh(&format!("grep ctxt_switches {status}"));
-    eventually("it sleeps", || {
-        let before = wake_ups();
-        std::thread::sleep(Duration::from_millis(600));
-        wake_ups() == before
-    });
-    let lock = std::fs::File::open(project.store().join("locks/watcher-1")).unwrap();
-    std::fs::remove_dir_all(&project.dir).unwrap();
-    eventually("it has left", || lock.try_lock().is_ok());
+    assert_watcher_sleeps_and_leaves_with_the_workspace(&project);
 }
