@@ -10,11 +10,10 @@ mod tests;
 use std::collections::HashMap;
 
 pub use claims::{CallNumber, CallReach, Happening, Reporter};
-pub use moments::DATABASE_SUFFIXES;
 pub use rule::{Facts, owner_of};
 
 use crate::error::Result;
-use crate::model::{Claim, Correction, RelPath, SnapshotId, Source, Time, Workspace, WorkspaceId};
+use crate::model::{Claim, ClaimKind, Correction, RelPath, SnapshotId, Source, Time, Workspace, WorkspaceId};
 use crate::store::{self, Db, Tx, changes};
 use crate::sys;
 
@@ -47,6 +46,15 @@ impl Ledger {
     /// The claims that stand, oldest first.
     pub fn claims(&self) -> &[Claim] {
         &self.claims
+    }
+
+    /// The same, where the claim of a call that has ended has the paths which that call changed.
+    pub fn claims_with_paths(&self, db: &Db) -> Result<Vec<Claim>> {
+        let mut claims = self.claims.clone();
+        for claim in claims.iter_mut().filter(|claim| claim.kind == ClaimKind::Afterwards) {
+            claim.paths = Some(changes::paths_of(db, self.workspace, claim)?);
+        }
+        Ok(claims)
     }
 
     pub fn apply(&mut self, happening: &Happening) {

@@ -3,9 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::model::{Actor, Claim, Evidence, Moment, RelPath, Touch, Touches};
-
-/// A SQLite database is one thing with the two files beside it, and a write may reach only those.
-pub const DATABASE_SUFFIXES: [&[u8]; 3] = [b"", b"-wal", b"-journal"];
+use crate::workspace::read::sqlite;
 
 /// Who wrote.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -43,7 +41,7 @@ impl<'a> Observation<'a> {
     pub fn new(evidence: &'a Evidence, path: &RelPath, claims: &[&Claim]) -> Self {
         let claimants = claims.iter().filter_map(|claim| evidence.agents.get(claim.process.as_ref()?));
         let agents = claimants.map(String::as_str).collect();
-        let names = DATABASE_SUFFIXES.map(|suffix| [path.as_bytes(), suffix].concat());
+        let names = sqlite::parts(path.as_bytes());
         let touched: Vec<&Touches> = names.iter().filter_map(|name| evidence.paths.get(&name[..])).collect();
         if touched.is_empty() {
             return Self { agents, moments: vec![(Touch::Other, &evidence.throughout)], is_one_burst: false };

@@ -13,7 +13,7 @@ pub struct Facts<'a> {
     pub path: &'a RelPath,
     pub is_deletion: bool,
     pub is_new_folder: bool,
-    /// When the file system says that it happened. It matters only if a call began late.
+    /// When the file system says that it happened. It is looked up only where it can matter.
     pub changed_at: Option<Time>,
     /// They matter only if the evidence is readings.
     pub times: Option<FileTimes>,
@@ -180,15 +180,16 @@ fn by_file_times(claim: &Claim, facts: Facts) -> Option<Verdict> {
     }
     let readings = facts.evidence?.readings.as_ref()?;
     let timing = Timing::new(readings, claim.process.as_ref()?, facts.path, facts.times?)?;
-    let has_named_it =
-        (is_named(claim, facts.path) || leads_to_named(claim, facts)) && !came_before_the_call(claim, facts);
-    let is_lockfile = rebuildable::is_lockfile(facts.path.name()) && !came_before_the_call(claim, facts);
+    let expected = why_expected(claim, facts);
     let (source, reason) = match timing.suspect {
-        Some(_) if has_named_it && timing.may_be_chance => (Source::Agent, Reason::Named),
-        Some(_) if is_lockfile && timing.may_be_chance => (Source::Agent, Reason::Lockfile),
-        Some(_) => (Source::Unsure, Reason::BothWrote),
+        Some(_) => match expected {
+            Some(reason) if timing.may_be_chance => (Source::Agent, reason),
+            _ => (Source::Unsure, Reason::BothWrote),
+        },
         // A file manager moves and clones files without writing them.
-        None if timing.has_old_content && !has_named_it => (Source::Unsure, Reason::Unobserved),
+        None if timing.has_old_content && expected != Some(Reason::Named) => {
+            (Source::Unsure, Reason::Unobserved)
+        }
         None if timing.was_call_at_work => (Source::Agent, Reason::OnlyCallWrote),
         None => (Source::Unsure, Reason::Unobserved),
     };
@@ -202,7 +203,18 @@ fn without_evidence(claim: &Claim, facts: Facts) -> Verdict {
         None
     } else if facts.is_deletion && claim.named.iter().any(deletes_it) {
         Some(Reason::Named)
-    } else if came_before_the_call(claim, facts) {
+    } else {
+        why_expected(claim, facts)
+    };
+    match reason {
+        Some(reason) => Verdict::new(Source::Agent, reason),
+        None => Verdict::new(Source::Unsure, Reason::Unobserved),
+    }
+}
+
+/// Why a running call is likely to have made the change, going by nothing that was observed.
+fn why_expected(claim: &Claim, facts: Facts) -> Option<Reason> {
+    if came_before_the_call(claim, facts) {
         None
     } else if facts.is_deletion {
         Some(Reason::Deleted)
@@ -212,10 +224,6 @@ fn without_evidence(claim: &Claim, facts: Facts) -> Verdict {
         Some(Reason::Lockfile)
     } else {
         None
-    };
-    match reason {
-        Some(reason) => Verdict::new(Source::Agent, reason),
-        None => Verdict::new(Source::Unsure, Reason::Unobserved),
     }
 }
 

@@ -7,13 +7,14 @@ use crate::agents::abilities::ToolHooks;
 use crate::error::Result;
 use crate::model::{Claim, ClaimKind, Event, Session, Step, Writes};
 use crate::ownership::{CallNumber, Happening};
+use crate::snapshot::Reach;
 use crate::store::{claims, steps, workspaces};
 
 #[derive(Default)]
 pub struct Needs {
     pub snapshot: bool,
-    /// The events are about edit tools alone, so the snapshot needs only what those write.
-    pub is_only_for_edits: bool,
+    /// Where that snapshot has to look.
+    pub reach: Reach,
     /// What the events say about the claims that stand.
     pub happenings: Vec<Happening>,
     /// The session's last snapshot failed.
@@ -121,7 +122,9 @@ impl Events<'_> {
                 Event::Start | Event::Wake | Event::Ask | Event::LeftRunning(_) | Event::Message(..) => {}
             }
         }
-        needs.is_only_for_edits = !site.is_new && self.are_only_of_edits(own, &needs.happenings);
+        if !site.is_new && self.are_only_of_edits(own, &needs.happenings) {
+            needs.reach = Reach::Edited;
+        }
         // To remove a worktree is not to delete its files: its work stays as it was last seen, to be picked.
         if site.workspace.id != session.workspace.id
             && site.workspace.is_gone()

@@ -9,7 +9,7 @@ use crate::agents::abilities::Process;
 use crate::error::Result;
 use crate::model::{Session, SnapshotId};
 use crate::ownership::Ledger;
-use crate::snapshot::{Claims, LockedWorkspace, Reach, SnapshotOptions};
+use crate::snapshot::{Claims, LockedWorkspace, SnapshotOptions};
 
 /// How long a tool call waits for a snapshot when the one before has failed already.
 const RETRY_TIME: Duration = Duration::from_secs(2);
@@ -67,7 +67,7 @@ impl<'a> Recorder<'a> {
         let can_be_observed = stake.is_anywhere && self.abilities.process != Process::Relays;
         locked.snapshot(&SnapshotOptions {
             deadline,
-            reach: if needs.is_only_for_edits { Reach::Edited } else { Reach::Changed },
+            reach: needs.reach,
             wanted: stake.edited.into_iter().collect(),
             named: stake.named,
             is_prompt: self.has_prompt(),

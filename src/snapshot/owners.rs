@@ -15,6 +15,7 @@ use crate::store::{Db, changes, rewinds, steps, versions};
 use crate::sys::spelling::{Folding, Speller};
 use crate::sys::{FILE_TIME_LAG, Metadata};
 use crate::workspace::apply;
+use crate::workspace::read::sqlite;
 use crate::workspace::watcher::Watcher;
 
 /// Tells the owners of the changes that one snapshot finds.
@@ -43,17 +44,13 @@ impl<'a> Owners<'a> {
         claims: &[Claim],
         watcher: Option<Rc<RefCell<Watcher>>>,
     ) -> Result<Self> {
-        let mut claims = claims.to_vec();
-        for claim in claims.iter_mut().filter(|claim| claim.kind == ClaimKind::Afterwards) {
-            claim.paths = Some(changes::paths_of(db, workspace.id, claim)?);
-        }
         let rewind = rewinds::unfinished(db, workspace.id)?;
         let device = Metadata::at(&workspace.path).ok().map(|root| root.id.device);
         Ok(Self {
             db,
             workspace,
             baseline,
-            claims,
+            claims: claims.to_vec(),
             respelled: OnceCell::new(),
             named: OnceCell::new(),
             rewind,
@@ -72,9 +69,6 @@ impl<'a> Owners<'a> {
 
     /// Returns who changed `path` from what it was to `new`.
     pub fn of(&self, path: &RelPath, old: State, new: State) -> Result<Owner> {
-        if let (Some(watcher), State::File(..)) = (&self.watcher, new) {
-            watcher.borrow_mut().note_written(path);
-        }
         if let Some(rewind) = &self.rewind
             && let Some(write) = rewinds::journaled_at(self.db, self.workspace.id, rewind.id, path)?
         {
@@ -90,35 +84,36 @@ impl<'a> Owners<'a> {
             }
         }
         let some_call_began_late = self.claims.iter().any(|claim| claim.began_at.is_some());
-        let changed_at = if some_call_began_late { self.changed_at(path)? } else { None };
         let evidence = self.evidence_for(path);
         let has_readings = evidence.is_some_and(|evidence| evidence.readings.is_some());
+        let needs_time = some_call_began_late || has_readings || self.workspace.is_outside();
+        let changed_at = if needs_time { self.changed_at(path)? } else { None };
         let facts = Facts {
             path,
             is_deletion: new == State::Absent,
             is_new_folder: new.is_folder() && !old.is_folder(),
             changed_at,
-            times: if has_readings { self.times(path)? } else { None },
+            times: if has_readings { self.times(path, changed_at) } else { None },
             evidence,
         };
         let owner = ownership::owner_of(facts, self.claims_for(path));
         if owner == Owner::USER && self.workspace.is_outside() {
-            return Ok(self.suspect_for_outside_file(path, new)?.unwrap_or(owner));
+            return Ok(self.suspect_for_outside_file(facts)?.unwrap_or(owner));
         }
         Ok(owner)
     }
 
     /// An outside file is looked at only when it is named, so a script may have changed it unseen.
     /// Returns the call that may have, of the session that changed it last.
-    fn suspect_for_outside_file(&self, path: &RelPath, new: State) -> Result<Option<Owner>> {
-        let history = changes::of_path_since(self.db, self.workspace.id, path, SnapshotId(0))?;
+    fn suspect_for_outside_file(&self, facts: Facts) -> Result<Option<Owner>> {
+        let history = changes::of_path_since(self.db, self.workspace.id, facts.path, SnapshotId(0))?;
         let Some(Owner { session: Some(session), prompt, step, .. }) =
             history.into_iter().map(|change| change.owner).rfind(|owner| owner.step.is_some())
         else {
             return Ok(None);
         };
         // Nothing tells when a file was deleted.
-        let changed_at = if new == State::Absent { None } else { self.changed_at(path)? };
+        let changed_at = if facts.is_deletion { None } else { facts.changed_at };
         let mut suspects = Vec::new();
         if let Some(time) = changed_at {
             suspects.extend(steps::under_way_at(self.db, &session, time)?);
@@ -164,15 +159,14 @@ impl<'a> Owners<'a> {
         if is_on_another_volume { None } else { Some(evidence) }
     }
 
-    fn times(&self, path: &RelPath) -> Result<Option<FileTimes>> {
+    fn times(&self, path: &RelPath, changed_at: Option<Time>) -> Option<FileTimes> {
         let folder = self.workspace.path.join(path.parent());
-        let names =
-            ownership::DATABASE_SUFFIXES.map(|suffix| RelPath::ROOT.join(&[path.name(), suffix].concat()));
+        let names = sqlite::parts(path.name()).map(|name| RelPath::ROOT.join(&name));
         let parts: Vec<Metadata> =
             names.iter().filter_map(|name| Metadata::at_link(&folder.join(name)).ok()).collect();
-        let changed = parts.iter().map(Metadata::changed_at).chain(self.changed_at(path)?).max();
+        let changed = parts.iter().map(Metadata::changed_at).chain(changed_at).max();
         let modified = parts.iter().map(Metadata::modified_at).max();
-        Ok(changed.zip(modified).map(|(changed, modified)| FileTimes { changed, modified }))
+        changed.zip(modified).map(|(changed, modified)| FileTimes { changed, modified })
     }
 
     /// Returns when `path` became what it is, by the file system's own times.

@@ -4,7 +4,7 @@ use super::watching::Watching;
 use super::{SnapshotOptions, exceptions};
 use crate::error::Result;
 use crate::model::{Claim, ClaimKind, RelPath, SnapshotId, Workspace};
-use crate::store::{Db, changes, listings, versions};
+use crate::store::{Db, listings, versions};
 use crate::sys::Folder;
 use crate::workspace::dirty::Dirty;
 use crate::workspace::scan::Hints;
@@ -22,7 +22,8 @@ pub enum Reach {
     Edited,
 }
 
-pub struct Scope<'a> {
+/// Finds the places in which something may have changed.
+pub struct Lookout<'a> {
     pub db: &'a Db,
     pub workspace: &'a Workspace,
     pub claims: &'a [Claim],
@@ -31,7 +32,7 @@ pub struct Scope<'a> {
     pub last: Option<SnapshotId>,
 }
 
-impl Scope<'_> {
+impl Lookout<'_> {
     /// Returns `None` if the scan has to look everywhere.
     pub fn hints(&self, watching: &mut Watching, root: &Folder) -> Result<Option<Hints>> {
         let Self { db, workspace, options, .. } = self;
@@ -46,7 +47,7 @@ impl Scope<'_> {
             // A watcher that is out of step needs a full scan to be of use again.
             (Reach::Edited, None) if !watching.hears_of_changes() && self.can_rest_wait(&needed) => {
                 let mut dirty = Dirty::default();
-                let formatted = self.left_to_formatters()?;
+                let formatted = self.left_to_formatters();
                 formatted.iter().for_each(|path| dirty.add_path(path));
                 only_for = Some(formatted.into_iter().chain(needed.clone()).collect());
                 dirty
@@ -73,11 +74,8 @@ impl Scope<'_> {
     }
 
     /// What the last call has changed. Its claim to those paths ends when the next call starts.
-    fn left_to_formatters(&self) -> Result<Vec<RelPath>> {
-        let mut paths = Vec::new();
-        for claim in self.claims.iter().filter(|claim| claim.kind == ClaimKind::Afterwards) {
-            paths.extend(changes::paths_of(self.db, self.workspace.id, claim)?);
-        }
-        Ok(paths)
+    fn left_to_formatters(&self) -> Vec<RelPath> {
+        let ended = self.claims.iter().filter(|claim| claim.kind == ClaimKind::Afterwards);
+        ended.flat_map(|claim| claim.paths.iter().flatten()).cloned().collect()
     }
 }

@@ -6,7 +6,7 @@ use super::capture::{Capture, Extent};
 use super::compare::{Comparer, Position};
 use super::data::Rationing;
 use super::outside::{Finder, Targets};
-use super::reach::Scope;
+use super::reach::Lookout;
 use super::timeline::Timeline;
 use super::view::View;
 use super::watching::{Coverage, Watching};
@@ -35,6 +35,8 @@ pub struct Survey<'a> {
     exceptions: Exceptions,
     position: Position,
     ledger: Ledger,
+    /// The ledger's claims, with their paths.
+    claims: Vec<Claim>,
     settles_claims: bool,
     watching: Watching<'a>,
     changed: Vec<Changed<'static>>,
@@ -77,6 +79,7 @@ impl<'a> Survey<'a> {
             for_rewind: options.for_rewind,
             exceptions,
             position: Position::new(db, workspace.id, &git)?,
+            claims: ledger.claims_with_paths(db)?,
             ledger,
             settles_claims: !matches!(options.claims, Claims::Leave),
             watching: Watching::new(base, workspace, options),
@@ -94,8 +97,8 @@ impl<'a> Survey<'a> {
                     Finder::new(base, workspace, &root, &survey.exceptions, options).find(targets)?;
             } else {
                 let last = survey.position.last_if_complete();
-                let scope = Scope { db, workspace, claims: survey.ledger.claims(), options, last };
-                let hints = scope.hints(&mut survey.watching, &root)?;
+                let lookout = Lookout { db, workspace, claims: &survey.claims, options, last };
+                let hints = lookout.hints(&mut survey.watching, &root)?;
                 survey.scan(&root, git, hints, options)?;
             }
             let mut changed = std::mem::take(&mut survey.changed);
@@ -113,8 +116,7 @@ impl<'a> Survey<'a> {
         let db = &self.locked.base.store.db;
         let mut states = versions::below(db, workspace.id, &RelPath::ROOT, When::Latest)?;
         states.retain(|(path, _)| path.parent().is_root());
-        let is_expected =
-            self.for_rewind || states.is_empty() || self.ledger.claims().iter().any(Claim::is_running);
+        let is_expected = self.for_rewind || states.is_empty() || self.claims.iter().any(Claim::is_running);
         if !is_expected || self.position.baseline.is_none() {
             return Err(SnapshotError::FolderGone(workspace.path.clone()).into());
         }
@@ -206,7 +208,7 @@ impl<'a> Survey<'a> {
 
     fn comparer(&self) -> Result<Comparer<'_>> {
         let db = &self.locked.base.store.db;
-        let owners = self.watching.owners(self.position.baseline, self.ledger.claims())?;
+        let owners = self.watching.owners(self.position.baseline, &self.claims)?;
         Ok(Comparer::new(db, &self.locked.workspace, &self.position, owners))
     }
 
@@ -269,7 +271,7 @@ impl<'a> Survey<'a> {
         if puts_data_off {
             base.start(Job::Scan, &self.locked.workspace.path);
         }
-        self.watching.finish(snapshot, &self.coverage);
+        self.watching.finish(snapshot, &self.coverage, &changed);
         Ok(snapshot)
     }
 }

@@ -9,10 +9,11 @@ use super::{LockedWorkspace, SnapshotOptions};
 use crate::base::Base;
 use crate::base::jobs::Job;
 use crate::error::Result;
-use crate::model::{Claim, Harm, RelPath, SnapshotId, Workspace};
+use crate::model::{Claim, Harm, RelPath, SnapshotId, State, Workspace};
 use crate::store::claims;
 use crate::sys::Folder;
 use crate::workspace::dirty::Dirty;
+use crate::workspace::scan::Changed;
 use crate::workspace::watcher::{self, Claimants, Watcher};
 
 /// What a scan looked at.
@@ -75,10 +76,16 @@ impl<'a> Watching<'a> {
     }
 
     /// Tells the watcher that `snapshot` is stored, or starts one where that pays.
-    pub fn finish(self, snapshot: SnapshotId, coverage: &Coverage) {
+    pub fn finish(self, snapshot: SnapshotId, coverage: &Coverage, changed: &[Changed]) {
         let is_large = coverage.file_count >= watcher::WORTHWHILE_FILES;
         if let Some(watcher) = self.watcher {
-            watcher.borrow_mut().confirm(snapshot, &coverage.visited, coverage.looked_everywhere, is_large);
+            let mut watcher = watcher.borrow_mut();
+            for (path, state) in changed.iter().flat_map(|folder| &folder.states) {
+                if matches!(state, State::File(..)) {
+                    watcher.note_written(path);
+                }
+            }
+            watcher.confirm(snapshot, &coverage.visited, coverage.looked_everywhere, is_large);
         } else if self.base.settings.capture.watcher && is_large && watcher::can_watch(&self.workspace.path) {
             self.base.start(Job::Watch, &self.workspace.path);
         }

@@ -42,6 +42,11 @@ pub fn sidecar(name: &[u8], suffix: &str) -> Vec<u8> {
     [name, suffix.as_bytes()].concat()
 }
 
+/// The files that are one thing with a database of this name. A write may reach any of them alone.
+pub fn parts(name: &[u8]) -> [Vec<u8>; 3] {
+    [name.to_vec(), sidecar(name, WAL), sidecar(name, JOURNAL)]
+}
+
 /// Returns a database's metadata so that a write which only reaches a sidecar shows in it.
 pub fn with_sidecars(folder: &Folder, name: &[u8], database: Metadata) -> Metadata {
     let mut joined = database;

@@ -213,7 +213,7 @@ impl Watcher {
         self.channel.receive()?
     }
 
-    /// Notes that the scan found new content in a file.
+    /// Notes that the scan found a file written.
     pub fn note_written(&mut self, file: &RelPath) {
         if !watch::is_supported() && self.written.len() < MAX_WRITEBACKS {
             self.written.push(file.clone());
