@@ -2,11 +2,9 @@
 
 use std::ops::Range;
 use std::sync::LazyLock;
-use std::time::Duration;
 
 use anstyle::Style;
 use regex::Regex;
-use similar::{ChangeTag, TextDiff};
 
 use super::layout;
 use super::preview::Line;
@@ -14,16 +12,10 @@ use super::text::{BOLD, DIM, GREEN, PLAIN, RED, count, name, spell_bytes};
 use crate::history::preview::{Compared, TextChange};
 use crate::model::State;
 use crate::rewind::plan::Sides;
-use crate::workspace::text::Difference;
-
-/// How many unchanged lines are shown on each side of a hunk.
-const CONTEXT: usize = 3;
+use crate::workspace::text::{self, CONTEXT, Difference};
 
 /// In a hunk with more lines than this, no words are marked.
 const MAX_MARKED_LINES: usize = 100;
-
-/// After this, more words are marked than have changed.
-const MARKING_TIME: Duration = Duration::from_millis(20);
 
 /// Of a line that is longer, as in a minified file, only the start is shown.
 const MAX_LINE_BYTES: usize = 1000;
@@ -186,27 +178,27 @@ fn with_words_marked(old: &[String], new: &[String]) -> [Vec<Line>; 2] {
     }
     let old_words = words(old);
     let new_words = words(new);
-    let diff = TextDiff::configure().timeout(MARKING_TIME).diff_slices(&old_words, &new_words);
+    let [old_bytes, new_bytes] =
+        [&old_words, &new_words].map(|words| words.iter().map(|word| word.as_bytes()).collect::<Vec<_>>());
+    let differences = text::differences(&old_bytes, &new_bytes);
+    let changed: usize = differences.iter().map(|words| words.old.len() + words.new.len()).sum();
     // Lines that have little in common would be marked all over.
-    if diff.ratio() < 0.5 {
+    if 2 * changed > old_words.len() + new_words.len() {
         return unmarked();
     }
-    let mut removed = Vec::new();
-    let mut added = Vec::new();
-    for change in diff.iter_all_changes() {
-        match change.tag() {
-            ChangeTag::Delete => removed.push((RED.invert(), change.value())),
-            ChangeTag::Insert => added.push((GREEN.invert(), change.value())),
-            ChangeTag::Equal => {
-                removed.push((RED, change.value()));
-                added.push((GREEN, change.value()));
-            }
-        }
+    [
+        marked(&old_words, differences.iter().map(|words| words.old.clone()), RED),
+        marked(&new_words, differences.iter().map(|words| words.new.clone()), GREEN),
+    ]
+}
+
+/// Puts `words` together into lines again, with the `changed` ones inverted.
+fn marked(words: &[&str], changed: impl Iterator<Item = Range<usize>>, style: Style) -> Vec<Line> {
+    let mut styled: Line = words.iter().map(|word| (style, (*word).to_owned())).collect();
+    for index in changed.flatten() {
+        styled[index].0 = style.invert();
     }
-    [removed, added].map(|words| {
-        let lines = words.split(|(_, word)| *word == "\n");
-        lines.map(|line| line.iter().map(|(style, word)| (*style, (*word).to_owned())).collect()).collect()
-    })
+    styled.split(|(_, word)| word == "\n").map(<[_]>::to_vec).collect()
 }
 
 /// Splits lines into names, numbers and single other characters, with a line break between two lines.

@@ -3,18 +3,17 @@
 mod merge;
 
 use std::ops::Range;
-use std::time::Duration;
 
 use bstr::ByteSlice;
-use similar::{Algorithm, DiffOp, TextDiff};
+use gix_imara_diff::{Algorithm, Diff, InternedInput};
 
 pub use merge::{Side, merge, with_markers};
 
 /// Anything larger is treated like a binary file.
 pub const MAX_TEXT_BYTES: usize = 16 << 20;
 
-/// After this, a diff settles for a longer result that is still right.
-const DIFF_TIME: Duration = Duration::from_secs(1);
+/// How many unchanged lines a hunk has on each side.
+pub const CONTEXT: usize = 3;
 
 /// Whether `bytes` should not be split into lines. The test is git's: a NUL near the start.
 pub fn is_binary(bytes: &[u8]) -> bool {
@@ -26,17 +25,6 @@ pub fn lines(bytes: &[u8]) -> Vec<&[u8]> {
     bytes.lines_with_terminator().collect()
 }
 
-/// Returns the edits that turn `old` into `new`.
-pub fn edits(old: &[&[u8]], new: &[&[u8]]) -> Vec<DiffOp> {
-    TextDiff::configure()
-        .algorithm(Algorithm::Myers)
-        .indent_heuristic(true)
-        .timeout(DIFF_TIME)
-        .diff_slices(old, new)
-        .ops()
-        .to_vec()
-}
-
 /// A run of lines that gives way to another. Either may be empty.
 #[derive(Clone, Debug)]
 pub struct Difference {
@@ -44,27 +32,32 @@ pub struct Difference {
     pub new: Range<usize>,
 }
 
+/// Where a difference goes that would be as true a few lines higher or lower.
+#[derive(Clone, Copy)]
+enum Placing {
+    /// Around whole blocks of code, as in git's diffs.
+    ByIndent,
+    /// As in git's merges.
+    Lowest,
+}
+
 /// Returns where `old` and `new` differ. Two differences have at least one line between them.
 pub fn differences(old: &[&[u8]], new: &[&[u8]]) -> Vec<Difference> {
-    let mut differences: Vec<Difference> = Vec::new();
-    // Positions are counted here, as only the ranges of the lines that an edit holds are reliable.
-    let mut old_end = 0;
-    let mut new_end = 0;
-    for edit in edits(old, new) {
-        let old = old_end..old_end + edit.old_range().len();
-        let new = new_end..new_end + edit.new_range().len();
-        old_end = old.end;
-        new_end = new.end;
-        match differences.last_mut() {
-            _ if matches!(edit, DiffOp::Equal { .. }) => {}
-            Some(last) if last.old.end == old.start => {
-                last.old.end = old_end;
-                last.new.end = new_end;
-            }
-            _ => differences.push(Difference { old, new }),
-        }
+    compare(old, new, Placing::ByIndent)
+}
+
+fn compare(old: &[&[u8]], new: &[&[u8]], placing: Placing) -> Vec<Difference> {
+    let mut input = InternedInput::default();
+    input.reserve(old.len() as u32, new.len() as u32);
+    input.update_before(old.iter().copied());
+    input.update_after(new.iter().copied());
+    let mut diff = Diff::compute(Algorithm::Myers, &input);
+    match placing {
+        Placing::ByIndent => diff.postprocess_lines(&input),
+        Placing::Lowest => diff.postprocess_no_heuristic(&input),
     }
-    differences
+    let widen = |lines: Range<u32>| lines.start as usize..lines.end as usize;
+    diff.hunks().map(|hunk| Difference { old: widen(hunk.before), new: widen(hunk.after) }).collect()
 }
 
 /// Returns how many lines were added and removed; none for a binary file.
@@ -74,39 +67,54 @@ pub fn count_lines(old: &[u8], new: &[u8]) -> (u32, u32) {
     }
     let mut added = 0;
     let mut removed = 0;
-    for edit in edits(&lines(old), &lines(new)) {
-        if !matches!(edit, DiffOp::Equal { .. }) {
-            added += edit.new_range().len() as u32;
-            removed += edit.old_range().len() as u32;
-        }
+    for difference in differences(&lines(old), &lines(new)) {
+        added += difference.new.len() as u32;
+        removed += difference.old.len() as u32;
     }
     (added, removed)
 }
 
 /// Returns the hunks of a unified diff, without the lines that name the files.
 pub fn hunks(old: &[u8], new: &[u8]) -> Vec<u8> {
-    const CONTEXT: usize = 3;
     let old = lines(old);
     let new = lines(new);
     let mut patch = Vec::new();
-    for group in similar::group_diff_ops(edits(&old, &new), CONTEXT) {
-        let old_span = span(&group, DiffOp::old_range);
-        let new_span = span(&group, DiffOp::new_range);
+    let share_a_hunk = |one: &Difference, next: &Difference| next.old.start - one.old.end <= 2 * CONTEXT;
+    for hunk in differences(&old, &new).chunk_by(share_a_hunk) {
+        let first = &hunk[0];
+        let last = &hunk[hunk.len() - 1];
+        let before = CONTEXT.min(first.old.start);
+        let after = CONTEXT.min(old.len() - last.old.end);
+        let old_span = span(first.old.start - before..last.old.end + after);
+        let new_span = span(first.new.start - before..last.new.end + after);
         patch.extend(format!("@@ -{old_span} +{new_span} @@\n").bytes());
-        for change in group.iter().flat_map(|edit| edit.iter_changes(&old, &new)) {
-            patch.extend([change.tag().to_string().as_bytes(), change.value()].concat());
-            if !change.value().ends_with(b"\n") {
-                patch.extend(b"\n\\ No newline at end of file\n");
-            }
+        let mut shown_until = first.old.start - before;
+        for difference in hunk {
+            add_lines(&mut patch, b' ', &old[shown_until..difference.old.start]);
+            add_lines(&mut patch, b'-', &old[difference.old.clone()]);
+            add_lines(&mut patch, b'+', &new[difference.new.clone()]);
+            shown_until = difference.old.end;
         }
+        add_lines(&mut patch, b' ', &old[shown_until..shown_until + after]);
     }
     patch
 }
 
 /// The lines that a hunk covers on one side, as its header gives them.
-fn span(hunk: &[DiffOp], side: fn(&DiffOp) -> Range<usize>) -> String {
-    // Counted here, as only the ranges of the lines that an edit holds are reliable.
-    let length: usize = hunk.iter().map(|edit| side(edit).len()).sum();
-    let start = hunk.iter().map(side).find(|lines| !lines.is_empty()).map_or(0, |lines| lines.start + 1);
-    if length == 1 { start.to_string() } else { format!("{start},{length}") }
+fn span(lines: Range<usize>) -> String {
+    match lines.len() {
+        0 => format!("{},0", lines.start),
+        1 => lines.end.to_string(),
+        length => format!("{},{length}", lines.start + 1),
+    }
+}
+
+fn add_lines(patch: &mut Vec<u8>, sign: u8, lines: &[&[u8]]) {
+    for line in lines {
+        patch.push(sign);
+        patch.extend_from_slice(line);
+        if !line.ends_with(b"\n") {
+            patch.extend_from_slice(b"\n\\ No newline at end of file\n");
+        }
+    }
 }

@@ -4,8 +4,6 @@ use std::collections::HashSet;
 use std::ops::Range;
 use std::rc::Rc;
 
-use similar::DiffOp;
-
 use crate::model::BlobId;
 use crate::workspace::text;
 
@@ -70,13 +68,15 @@ fn shared(old: &[&[u8]], new: &[&[u8]]) -> Vec<SharedRun> {
         old[head..].iter().rev().zip(new[head..].iter().rev()).take_while(|(old, new)| old == new).count();
     let old_end = old.len() - tail;
     let new_end = new.len() - tail;
-    let mut runs = vec![SharedRun { old_start: 0, new_start: 0, length: head }];
-    for edit in text::edits(&old[head..old_end], &new[head..new_end]) {
-        if let DiffOp::Equal { old_index, new_index, len } = edit {
-            runs.push(SharedRun { old_start: head + old_index, new_start: head + new_index, length: len });
-        }
+    let mut runs = Vec::new();
+    let mut old_start = 0;
+    let mut new_start = 0;
+    for difference in text::differences(&old[head..old_end], &new[head..new_end]) {
+        runs.push(SharedRun { old_start, new_start, length: head + difference.old.start - old_start });
+        old_start = head + difference.old.end;
+        new_start = head + difference.new.end;
     }
-    runs.push(SharedRun { old_start: old_end, new_start: new_end, length: tail });
+    runs.push(SharedRun { old_start, new_start, length: old.len() - old_start });
     runs
 }
 

@@ -8,9 +8,8 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use bstr::ByteSlice;
-use similar::{MergeResolution, TextMerge};
 
-use super::{differences, is_binary, lines};
+use super::{Difference, Placing, compare, differences, is_binary, lines};
 
 /// One of the two versions that are merged.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -96,28 +95,58 @@ fn line_ending(versions: &[&[u8]]) -> &'static [u8] {
 }
 
 fn merge_lines(base: &[u8], ours: &[u8], theirs: &[u8], favoured: Option<Side>) -> Option<Merged> {
-    // The library ends a line at a lone CR too, and would put a new line together from parts of two.
-    let escaped = [base, ours, theirs].map(|text| text.replace("\\", r"\\").replace("\r", r"\r"));
-    let merge = TextMerge::from_lines(&escaped[0][..], &escaped[1][..], &escaped[2][..]);
     let [base, ours, theirs] = [base, ours, theirs].map(lines);
-    let mut merged = Merged { bytes: Vec::new(), is_adjacent: false };
-    for region in merge.regions() {
-        let (ours, theirs) = (ours[region.ours_range()].to_vec(), theirs[region.theirs_range()].to_vec());
-        let result = match region.resolution() {
-            MergeResolution::Theirs => theirs,
-            MergeResolution::Conflict => {
-                merged.is_adjacent = true;
-                match merge_adjacent(&base[region.base_range()], &ours, &theirs) {
-                    Some(result) => result,
-                    None if favoured? == Side::Ours => ours,
-                    None => theirs,
-                }
+    let our_changes = compare(&base, &ours, Placing::Lowest);
+    let their_changes = compare(&base, &theirs, Placing::Lowest);
+    let mut merged: Vec<&[u8]> = Vec::new();
+    let mut is_adjacent = false;
+    let mut copied = 0;
+    for region in changed_regions(&our_changes, &their_changes) {
+        merged.extend(&base[copied..region.start]);
+        copied = region.end;
+        let our_lines = &ours[in_place_of(&region, &our_changes)];
+        let their_lines = &theirs[in_place_of(&region, &their_changes)];
+        let base_lines = &base[region];
+        if their_lines == base_lines || their_lines == our_lines {
+            merged.extend(our_lines);
+        } else if our_lines == base_lines {
+            merged.extend(their_lines);
+        } else {
+            is_adjacent = true;
+            match merge_adjacent(base_lines, our_lines, their_lines) {
+                Some(both) => merged.extend(both),
+                None if favoured? == Side::Ours => merged.extend(our_lines),
+                None => merged.extend(their_lines),
             }
-            _ => ours,
-        };
-        merged.bytes.extend(result.concat());
+        }
     }
-    Some(merged)
+    merged.extend(&base[copied..]);
+    Some(Merged { bytes: merged.concat(), is_adjacent })
+}
+
+/// Returns the runs of the base's lines that either side changes. Two have a line between them that both keep.
+fn changed_regions(ours: &[Difference], theirs: &[Difference]) -> Vec<Range<usize>> {
+    let mut changes: Vec<&Difference> = ours.iter().chain(theirs).collect();
+    changes.sort_by_key(|change| change.old.start);
+    let mut regions: Vec<Range<usize>> = Vec::new();
+    for change in changes {
+        match regions.last_mut() {
+            Some(region) if change.old.start <= region.end => region.end = region.end.max(change.old.end),
+            _ => regions.push(change.old.clone()),
+        }
+    }
+    regions
+}
+
+/// Returns the lines that a side with these `changes` has where the base has a changed `region`.
+fn in_place_of(region: &Range<usize>, changes: &[Difference]) -> Range<usize> {
+    let shifted = |line: usize, earlier: &[Difference]| match earlier.last() {
+        Some(last) => last.new.end + (line - last.old.end),
+        None => line,
+    };
+    let before_it = changes.partition_point(|change| change.old.start < region.start);
+    let up_to_its_end = changes.partition_point(|change| change.old.start <= region.end);
+    shifted(region.start, &changes[..before_it])..shifted(region.end, &changes[..up_to_its_end])
 }
 
 /// What a side that replaces no line has done to the base.
