@@ -3,17 +3,27 @@
 mod merge;
 
 use std::ops::Range;
+use std::sync::mpsc;
+use std::time::Duration;
 
 use bstr::ByteSlice;
 use gix_imara_diff::{Algorithm, Diff, InternedInput};
 
 pub use merge::{Side, merge, with_markers};
 
+use crate::fail_point;
+
 /// Anything larger is treated like a binary file.
 pub const MAX_TEXT_BYTES: usize = 16 << 20;
 
 /// How many unchanged lines a hunk has on each side.
 pub const CONTEXT: usize = 3;
+
+/// Up to this many lines are matched up in a moment, whatever their order.
+const ALWAYS_QUICK_LINES: usize = 20_000;
+
+/// Matching up more may take minutes. After this long, they count as rewritten.
+const MATCHING_TIME: Duration = Duration::from_secs(2);
 
 /// Whether `bytes` should not be split into lines. The test is git's: a NUL near the start.
 pub fn is_binary(bytes: &[u8]) -> bool {
@@ -51,13 +61,42 @@ fn compare(old: &[&[u8]], new: &[&[u8]], placing: Placing) -> Vec<Difference> {
     input.reserve(old.len() as u32, new.len() as u32);
     input.update_before(old.iter().copied());
     input.update_after(new.iter().copied());
-    let mut diff = Diff::compute(Algorithm::Myers, &input);
+    let Some(mut diff) = match_up(&input) else {
+        return if old == new { Vec::new() } else { vec![first_to_last_difference(old, new)] };
+    };
     match placing {
         Placing::ByIndent => diff.postprocess_lines(&input),
         Placing::Lowest => diff.postprocess_no_heuristic(&input),
     }
     let widen = |lines: Range<u32>| lines.start as usize..lines.end as usize;
     diff.hunks().map(|hunk| Difference { old: widen(hunk.before), new: widen(hunk.after) }).collect()
+}
+
+/// Returns `None` if it takes too long.
+fn match_up(input: &InternedInput<&[u8]>) -> Option<Diff> {
+    if input.before.len() + input.after.len() <= ALWAYS_QUICK_LINES {
+        return Some(Diff::compute(Algorithm::Myers, input));
+    }
+    let before = input.before.clone();
+    let after = input.after.clone();
+    let distinct_lines = input.interner.num_tokens();
+    let (sender, receiver) = mpsc::channel();
+    // The library cannot be interrupted, so a thread that is late is left to finish alone.
+    std::thread::spawn(move || {
+        let mut diff = Diff::default();
+        diff.compute_with(Algorithm::Myers, &before, &after, distinct_lines);
+        let _ = sender.send(diff);
+    });
+    let limit = if fail_point::pretend("impatient") { Duration::ZERO } else { MATCHING_TIME };
+    receiver.recv_timeout(limit).ok()
+}
+
+/// Returns all that lies between the lines which `old` and `new` both start with, and those they both end with.
+pub fn first_to_last_difference(old: &[&[u8]], new: &[&[u8]]) -> Difference {
+    let head = old.iter().zip(new).take_while(|(old, new)| old == new).count();
+    let tail =
+        old[head..].iter().rev().zip(new[head..].iter().rev()).take_while(|(old, new)| old == new).count();
+    Difference { old: head..old.len() - tail, new: head..new.len() - tail }
 }
 
 /// Returns how many lines were added and removed; none for a binary file.

@@ -225,3 +225,41 @@ fn at_an_agents_prompt_both_answer_in_plain_text() {
     );
     assert_eq!(prompt("/ckpt show 1:a").json()["reason"], "\\u{1b}[2Jone");
 }
+
+/// The turn gives a file of `count` numbers the lines that `rewrite` makes of them.
+fn with_long_file(count: u32, rewrite: impl FnOnce(&mut [String])) -> Project {
+    let project = Project::new();
+    let mut lines: Vec<String> = (0..count).map(|number| format!("{number}\n")).collect();
+    project.write("numbers", lines.concat());
+    rewrite(&mut lines);
+    project.write("../rewritten", lines.concat());
+    project.turn("s", "regenerate", "cp ../rewritten numbers");
+    project
+}
+
+fn removed_lines(patch: &str) -> usize {
+    patch.lines().filter(|line| line.starts_with('-') && !line.starts_with("---")).count()
+}
+
+#[test]
+fn many_edits_to_a_long_file_are_shown_and_merged_one_by_one() {
+    let project = with_long_file(30_000, |lines| {
+        for line in lines.iter_mut().step_by(10) {
+            *line = "edited\n".into();
+        }
+    });
+    assert_eq!(removed_lines(&project.ckpt("diff 1").ok().stdout), 3_000);
+    project.sh("sed -i.old 's/^15005$/mine/' numbers; rm numbers.old");
+    project.ckpt("rewind 1 --yes").ok();
+    let numbers = project.read("numbers");
+    assert!(numbers.contains("\n15000\n15001\n") && numbers.contains("mine") && !numbers.contains("edited"));
+}
+
+#[test]
+fn lines_that_take_too_long_to_match_up_count_as_rewritten() {
+    let project = with_long_file(300_000, |lines| lines[100..299_900].reverse());
+    let patch = run(project.command("diff 1").env("CKPT_PRETEND", "impatient"), "").ok().stdout;
+    assert_eq!(removed_lines(&patch), 299_800);
+    run(project.program("git").args(["apply", "--reverse"]), patch).ok();
+    assert!(project.read("numbers").lines().map(|line| line.parse::<u32>().unwrap()).eq(0..300_000));
+}

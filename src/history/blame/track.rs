@@ -63,15 +63,13 @@ pub fn texts(lines: &[Line]) -> Vec<&[u8]> {
 /// The runs that two versions share. The last one ends where they do, and may be empty.
 fn shared(old: &[&[u8]], new: &[&[u8]]) -> Vec<SharedRun> {
     // Most edits touch a small part of a file, and the differ would first hash all of it.
-    let head = old.iter().zip(new).take_while(|(old, new)| old == new).count();
-    let tail =
-        old[head..].iter().rev().zip(new[head..].iter().rev()).take_while(|(old, new)| old == new).count();
-    let old_end = old.len() - tail;
-    let new_end = new.len() - tail;
+    let middle = text::first_to_last_difference(old, new);
+    // The differences count their lines from here.
+    let head = middle.old.start;
     let mut runs = Vec::new();
     let mut old_start = 0;
     let mut new_start = 0;
-    for difference in text::differences(&old[head..old_end], &new[head..new_end]) {
+    for difference in text::differences(&old[middle.old], &new[middle.new]) {
         runs.push(SharedRun { old_start, new_start, length: head + difference.old.start - old_start });
         old_start = head + difference.old.end;
         new_start = head + difference.new.end;
