@@ -14,8 +14,8 @@ use crate::model::{Item, Session, SessionId, Time, Transcript};
 use crate::store::usage::{self, Counted, Request};
 use crate::store::{entries, prompts, sessions, transcripts};
 
-/// How far a file's time may lag behind the clock.
-const FILE_TIME_LAG: Duration = Duration::from_secs(2);
+/// Some file systems round a file's time down by this much.
+const COARSEST_FILE_TIME: Duration = Duration::from_secs(2);
 
 /// How many sessions are saved in one transaction.
 const SESSIONS_PER_WRITE: usize = 50;
@@ -122,8 +122,9 @@ impl<'a> UsageCounter<'a> {
         }
         let has_changed = |path: &Path| {
             let modified = path.metadata().and_then(|file| file.modified());
-            modified
-                .is_ok_and(|time| earliest.since(Time::from(chrono::DateTime::from(time))) <= FILE_TIME_LAG)
+            modified.is_ok_and(|time| {
+                earliest.since(Time::from(chrono::DateTime::from(time))) <= COARSEST_FILE_TIME
+            })
         };
         let mut found = SubagentFiles::new();
         for (agent, transcripts) in by_agent {

@@ -154,11 +154,13 @@ pub fn advance(claims: Vec<Claim>, happening: &Happening, now: Time) -> Outcome 
         Happening::CallRefused { by, call } => outcome.give_up(now, |claim| by.holds_call(claim, *call)),
         Happening::TurnEnding { by, running } => {
             outcome.suspect_unended_command(by, *running, now);
-            // A call that has not ended may have been refused, if it was asked about. One that has a claim
-            // only on certain paths, as an agent's edit does, has failed.
-            let has_failed = |claim: &Claim| claim.process.is_some() && claim.paths.is_some();
+            // A call that has not ended may have been refused, if it was asked about. One with a claim
+            // only on certain paths, such as an agent's edit, has failed.
+            let is_on_certain_paths = |claim: &Claim| claim.process.is_some() && claim.paths.is_some();
             outcome.give_up(now, |claim| {
-                by.holds(claim) && (claim.asked || has_failed(claim)) && !outlives_turn(claim, *running)
+                by.holds(claim)
+                    && (claim.asked || is_on_certain_paths(claim))
+                    && !outlives_turn(claim, *running)
             });
         }
         Happening::Missed { by, prompt } => {

@@ -37,6 +37,7 @@ pub struct Owners<'a> {
 }
 
 impl<'a> Owners<'a> {
+    /// `claims` are those of [`ownership::Ledger::claims_with_paths`].
     pub fn new(
         db: &'a Db,
         workspace: &'a Workspace,
