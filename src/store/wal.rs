@@ -91,10 +91,13 @@ impl Store {
         Ok(space::size(&self.db)?.saturating_sub(file.len()))
     }
 
-    /// Runs `action` while SQLite does not fold the log by itself, which takes disk space.
-    pub fn without_automatic_folds<T>(&self, action: impl FnOnce() -> Result<T>) -> Result<T> {
+    /// Runs `action` while SQLite writes nothing but commits, as all else takes disk space.
+    pub fn with_only_commits<T>(&self, action: impl FnOnce() -> Result<T>) -> Result<T> {
         self.db.pragma_update(None, "wal_autocheckpoint", 0)?;
+        // A full cache would spill into the log even the free pages that the commit then cuts off.
+        self.db.pragma_update(None, "cache_spill", false)?;
         let result = action();
+        self.db.pragma_update(None, "cache_spill", true)?;
         self.db.pragma_update(None, "wal_autocheckpoint", AUTOMATIC_FOLD_PAGES)?;
         result
     }

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use super::room;
 use crate::base::Base;
 use crate::error::Result;
+use crate::fail_point;
 use crate::model::Workspace;
 use crate::snapshot::LockedWorkspace;
 use crate::store::Tx;
@@ -96,12 +97,13 @@ impl<'a> Pacer<'a> {
         }
         // While the log cannot be folded, more commits would only make it longer.
         let keeps_small = room::is_cramped(store)? && room::fold_fits(store)?;
+        let step_time = if fail_point::pretend("fast_machine") { Duration::MAX } else { STEP_TIME };
         store.write(|tx| {
             let start = Instant::now();
             let mut items = 0;
             while advance(tx)? {
                 items += 1;
-                if (keeps_small && items >= CRAMPED_STEP_ITEMS) || start.elapsed() > STEP_TIME {
+                if (keeps_small && items >= CRAMPED_STEP_ITEMS) || start.elapsed() > step_time {
                     return Ok(Progress::Unfinished);
                 }
             }

@@ -31,7 +31,7 @@ pub fn with_room<T>(base: &Base, job: impl FnOnce() -> Result<T>) -> Result<T> {
     if let Err(error) = search::index::discard(base) {
         tracing::warn!(kind = ?error.kind(), "the search index could not be given up for room");
     }
-    let result = store.without_automatic_folds(job);
+    let result = store.with_only_commits(job);
     // The log's file has grown, and gives that back only when it is emptied.
     if fold_fits(store)?
         && let Err(error) = store.truncate_wal()

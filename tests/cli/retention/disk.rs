@@ -85,7 +85,9 @@ fn cleanup_works_when_the_disk_has_no_room_to_fold_the_log() {
     assert!(fs::metadata(project.store().join("ckpt.db-wal")).unwrap().len() as usize > 30 * MB);
     project.ckpt("check").ok();
     disk.fill();
-    project.ckpt("cleanup --empty-trash --yes").ok().says("Deleted 1 session");
+    // One step then frees more pages than SQLite's cache holds.
+    let mut cleanup = project.command("cleanup --empty-trash --yes");
+    run(cleanup.env("CKPT_PRETEND", "fast_machine"), "").ok().says("Deleted 1 session");
     assert!(disk.free_bytes() > 25 * MB, "{}", disk.free_bytes());
     project.ckpt("check").ok();
     assert_eq!(project.keys_where("1"), ["kept"]);
