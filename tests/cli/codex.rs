@@ -73,6 +73,11 @@ fn install_and_uninstall_leave_the_users_hooks_byte_for_byte() {
         String::new(),
         "\n".to_owned(),
         "{ \"hooks\": { } }\n".to_owned(),
+        // These are laid out as ckpt lays out its own.
+        "{\n}".to_owned(),
+        "{\n}\n".to_owned(),
+        "{\n  \"hooks\": {\n  }\n}\n".to_owned(),
+        "{\n  \"description\": \"mine\",\n  \"hooks\": {\n  }\n}\n".to_owned(),
         r#"{"description":"größe","hooks":{"Stop":[]}}"#.to_owned(),
         format!(
             "{{\r\n\t\"hooks\": {{\r\n\t\t\"Stop\": [ {theirs} ],\r\n\t\t\"PreCompact\": [{theirs}]\r\n\t}}\r\n}}\r\n"

@@ -23,14 +23,17 @@ impl Document {
         Some(self.container(path)?.node.to_string())
     }
 
-    /// Adds `member` at the end of the object or list at `path`, on a line of its own.
+    /// Adds `member` at the end of the object or list at `path`.
+    ///
+    /// A first member follows its bracket after one space. What ckpt writes whole never starts so, and thus
+    /// the user's empty object or list is not mistaken for ckpt's later.
     pub fn append(&mut self, path: &[&str], member: &str) -> Option<()> {
         let container = self.container(path)?;
-        let line = format!("\n{}{member}", "  ".repeat(path.len() + 1));
+        let indent = "  ".repeat(path.len() + 1);
         let mut parts = container.parts();
         match container.members().last() {
-            Some(last) => parts.insert(last.child_index() + 1, format!(",{line}")),
-            None => parts.insert(1, line),
+            Some(last) => parts.insert(last.child_index() + 1, format!(",\n{indent}{member}")),
+            None => parts.insert(1, format!(" {member}")),
         }
         self.text = container.replace(parts.concat())?;
         Some(())
