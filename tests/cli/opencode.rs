@@ -109,6 +109,20 @@ fn import_takes_each_main_session_once_and_leaves_the_database_as_it_is() {
 }
 
 #[test]
+fn half_a_character_in_a_title_or_a_type_does_not_cost_the_conversation() {
+    let opencode = OpenCode::new();
+    opencode.turn("main", 1, "one");
+    opencode.put("main", 4, "hologram", json!({}));
+    let cut_short = "UPDATE session_v2 SET title = 'Fix ' || CAST(x'eda0bd' AS TEXT);
+        UPDATE session_message SET type = CAST(x'eda0bd' AS TEXT) WHERE seq = 4";
+    opencode.db.execute_batch(cut_short).unwrap();
+
+    opencode.project.ckpt("import").ok();
+    assert_eq!(opencode.said(), ["one", "did one"]);
+    opencode.project.ckpt("sessions").ok().says("Fix \u{fffd}");
+}
+
+#[test]
 fn a_reply_is_read_only_once_it_is_whole() {
     let opencode = OpenCode::new();
     opencode.hook("main", json!({"event": "prompt", "text": "one"}));

@@ -49,12 +49,17 @@ macro_rules! select_messages {
     };
 }
 
+/// JavaScript can cut a text in the middle of a character, and SQLite stores that too.
+fn lossy_text(row: &rusqlite::Row, column: &str) -> rusqlite::Result<Option<String>> {
+    Ok(row.get_ref(column)?.as_bytes_or_null()?.map(|bytes| String::from_utf8_lossy(bytes).into_owned()))
+}
+
 fn row(row: &rusqlite::Row) -> rusqlite::Result<Row> {
     let data = row.get_ref("data")?.as_bytes()?;
     let parts = row.get_ref("parts")?.as_bytes_or_null()?.unwrap_or_default();
     let mut message = jsonl::parse(data).ok().filter(Value::is_object).unwrap_or_else(|| json!({}));
     message["id"] = row.get::<_, String>("id")?.into();
-    message["type"] = row.get::<_, String>("type")?.into();
+    message["type"] = lossy_text(row, "type")?.into();
     // A reply's content is either in the message or in rows of its own.
     if let Ok(parts) = jsonl::parse(parts) {
         message["content"] = parts;
@@ -104,7 +109,7 @@ impl Database {
         let session = |row: &rusqlite::Row| {
             Ok(Session {
                 dir: row.get::<_, String>("directory")?.into(),
-                title: row.get("title")?,
+                title: lossy_text(row, "title")?,
                 parent: row.get("parent_id")?,
                 has_undo_pending: row.get("has_undo")?,
             })
