@@ -39,15 +39,11 @@ install_zig() {
     patiently "$tools/python/bin/pip" install --quiet --disable-pip-version-check "$@"
 }
 
-# A copy of the Rust toolchain, with the source of its standard library.
+# install_rust VERSION: a toolchain with the source of its standard library.
 install_rust() {
-    local original
-    original=$(rustc --print sysroot)
-    rm -rf "$tools/rust" "$tools/rust-src" "$tools"/installed/std-*
-    patiently micromamba create --quiet --yes --prefix "$tools/rust-src" --channel conda-forge --no-deps "rust-src=$1"
-    mkdir "$tools/rust"
-    cp -a "$original"/{bin,lib} "$tools/rust"
-    cp -a "$tools/rust-src/lib/rustlib/src" "$tools/rust/lib/rustlib"
+    rm -rf "$tools/rust" "$tools"/installed/std-*
+    patiently micromamba create --quiet --yes --prefix "$tools/rust" --channel conda-forge --no-deps \
+        "rust=$1" "rust-std-x86_64-unknown-linux-gnu=$1" "rust-src=$1"
 }
 
 # install_std TARGET OPT_LEVEL: builds the standard library, as no mirror need have it.

@@ -81,7 +81,7 @@ pub fn time_until_shown(desk: &Desk, arguments: &[&str], text: &str) -> f64 {
     command.cwd(&desk.dir);
     command.args(arguments);
     let mut output = terminal.master.try_clone_reader().unwrap();
-    let mut screen = vt100::Parser::new(24, 80, 0);
+    let mut screen = vt100::Parser::new(24.try_into().unwrap(), 80.try_into().unwrap(), 0);
     let mut menu = None;
     // A screen that never shows the text waits for keys for ever.
     let (_shown, waiting) = mpsc::channel::<()>();

@@ -1,5 +1,5 @@
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{assert_matches, fs};
 
 use bstr::ByteSlice;
 use serde_json::Value;
@@ -89,7 +89,7 @@ fn check_stored_line(agent: &dyn Agent, line: &[u8]) {
     transcripts.usage_in(line);
     Calls::in_line(line);
     if let Permissions::Removed(rest) = lines::remove_permissions(line) {
-        assert!(matches!(lines::remove_permissions(&rest), Permissions::Absent));
+        assert_matches!(lines::remove_permissions(&rest), Permissions::Absent);
     }
 }
 

@@ -152,6 +152,7 @@ impl Calls {
 }
 
 /// What came of taking the permissions out of a line.
+#[derive(Debug)]
 pub enum Permissions {
     /// It notes none.
     Absent,
@@ -183,6 +184,8 @@ fn remove_permission_fields(fields: &mut Map<String, Value>) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use std::assert_matches;
+
     use serde_json::json;
 
     use super::*;
@@ -211,7 +214,7 @@ mod tests {
         assert!(
             matches!(remove_permissions(line), Permissions::Removed(rest) if rest == br#"{"payload":{"a":3}}"#)
         );
-        assert!(matches!(remove_permissions(br#"{"a":3}"#), Permissions::Absent));
-        assert!(matches!(remove_permissions(br#"{"a":"#), Permissions::Unknown));
+        assert_matches!(remove_permissions(br#"{"a":3}"#), Permissions::Absent);
+        assert_matches!(remove_permissions(br#"{"a":"#), Permissions::Unknown);
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use rusqlite::types::{ToSqlOutput, ValueRef};
+use rusqlite::types::ValueRef;
 
 use super::{Db, Statements};
 use crate::error::Result;
@@ -78,6 +78,6 @@ pub fn users_of(db: &Db, blob: BlobId) -> Result<Vec<String>> {
 /// Writes a consistent copy of the store to `path`, which must be an empty file.
 pub fn copy_to(db: &Db, path: &Path) -> Result<()> {
     let name = ValueRef::Text(path.as_os_str().as_encoded_bytes());
-    db.execute("VACUUM INTO ?", [ToSqlOutput::Borrowed(name)])?;
+    db.execute("VACUUM INTO ?", [name])?;
     Ok(())
 }

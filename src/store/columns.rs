@@ -3,7 +3,7 @@
 use std::ops::{Bound, RangeBounds};
 
 use rusqlite::Row;
-use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ToSql, ToSqlOutput, Value, ValueRef};
+use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ToSql, ValueRef};
 
 use crate::model::{
     Audience, BlobId, CheckpointKind, ClaimId, ClaimKind, EntrySeq, GitMove, LeftOut, Mark, Reason, RelPath,
@@ -14,8 +14,8 @@ use crate::model::{
 macro_rules! text_columns {
     ($text:ident: $($name:ty),*) => {$(
         impl ToSql for $name {
-            fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
-                Ok(self.$text().into())
+            fn to_sql(&self, parameter: Assign) -> rusqlite::Result<()> {
+                self.$text().to_sql(parameter)
             }
         }
 
@@ -33,8 +33,8 @@ text_columns!(to_text: Time);
 macro_rules! id_columns {
     ($($name:ty),*) => {$(
         impl ToSql for $name {
-            fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
-                Ok(self.0.into())
+            fn to_sql(&self, parameter: Assign) -> rusqlite::Result<()> {
+                self.0.to_sql(parameter)
             }
         }
 
@@ -49,9 +49,9 @@ macro_rules! id_columns {
 id_columns!(ClaimId, EntrySeq, RewindId, SnapshotId, TranscriptId, WorkspaceId);
 
 impl ToSql for BlobId {
-    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+    fn to_sql(&self, parameter: Assign) -> rusqlite::Result<()> {
         match self {
-            Self::Stored(id) => Ok((*id).into()),
+            Self::Stored(id) => id.to_sql(parameter),
             Self::Unsaved(_) => {
                 Err(rusqlite::Error::ToSqlConversionFailure("that content is not in the store".into()))
             }
@@ -66,8 +66,8 @@ impl FromSql for BlobId {
 }
 
 impl ToSql for SessionId {
-    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
-        Ok(self.as_str().into())
+    fn to_sql(&self, parameter: Assign) -> rusqlite::Result<()> {
+        self.as_str().to_sql(parameter)
     }
 }
 
@@ -79,22 +79,19 @@ impl FromSql for SessionId {
 
 /// Queries only compare it with snapshot ids, so each end is a bound that no id reaches.
 impl ToSql for When {
-    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+    fn to_sql(&self, parameter: Assign) -> rusqlite::Result<()> {
         let bound = match self {
             Self::Start => i64::MIN,
             Self::At(snapshot) => snapshot.0,
             Self::Latest => i64::MAX,
         };
-        Ok(bound.into())
+        bound.to_sql(parameter)
     }
 }
 
 impl ToSql for RelPath {
-    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
-        Ok(match self.to_text() {
-            std::borrow::Cow::Borrowed(text) => text.into(),
-            std::borrow::Cow::Owned(text) => ToSqlOutput::Owned(Value::Text(text)),
-        })
+    fn to_sql(&self, parameter: Assign) -> rusqlite::Result<()> {
+        self.to_text().to_sql(parameter)
     }
 }
 

@@ -20,6 +20,7 @@ pub mod fork;
 mod fuzz;
 pub mod growth;
 pub mod listings;
+mod migration_driver;
 mod open;
 pub mod prompts;
 pub mod query;

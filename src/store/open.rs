@@ -8,6 +8,7 @@ use std::time::Duration;
 use rusqlite::config::DbConfig;
 
 use super::error::StoreError;
+use super::migration_driver::MigrationDriver;
 use super::upkeep::reserve;
 use super::{Db, Statements, Store};
 use crate::error::{OnPath, Result};
@@ -154,7 +155,7 @@ pub(super) fn migrate(db: &mut Db) -> Result<()> {
     // `forget` does not write the schema's own pages anew, so they must not inherit bytes of old rows.
     db.execute_batch("PRAGMA secure_delete = ON")?;
     fail_point::reach();
-    migrations::runner().set_grouped(true).run(db).map_err(StoreError::Migration)?;
+    migrations::runner().set_grouped(true).run(&mut MigrationDriver(db)).map_err(StoreError::Migration)?;
     fail_point::reach();
     Ok(db.execute_batch("PRAGMA foreign_keys = ON")?)
 }
@@ -163,7 +164,10 @@ pub(super) fn migrate(db: &mut Db) -> Result<()> {
 pub(super) fn genuine(version: u32) -> Result<Db> {
     let mut db = Db::open_in_memory()?;
     let target = refinery::Target::Version(version.cast_signed());
-    migrations::runner().set_target(target).run(&mut db).map_err(StoreError::Migration)?;
+    migrations::runner()
+        .set_target(target)
+        .run(&mut MigrationDriver(&mut db))
+        .map_err(StoreError::Migration)?;
     Ok(db)
 }
 

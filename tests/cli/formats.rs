@@ -75,6 +75,16 @@ fn sixteen_processes_that_start_on_format_1_at_once_migrate_it_once() {
 }
 
 #[test]
+fn a_store_whose_first_migration_was_another_is_refused_and_stays_as_it_is() {
+    for checksum in ["1", "no number"] {
+        let project = with_format_1();
+        project.db().execute("UPDATE refinery_schema_history SET checksum = ?", [checksum]).unwrap();
+        project.ckpt("sessions").fails("nothing was changed");
+        assert_eq!(project.column("SELECT user_version FROM pragma_user_version"), ["1"]);
+    }
+}
+
+#[test]
 fn a_migration_that_is_killed_is_done_again() {
     for point in 1..=2 {
         let project = with_format_1();

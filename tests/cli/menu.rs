@@ -49,7 +49,7 @@ impl Terminal {
             pty: pair.master,
             child,
             output,
-            screen: vt100::Parser::new(24, 80, 0),
+            screen: vt100::Parser::new(24.try_into().unwrap(), 80.try_into().unwrap(), 0),
         }
     }
 
@@ -58,8 +58,12 @@ impl Terminal {
     fn expect(&mut self, keys: &str, words: &str) -> String {
         self.keys.write_all(keys.as_bytes()).unwrap();
         loop {
-            let text =
-                self.screen.screen().rows(0, self.screen.screen().size().1).collect::<Vec<_>>().join("\n");
+            let text = self
+                .screen
+                .screen()
+                .rows(0, self.screen.screen().size().1.get())
+                .collect::<Vec<_>>()
+                .join("\n");
             let patience = Duration::from_millis(if text.contains(words) { 100 } else { 60_000 });
             match self.output.recv_timeout(patience) {
                 Ok(bytes) => self.screen.process(&bytes),
@@ -70,7 +74,7 @@ impl Terminal {
     }
 
     fn resize(&mut self, rows: u16, cols: u16) {
-        self.screen.screen_mut().set_size(rows, cols);
+        self.screen.screen_mut().set_size(rows.try_into().unwrap(), cols.try_into().unwrap());
         self.pty.resize(PtySize { rows, cols, ..PtySize::default() }).unwrap();
     }
 

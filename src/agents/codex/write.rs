@@ -67,7 +67,7 @@ impl Rollout {
         let line = json!({"timestamp": self.now, "ordinal": self.lines, "type": kind, "payload": payload})
             .to_string();
         let key = read::line_key(self.content.len() as u64, blake3::hash(line.as_bytes()));
-        self.content.extend(line.bytes().chain([b'\n']));
+        self.content.extend(line.bytes().chain(*b"\n"));
         self.lines += 1;
         key
     }

@@ -91,7 +91,8 @@ pub fn run(agent: &'static dyn Agent, ckpt: Ckpt, caller: &Caller, cli: Cli) -> 
     };
     let mut cx = Context::in_agent(cli.global, &caller.dir, typed_in, Rc::new(ckpt), &output);
     let result = Cli::run(cli.command, &mut cx);
-    cx.finish(result);
+    // A failure is told in the output. The hook's own status says only that it took the prompt.
+    let _status = cx.finish(result);
 
     let output = output.take_text();
     let mut lines: Vec<&str> = output.lines().collect();

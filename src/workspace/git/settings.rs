@@ -47,8 +47,13 @@ pub fn have_includes(settings: &File) -> bool {
 pub fn add_includes(settings: &mut File, git_dir: Option<&Path>, branch: Option<&str>) {
     let home = std::env::home_dir();
     let branch = branch.and_then(|name| FullName::try_from(format!("refs/heads/{name}")).ok());
-    let conditions =
-        includes::conditional::Context { git_dir, branch_name: branch.as_ref().map(AsRef::as_ref) };
+    let current_dir = std::env::current_dir().ok();
+    let conditions = includes::conditional::Context {
+        git_dir,
+        current_dir: current_dir.as_deref(),
+        branch_name: branch.as_ref().map(AsRef::as_ref),
+        hostname: Some(&includes::conditional::hostname),
+    };
     let follow = includes::Options::follow(homes(home.as_deref()), conditions);
     // What was read before a faulty file still counts.
     let _ =

@@ -1,5 +1,6 @@
 //! Branches and stashes that were deleted or moved during a turn.
 
+use std::assert_matches;
 use std::time::{Duration, Instant};
 
 use super::repository;
@@ -154,5 +155,5 @@ fn a_forgotten_name_gets_no_command_and_a_fork_keeps_the_others() {
     project.ckpt("forget s --yes").ok();
     project.ckpt("cleanup --yes").ok();
     let found = commands(project.ckpt("rewind copy@1 --dry-run").ok());
-    assert!(matches!(&found[..], [only] if only.starts_with("git branch x ")), "{found:?}");
+    assert_matches!(&found[..], [only] if only.starts_with("git branch x "));
 }
