@@ -147,7 +147,7 @@ impl Mutator {
             let other = self.pick(valid).as_bytes();
             bytes.extend(&other[self.random.usize(..=other.len())..]);
         }
-        String::from_utf8_lossy(&self.bytes(bytes)).into_owned()
+        String::from_utf8_lossy_owned(self.bytes(bytes))
     }
 
     /// Like [`Self::bytes`], but mostly in a way that moves nothing, and often in the first `header` bytes.
@@ -224,7 +224,7 @@ impl Mutator {
             Value::String(text) if self.random.bool() => {
                 let mut bytes = text.clone().into_bytes();
                 self.change(&mut bytes);
-                *text = String::from_utf8_lossy(&bytes).into_owned();
+                *text = String::from_utf8_lossy_owned(bytes);
             }
             _ if self.random.bool() => {
                 let other = self.pick(others);

@@ -112,7 +112,7 @@ impl Scene {
         let mut output = None;
         let took = time(|| output = command.output().ok());
         let output = output.unwrap();
-        let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        let printed = String::from_utf8_lossy_owned([output.stdout, output.stderr].concat());
         assert!(
             output.status.success() && printed.contains(expected),
             "no {expected:?} from {line}:\n{printed}"

@@ -90,7 +90,7 @@ pub fn run(command: &mut Command, input: impl AsRef<[u8]>) -> String {
         child.wait_with_output().unwrap()
     });
     assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8_lossy(&output.stdout).into_owned()
+    String::from_utf8_lossy_owned(output.stdout)
 }
 
 /// Returns the milliseconds that `work` takes.

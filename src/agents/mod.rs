@@ -143,5 +143,5 @@ fn home_folder(variable: &'static str, name: &str) -> Result<PathBuf> {
 fn sha256(bytes: &[u8]) -> String {
     let mut hasher = gix_hash::hasher(gix_hash::Kind::Sha256);
     hasher.update(bytes);
-    hasher.try_finalize().map(|hash| hash.to_string()).unwrap_or_default()
+    hasher.try_finalize().map_or_default(|hash| hash.to_string())
 }

@@ -105,7 +105,7 @@ pub fn log_paths(cx: &mut Context, session: Option<&str>, paths: &[PathBuf]) -> 
     let room = text::width().min(120).saturating_sub(width + 20);
     for entry in &entries {
         let Origin { prompt, active, .. } = &entry.origin;
-        let title = prompt.as_ref().map(|prompt| format!("  {}", one_line(prompt, room))).unwrap_or_default();
+        let title = prompt.as_ref().map_or_default(|prompt| format!("  {}", one_line(prompt, room)));
         let title =
             if *active == Some(false) { paint(DIM, title + " (abandoned)") } else { paint(BOLD, title) };
         cx.say(format!("{}{title}", author_and_age(&entry.origin, width, cx.now())))?;
@@ -118,7 +118,7 @@ pub fn log_paths(cx: &mut Context, session: Option<&str>, paths: &[PathBuf]) -> 
 
 /// Who it was. A turn is spelled as `ckpt show` takes it.
 fn author(origin: &Origin) -> (Style, String) {
-    let turn = origin.checkpoint.map(|number| format!("@{number}")).unwrap_or_default();
+    let turn = origin.checkpoint.map_or_default(|number| format!("@{number}"));
     match (origin.source, origin.session.as_ref().map(|session| name(session) + &turn)) {
         (None, _) => (DIM, "before ckpt".into()),
         (Some(Source::User), _) => (GREEN, "you".into()),
@@ -135,6 +135,6 @@ fn widest_author<'a>(origins: impl Iterator<Item = &'a Origin>) -> usize {
 
 fn author_and_age(origin: &Origin, width: usize, now: Time) -> String {
     let (style, who) = author(origin);
-    let age = origin.created_at.map(|time| text::age(time, now)).unwrap_or_default();
+    let age = origin.created_at.map_or_default(|time| text::age(time, now));
     format!("{} {age:>4}", paint(style, pad(&who, width)))
 }

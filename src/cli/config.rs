@@ -83,7 +83,7 @@ fn change(
     if cx.json {
         return cx.print_json(&describe(setting, value)?);
     }
-    let place = workspace.map(|path| format!(" in {}", folder(path))).unwrap_or_default();
+    let place = workspace.map_or_default(|path| format!(" in {}", folder(path)));
     cx.note(format!("{} is now {}{place}", setting.key, shown_or_unset(&value)))
 }
 

@@ -66,7 +66,7 @@ fn lasting_path(dir: &Path) -> Result<PathBuf> {
 
 fn install(cx: &mut Context, agent: &dyn Agent, program: &Path) -> Result<Value> {
     let installed = agent.install(program)?;
-    let obstacles = agent.hooks(&sys::resolve(&cx.dir))?.map(|hooks| hooks.obstacles).unwrap_or_default();
+    let obstacles = agent.hooks(&sys::resolve(&cx.dir))?.map_or_default(|hooks| hooks.obstacles);
     let place = folder(&installed.path);
     if obstacles.is_empty() {
         cx.note(format!("{} is set up, in {place}", agent.title()))?;

@@ -133,7 +133,7 @@ impl Sessions {
             };
             let about =
                 one_line(row.title.as_deref().or(row.first_prompt.as_deref()).unwrap_or_default(), room);
-            let tokens = row.tokens.map(|tokens| text::rounded(tokens.total())).unwrap_or_default();
+            let tokens = row.tokens.map_or_default(|tokens| text::rounded(tokens.total()));
             let tokens = tokens_column(&tokens);
             cx.say(format!(
                 "{}  {:agent_width$}  {:7}  {tokens}{active:6}  {expires:10}  {about}",

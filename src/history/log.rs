@@ -237,7 +237,7 @@ impl Titles {
     fn of(&mut self, db: &Db, session: &Session) -> Result<Option<String>> {
         let kept_apart = self.0.entry(session.agent.clone()).or_insert_with(|| {
             let files = agents::named(&session.agent).and_then(|agent| agent.transcripts());
-            files.map(|files| files.titles_kept_apart()).unwrap_or_default()
+            files.map_or_default(|files| files.titles_kept_apart())
         });
         if kept_apart.is_empty() {
             return Ok(session.title.clone());

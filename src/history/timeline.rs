@@ -190,7 +190,7 @@ fn commits_of(db: &Db, workspace: &Workspace, checkpoints: &[(SnapshotId, Time)]
         for later in next_checkpoint.map(|(_, time)| *time).into_iter().chain(next_commit) {
             time = time.min(later.max(second));
         }
-        let subject = entry.message.split_once_str(": ").map(|(_, subject)| subject).unwrap_or_default();
+        let subject = entry.message.split_once_str(": ").map_or_default(|(_, subject)| subject);
         commits.push(Commit {
             commit,
             subject: subject.trim().to_str_lossy().into_owned(),

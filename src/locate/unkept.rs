@@ -78,8 +78,8 @@ fn read_rules(file: &Path, home: Option<&Path>) -> Patterns {
         Ok(text) if !text.contains(&0) => text.replace("\u{feff}", "").replace("\r", "\n"),
         _ => b"*".to_vec(),
     };
-    let home = [b"/", home.map(RelPath::from_root).unwrap_or_default().as_bytes()].concat();
-    let home = home.strip_suffix(b"/").unwrap_or(&home);
+    let home = [b"/", home.map_or_default(RelPath::from_root).as_bytes()].concat();
+    let home = home.trim_suffix(b"/");
     let from_root = [b"\n", &text[..]].concat().replace("\n~/", [b"\n", home, b"/"].concat());
     Patterns::new(RelPath::ROOT, from_root.replace("\n!~/", [b"\n!", home, b"/"].concat()))
 }

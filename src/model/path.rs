@@ -59,7 +59,7 @@ impl RelPath {
     /// The folder that holds it.
     #[must_use]
     pub fn parent(&self) -> Self {
-        Self(self.0.rsplit_once_str("/").map_or(Vec::new(), |(parent, _)| parent.to_vec()))
+        Self(self.0.rsplit_once_str("/").map_or_default(|(parent, _)| parent.to_vec()))
     }
 
     /// The folders above it, nearest first, without the workspace itself.

@@ -86,8 +86,7 @@ fn read_end(text: &str) -> Result<Option<TurnName>, String> {
 
 impl fmt::Display for Span {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let end =
-            |name: &Option<TurnName>| name.map(|name| Point::from(name).to_string()).unwrap_or_default();
+        let end = |name: &Option<TurnName>| name.map_or_default(|name| Point::from(name).to_string());
         match self {
             Self::One(point) => point.fmt(f),
             Self::Range(first, last) => f.pad(&format!("{}..{}", end(first), end(last))),

@@ -199,7 +199,7 @@ pub fn advance(claims: Vec<Claim>, happening: &Happening, now: Time) -> Outcome 
             let of_call = |claim: &&Claim| by.holds(claim) && is_of_call(claim, *call);
             let claims: Vec<&Claim> = outcome.claims.iter().filter(of_call).collect();
             if claims.iter().all(|claim| claim.kind != ClaimKind::Background) {
-                let named = claims.first().map(|claim| claim.named.clone()).unwrap_or_default();
+                let named = claims.first().map_or_default(|claim| claim.named.clone());
                 outcome.claims.push(by.claim_for_background(now, *call, named));
             }
         }

@@ -216,9 +216,9 @@ fn words(lines: &[String]) -> Vec<&str> {
 
 /// A line of a file, without its ending, as it is safe to show.
 fn visible(line: &[u8], shows_cr: bool) -> String {
-    let mut line = line.strip_suffix(b"\n").unwrap_or(line);
+    let mut line = line.trim_suffix(b"\n");
     if !shows_cr {
-        line = line.strip_suffix(b"\r").unwrap_or(line);
+        line = line.trim_suffix(b"\r");
     }
     let text = spell_bytes(line);
     let start = &text[..text.floor_char_boundary(MAX_LINE_BYTES)];

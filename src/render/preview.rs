@@ -106,7 +106,7 @@ fn group_lines(rows: &[Row], limit: Option<usize>) -> Vec<Line> {
     let widths = listed.iter().filter(|row| !row.notes.is_empty()).map(|row| row.path.width());
     let column = widths.filter(|width| *width <= ALIGNED_WIDTH).max().unwrap_or(0);
     for row in listed {
-        let mark = row.effect.map(mark).unwrap_or_default();
+        let mark = row.effect.map_or_default(mark);
         let mut line = vec![(PLAIN, indent.into()), mark, (PLAIN, row.path.clone())];
         if !row.notes.is_empty() {
             let style = if row.needs_attention && row.reason.is_none() { YELLOW } else { DIM };

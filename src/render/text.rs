@@ -184,7 +184,7 @@ pub fn command<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
 /// Rewrites the commands that `text` has in backticks: for the prompt of `agent`, and to run in `folder`,
 /// which is quoted already.
 pub fn adapt_commands(text: &str, agent: Option<&dyn Agent>, folder: Option<&str>) -> String {
-    let place = folder.map(|folder| format!("-C {folder} ")).unwrap_or_default();
+    let place = folder.map_or_default(|folder| format!("-C {folder} "));
     let mut parts = Vec::new();
     for (index, part) in text.split('`').enumerate() {
         let is_in_backticks = index % 2 == 1;

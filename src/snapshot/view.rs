@@ -175,7 +175,7 @@ impl<'a> View<'a> {
 
     /// Returns where git's HEAD stood in a stored snapshot.
     pub fn head_at(&self, snapshot: impl Into<When>) -> Result<GitHead> {
-        Ok(snapshots::at(self.db, self.workspace.id, snapshot)?.map(|found| found.head).unwrap_or_default())
+        Ok(snapshots::at(self.db, self.workspace.id, snapshot)?.map_or_default(|found| found.head))
     }
 
     /// Returns the snapshots after a stored one that found HEAD moved, the present among them.

@@ -222,7 +222,7 @@ pub fn each_content<S: Default>(
             round.push((fetched, places));
         }
         round.into_par_iter().try_for_each(|(fetched, places)| {
-            let plain = fetched.map(Fetched::decompress).unwrap_or_default();
+            let plain = fetched.map_or_default(Fetched::decompress);
             let mut state = S::default();
             for (index, place) in &places {
                 visit(&mut state, *index, place.slice_of(&plain).map(Content::Checked))?;

@@ -83,7 +83,7 @@ impl Speller {
 
 /// Whether `folder` finds something under another spelling of `name`. That is quick, and lists nothing.
 pub fn finds_a_variant(folder: &Path, name: &OsStr) -> bool {
-    let variants = name.to_str().map(variants).unwrap_or_default();
+    let variants = name.to_str().map_or_default(variants);
     variants.iter().any(|variant| folder.join(variant).symlink_metadata().is_ok())
 }
 

@@ -123,7 +123,7 @@ fn item(menu: &Menu, row: Row, digits: usize, width: usize) -> ListItem<'static>
 }
 
 fn actions(frame: &mut Frame, menu: &mut Menu, area: Rect) {
-    let title = menu.selected().map(|row| format!("Checkpoint {}", menu.point(row))).unwrap_or_default();
+    let title = menu.selected().map_or_default(|row| format!("Checkpoint {}", menu.point(row)));
     let items = ACTIONS.iter().zip(1..).map(|((_, label), number)| {
         ListItem::new(menu.painter.line([(DIM, format!("{number} ")), (PLAIN, (*label).into())]))
     });
@@ -135,8 +135,7 @@ fn sessions(frame: &mut Frame, menu: &mut Menu, area: Rect) {
         let first = first_prompt.as_deref().unwrap_or_default();
         let active =
             if session.is_open() { "open".into() } else { text::ago(session.last_active_at, menu.now()) };
-        let fork =
-            session.parent.as_ref().map(|parent| format!(" · fork of {}", name(parent))).unwrap_or_default();
+        let fork = session.parent.as_ref().map_or_default(|parent| format!(" · fork of {}", name(parent)));
         let about =
             format!("  {} · {} · {active}{fork}", name(&session.agent), count(*prompts as usize, "prompt"));
         ListItem::new(vec![

@@ -47,7 +47,7 @@ impl TurnPage {
                 )]);
                 break;
             }
-            let mark = change.effect().map(preview::mark).unwrap_or_default();
+            let mark = change.effect().map_or_default(preview::mark);
             diff.push(vec![mark, (BOLD, text::path(&change.path))]);
             let compared =
                 if is_private(&change.path) { Compared::Private } else { edit.compare(&ckpt.base.store.db)? };

@@ -13,7 +13,7 @@ const WILDCARDS: [char; 3] = ['*', '?', '['];
 /// Reads a glob that was typed in `dir`.
 pub(super) fn parse(db: &Db, workspace: &Workspace, dir: &Path, typed: &str) -> Result<RelPath> {
     let typed = &*crate::model::with_slashes(typed);
-    let bare = typed.strip_suffix('/').unwrap_or(typed);
+    let bare = typed.trim_suffix('/');
     let path = workspace.path_of(dir, bare.as_ref())?;
     if path.is_root() || bare.trim().is_empty() || bare.contains('\n') {
         return Err(ForgetError::NotAGlob(typed.to_owned()).into());

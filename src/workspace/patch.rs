@@ -115,7 +115,7 @@ pub fn lines(patch: &[u8]) -> impl Iterator<Item = (Line, Cow<'_, str>)> {
             _ if line.starts_with(b"diff ") => Line::Names,
             _ => Line::Header,
         };
-        (kind, line.strip_suffix(b"\n").unwrap_or(line).to_str_lossy())
+        (kind, line.trim_suffix(b"\n").to_str_lossy())
     })
 }
 

@@ -188,7 +188,7 @@ fn look_up(folder: &[u8], name: &[u8]) -> Option<(Kind, Reach)> {
 
 /// Turns `libz.so.1.3` into `libz.so`, and `app.log.2.gz` into `app.log`.
 fn without_version(name: &[u8]) -> &[u8] {
-    let mut stem = name.strip_suffix(b".gz").unwrap_or(name);
+    let mut stem = name.trim_suffix(b".gz");
     while let [shorter @ .., b'0'..=b'9' | b'.'] = stem {
         stem = shorter;
     }

@@ -181,7 +181,7 @@ impl Transcripts for Codex {
 
     fn bytes_to_load(&self, transcript: &Transcript) -> u64 {
         let Some(path) = &transcript.path else { return 0 };
-        let bases = rollout::bases(path).map(|bases| bases.found).unwrap_or_default();
+        let bases = rollout::bases(path).map_or_default(|bases| bases.found);
         // The file may be compressed, so its length says too little.
         let own = jsonl::parse_cursor::<read::Cursor>(transcript.cursor.as_deref()).bytes_read();
         bases.iter().fold(own, |sum, base| sum.saturating_add(base.end))

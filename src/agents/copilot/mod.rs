@@ -171,9 +171,7 @@ impl Summaries for Copilot {
         }
         match (last_of("assistant.message"), last_of("session.error")) {
             (_, Some(error)) => Err(AgentError::SummaryFailed(text_in(&error["data"]["message"])).into()),
-            (answer, None) => {
-                Ok(answer.map(|answer| text_in(&answer["data"]["content"])).unwrap_or_default())
-            }
+            (answer, None) => Ok(answer.map_or_default(|answer| text_in(&answer["data"]["content"]))),
         }
     }
 }

@@ -63,7 +63,7 @@ pub fn parse(payload: &[u8]) -> Result<Hook> {
         _ => None,
     };
     let caller = Caller {
-        transcript: payload.transcript_path.filter(|path| !path.as_os_str().is_empty()),
+        transcript: payload.transcript_path.filter(|path| !path.is_empty()),
         command_dir,
         pid: sys::calling_process(),
         ..Caller::new("gemini", payload.session_id, payload.cwd)

@@ -226,6 +226,6 @@ impl Summaries for OpenCode {
             return Err(AgentError::SummaryFailed(text_in(&failure["error"]["message"])).into());
         }
         let answer = events.iter().rfind(|event| event["type"] == "text");
-        Ok(answer.map(|answer| text_in(&answer["part"]["text"])).unwrap_or_default())
+        Ok(answer.map_or_default(|answer| text_in(&answer["part"]["text"])))
     }
 }

@@ -13,7 +13,7 @@ use crate::sys;
 fn answer_to(arguments: &[&str]) -> String {
     let Some(program) = sys::on_path("opencode").next() else { return String::new() };
     let output = Command::new(program).args(arguments).stdin(Stdio::null()).output();
-    output.map(|output| String::from_utf8_lossy(&output.stdout).trim().to_owned()).unwrap_or_default()
+    output.map_or_default(|output| String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }
 
 /// Fails if the `opencode` on the path says that it is release 1. Release 2 says its name first.

@@ -65,7 +65,7 @@ fn folder_for(dir: &Path) -> Result<PathBuf> {
         return Ok(dir.join(chosen));
     }
     let dir = dir.to_string_lossy();
-    let name = dir.strip_prefix(['/', '\\']).unwrap_or(&dir).replace(['/', '\\', ':'], "-");
+    let name = dir.trim_prefix(['/', '\\']).replace(['/', '\\', ':'], "-");
     Ok(Pi.home()?.join("sessions").join(format!("--{name}--")))
 }
 

@@ -128,7 +128,7 @@ impl HookCommand {
 /// Splits `NAME=${NAME:-folder}`.
 fn parse_fallback(word: &str) -> Option<(&str, &str)> {
     let (name, value) = word.split_once('=')?;
-    let folder = value.strip_prefix(&format!("${{{name}:-"))?.strip_suffix('}')?;
+    let folder = value.strip_circumfix(&format!("${{{name}:-"), '}')?;
     Some((name, folder))
 }
 

@@ -19,7 +19,7 @@ pub struct Collected(Rc<RefCell<Vec<u8>>>);
 
 impl Collected {
     pub fn take_text(&self) -> String {
-        String::from_utf8_lossy(&self.0.take()).into_owned()
+        String::from_utf8_lossy_owned(self.0.take())
     }
 }
 

@@ -53,7 +53,7 @@ pub fn split(content: &[u8]) -> Vec<&[u8]> {
     if text::is_binary(content) {
         return Vec::new();
     }
-    bstr::ByteSlice::lines(content.strip_prefix("\u{feff}".as_bytes()).unwrap_or(content)).collect()
+    bstr::ByteSlice::lines(content.trim_prefix("\u{feff}".as_bytes())).collect()
 }
 
 pub fn texts(lines: &[Line]) -> Vec<&[u8]> {

@@ -110,9 +110,9 @@ pub struct Values(Option<Regex>);
 impl Values {
     /// Returns the values in a private file that are worth masking. `localhost` or `production` is not.
     pub fn find_in(content: &[u8]) -> impl Iterator<Item = String> {
-        let content = content.strip_prefix("\u{feff}".as_bytes()).unwrap_or(content);
+        let content = content.trim_prefix("\u{feff}".as_bytes());
         SETTING.captures_iter(content).filter_map(|setting| {
-            let name = setting.get(1).map(|name| name.as_bytes()).unwrap_or_default();
+            let name = setting.get(1).map_or_default(|name| name.as_bytes());
             let value = setting[2].to_str().ok()?;
             if looks_secret(name, value) { Some(value.to_owned()) } else { None }
         })

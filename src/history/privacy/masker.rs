@@ -40,7 +40,7 @@ impl Masker {
     /// Masks `text` where it is, and returns whether that changed it.
     pub fn apply(&self, text: &mut String) -> bool {
         let Cow::Owned(masked) = self.mask(text.as_bytes()) else { return false };
-        *text = String::from_utf8_lossy(&masked).into_owned();
+        *text = String::from_utf8_lossy_owned(masked);
         true
     }
 

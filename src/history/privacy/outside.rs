@@ -52,7 +52,7 @@ impl OutsideMentions {
         };
         // JSON doubles each backslash, and two slashes would start a server's name.
         let rest = &rest.replace("//", "/");
-        let mut path = start.map(Path::to_owned).unwrap_or_default();
+        let mut path = start.map_or_default(Path::to_owned);
         for component in Path::new(&*with_drive(rest)).components() {
             if component == Component::ParentDir {
                 path.pop();

@@ -73,7 +73,7 @@ impl Memo {
 
     /// Adds a line to what the user has yet to be told.
     pub fn add_notice(tx: &Tx, text: &str) -> Result<()> {
-        let earlier = Self::Notice.get::<String>(tx)?.map(|earlier| earlier + "\n").unwrap_or_default();
+        let earlier = Self::Notice.get::<String>(tx)?.map_or_default(|earlier| earlier + "\n");
         Self::Notice.set(tx, earlier + text)
     }
 

@@ -42,7 +42,7 @@ impl Process {
     pub fn describe(&self) -> Option<Description> {
         let about = calls::description(self.0)?;
         Some(Description {
-            program: String::from_utf8_lossy(&up_to_zero(&about.pbi_comm)).into_owned(),
+            program: String::from_utf8_lossy_owned(up_to_zero(&about.pbi_comm)),
             parent: about.pbi_ppid,
             group: about.pbi_pgid,
             // It only serves to place orphans, which is not tried with partial counters.

@@ -23,7 +23,7 @@ pub fn read_link_in(folder: &File, name: &[u8]) -> io::Result<Vec<u8>> {
     let target = fs::read_link(calls::path_of(&link)?)?;
     let target = target.to_str().ok_or(error(ERROR_INVALID_NAME))?;
     let content = if calls::reparse_tag(&link)? == IO_REPARSE_TAG_MOUNT_POINT {
-        format!("{JUNCTION}{}", target.strip_prefix(r"\\?\").unwrap_or(target))
+        format!("{JUNCTION}{}", target.trim_prefix(r"\\?\"))
     } else if link.metadata()?.file_type().is_symlink_dir() {
         format!("{}/", target.replace('\\', "/"))
     } else {

@@ -20,7 +20,7 @@ fn write(top: &Path, name: &str, content: impl AsRef<[u8]>) {
 fn read_everything(top: &Path) -> (Option<String>, Option<GitMove>) {
     let git = Git::at(top);
     let head = git.head();
-    let refs = git.refs(Time::now()).map(|refs| refs.all).unwrap_or_default();
+    let refs = git.refs(Time::now()).map_or_default(|refs| refs.all);
     for id in refs.iter().map(|found| &found.commit).chain(&head.commit) {
         assert!(id.parse::<gix_hash::ObjectId>().is_ok(), "{id}");
         git.lacks(id);

@@ -21,7 +21,7 @@ fn apply(old: &[u8], hunks: &[u8]) -> Option<Vec<u8>> {
     let mut taken = 0;
     let mut lines = hunks.lines_with_terminator().peekable();
     while let Some(header) = lines.next() {
-        let spans = header.to_str().ok()?.strip_prefix("@@ -")?.strip_suffix(" @@\n")?.split_once(" +")?;
+        let spans = header.to_str().ok()?.strip_circumfix("@@ -", " @@\n")?.split_once(" +")?;
         let range = |span: &str| {
             let (first, count) = span.split_once(',').unwrap_or((span, "1"));
             let (first, count): (usize, usize) = (first.parse().ok()?, count.parse().ok()?);

@@ -88,7 +88,7 @@ impl<'a> Source<'a> {
     pub(super) fn reads_the_same_again(&mut self) -> bool {
         let first_time = self.hash();
         let end = self.hasher.count();
-        self.hasher = self.confirmed.take().map(|hasher| *hasher).unwrap_or_default();
+        self.hasher = self.confirmed.take().map_or_default(|hasher| *hasher);
         self.pass_to(end).is_ok() && self.hash() == first_time
     }
 }

@@ -205,7 +205,7 @@ impl<'f, 'a> Allotment<'f, 'a> {
         if !slot.is_folder {
             return Load::of_file(slot.size);
         }
-        self.folders.find(&folder.path_of(position)).map(|inner| self.loads[inner]).unwrap_or_default()
+        self.folders.find(&folder.path_of(position)).map_or_default(|inner| self.loads[inner])
     }
 
     /// In billionths of the limit.

@@ -37,7 +37,7 @@ fn may_overflow_scanner(script: &[u8]) -> bool {
     let mut bytes = 0;
     for start in script.find_iter("<<") {
         let after = &script[start + 2..];
-        let after = after.strip_prefix(b"-").unwrap_or(after).trim_ascii_start();
+        let after = after.trim_prefix(b"-").trim_ascii_start();
         let quote = after.first().copied().filter(|first| b"'\"".contains(first));
         let mut length = 1;
         while let Some(&byte) = after.get(length) {

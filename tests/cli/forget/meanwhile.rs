@@ -26,7 +26,7 @@ fn start(project: &Project, line: &str) -> Child {
 #[track_caller]
 fn finish(child: Child) -> String {
     let output = child.wait_with_output().unwrap();
-    let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    let printed = String::from_utf8_lossy_owned([output.stdout, output.stderr].concat());
     assert!(output.status.success(), "{printed}");
     printed
 }

@@ -49,7 +49,7 @@ impl Parameters {
             let full = VALUED.split(' ').find(|full| name.len() > 1 && full.as_bytes().starts_with(&name));
             let Some(full) = full else { continue };
             let value = match attached {
-                b"" => arguments.next().map(|next| next.values.clone()).unwrap_or_default(),
+                b"" => arguments.next().map_or_default(|next| next.values.clone()),
                 _ => [&[Word::Text(attached.to_vec())], &values[1..]].concat(),
             };
             parameters.named.push((full, value));
