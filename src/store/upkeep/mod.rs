@@ -1,6 +1,8 @@
 //! The SQL of cleanup and of `forget`: all that removes rows for good, or moves content.
 
 pub mod content;
+#[cfg(test)]
+mod cost;
 pub mod eviction;
 pub mod forget;
 pub mod removal;

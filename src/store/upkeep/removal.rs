@@ -3,13 +3,14 @@
 use rusqlite::{named_params, params};
 
 use super::Memo;
+use super::table::delete_first;
 use crate::error::Result;
 use crate::model::{Session, SessionId, Time, Workspace, WorkspaceId};
 use crate::store::workspaces::{has_no_session, remove_if_unused, select_workspaces, workspace};
 use crate::store::{Db, Statements, Tx};
 
 /// How many rows of a retired workspace go at a time.
-const ROWS: i64 = 500;
+const ROWS: u32 = 500;
 
 /// Whether one of the session's rewinds is running, or was interrupted.
 pub fn is_rewinding(db: &Db, session: &SessionId) -> Result<bool> {
@@ -144,12 +145,9 @@ pub fn dismantle(tx: &Tx, workspace: WorkspaceId) -> Result<bool> {
         ("versions", "path, from_snapshot"),
         ("snapshots", "id"),
     ];
+    let is_its_own = format!("workspace_id = {workspace}");
     for (table, key) in tables {
-        let sql = format!(
-            "DELETE FROM {table} WHERE (workspace_id, {key}) IN
-                (SELECT workspace_id, {key} FROM {table} WHERE workspace_id = ? ORDER BY {key} LIMIT ?)"
-        );
-        if tx.run(&sql, params![workspace, ROWS])? > 0 {
+        if delete_first(tx, table, &format!("workspace_id, {key}"), &is_its_own, ROWS)? > 0 {
             return Ok(true);
         }
     }

@@ -12,7 +12,7 @@
 use regex::Regex;
 use rusqlite::{params, params_from_iter};
 
-use super::table::{Key, Table};
+use super::table::{Key, Table, delete_first};
 use super::{Memo, space};
 use crate::error::Result;
 use crate::store::{Db, Statements, Tx};
@@ -79,11 +79,7 @@ impl Rewrite {
                 }
             }
             Stage::Emptying(twin, rows) => {
-                let key = twin.key();
-                let sql = format!(
-                    "DELETE FROM {TWIN} WHERE ({key}) IN (SELECT {key} FROM {TWIN} ORDER BY {key} LIMIT ?)"
-                );
-                if tx.run(&sql, [*rows])? == 0 {
+                if delete_first(tx, TWIN, &twin.key(), "true", *rows)? == 0 {
                     tx.execute_batch(&format!("DROP TABLE {TWIN}"))?;
                     self.stage = Stage::Between;
                 }

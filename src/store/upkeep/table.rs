@@ -4,7 +4,7 @@ use rusqlite::Row;
 use rusqlite::types::Value;
 
 use crate::error::Result;
-use crate::store::{Db, Statements};
+use crate::store::{Db, Statements, Tx};
 
 /// The values that tell one row from the others.
 pub type Key = Vec<Value>;
@@ -52,4 +52,11 @@ impl Table {
     pub fn read_key(&self, row: &Row) -> rusqlite::Result<Key> {
         (0..self.key.len()).map(|index| row.get(index)).collect()
     }
+}
+
+/// Deletes the rows of `table` that have the first `count` keys among those that meet `condition`. Returns how many.
+pub fn delete_first(tx: &Tx, table: &str, key: &str, condition: &str, count: u32) -> Result<usize> {
+    let first = format!("SELECT {key} FROM {table} WHERE {condition} ORDER BY {key} LIMIT ?");
+    // With the LIMIT directly under IN, SQLite scans the whole table for a key of several columns.
+    tx.run(&format!("DELETE FROM {table} WHERE ({key}) IN (SELECT * FROM ({first}))"), [count])
 }
