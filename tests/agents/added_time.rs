@@ -1,6 +1,6 @@
 //! A benchmark of what people feel: the time that ckpt adds to a tool call inside Claude Code.
 //!
-//! Run it with `CKPT_TEST_PROGRAM=RELEASE_BUILD tests/agents/run added_time --ignored --nocapture`.
+//! Run it with `CKPT_TEST_PROGRAM=$PWD/target/dist/ckpt tests/agents/run added_time --ignored --nocapture`.
 
 use serde_json::Value;
 
